@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(polc VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Ahead-of-time compiler for reinforcement-learning policy and loss graphs")
+
+option(POLC_CUDA "Build the CUDA back end when a toolkit is found" ON)
+option(POLC_TESTS "Build the tests, the examples and the benchmarks" ON)
+option(POLC_STRICT "Make warnings, and missing optional dependencies, errors" OFF)
+set(POLC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Helpers.cmake)
+
+foreach(folder base ir frontend passes runtime codegen cli python)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(POLC_TESTS)
+  enable_testing()
+  foreach(folder examples bench tests)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()

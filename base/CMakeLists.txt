@@ -1,0 +1,1 @@
+polc_library(polc_base USES m)

@@ -1,0 +1,45 @@
+# Finds what polc builds against. Sets POLC_HAVE_CUDA and POLC_HAVE_CHECK.
+
+# Reports an optional dependency that is missing; a strict build may skip nothing.
+function(polc_missing what consequence)
+  if(POLC_STRICT)
+    message(FATAL_ERROR "${what} not found, and POLC_STRICT is on")
+  endif()
+  message(STATUS "${what} not found: ${consequence}")
+endfunction()
+
+find_package(Threads REQUIRED)
+
+find_program(POLC_LLVM_CONFIG NAMES llvm-config-19 REQUIRED)
+foreach(key includedir libdir)
+  execute_process(COMMAND ${POLC_LLVM_CONFIG} --${key} OUTPUT_VARIABLE llvm_${key}
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+find_library(POLC_LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libdir} REQUIRED)
+add_library(polc_llvm INTERFACE)
+target_include_directories(polc_llvm SYSTEM INTERFACE ${llvm_includedir})
+target_link_libraries(polc_llvm INTERFACE ${POLC_LLVM_LIBRARY})
+
+set(POLC_HAVE_CUDA OFF)
+if(POLC_CUDA)
+  find_package(CUDAToolkit 13 QUIET)
+  if(CUDAToolkit_FOUND)
+    set(POLC_HAVE_CUDA ON)
+    add_compile_definitions(POLC_HAVE_CUDA)
+  else()
+    polc_missing("CUDA toolkit 13" "this build is CPU-only")
+  endif()
+endif()
+
+set(POLC_HAVE_CHECK OFF)
+if(POLC_TESTS)
+  find_package(PkgConfig QUIET)
+  if(PkgConfig_FOUND)
+    pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
+  endif()
+  if(CHECK_FOUND)
+    set(POLC_HAVE_CHECK ON)
+  else()
+    polc_missing("Check" "the C test suites are left out")
+  endif()
+endif()

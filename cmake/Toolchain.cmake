@@ -1,0 +1,23 @@
+# Language level, warnings and sanitizers for everything in the tree.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_definitions(_GNU_SOURCE POLC_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral
+                    -Wno-missing-field-initializers -ffp-contract=off)
+include_directories(${PROJECT_SOURCE_DIR})
+if(POLC_STRICT)
+  add_compile_options(-Werror)
+endif()
+if(POLC_SANITIZE)
+  add_compile_options(-fsanitize=${POLC_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${POLC_SANITIZE})
+endif()
