@@ -1,0 +1,66 @@
+/* Appends nodes to a region. Callers check their operands first: a mismatch here is an internal
+ * error. The exception is what only the builder can see, which is reported at `span`: a rank above
+ * MAX_RANK, a tensor that is too large, and a view or join that breaks up a bounded dimension. */
+#ifndef POLC_IR_BUILD_H
+#define POLC_IR_BUILD_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    Compiler *compiler;
+    Entry *entry;
+    Region *region;
+    const Span *span; /* Given to each new node, like `backward`. */
+    bool backward;
+} Builder;
+
+/* Any node; the functions below infer the type for you. `inputs` is copied. */
+Node *build_node(Builder *b, Op op, Type type, Node *const *inputs, int input_count, Attrs attrs);
+
+Node *build_const(Builder *b, Type type, Scalar value);
+/* A constant of the type of `like`, whichever its dtype. */
+Node *build_like(Builder *b, const Node *like, double value);
+Node *build_table(Builder *b, Type type, const Scalar *elements);
+Node *build_iota(Builder *b, Dim size);
+Node *build_input(Builder *b, int index);
+Node *build_call_word(Builder *b, int word);
+/* i64[]: the size that `dim` has in this call. */
+Node *build_dim_size(Builder *b, Dim dim);
+
+Node *build_unary(Builder *b, Op op, Node *x);
+Node *build_binary(Builder *b, Op op, Node *x, Node *y);
+Node *build_ternary(Builder *b, Op op, Node *x, Node *y, Node *z);
+Node *build_cast(Builder *b, Node *x, Dtype dtype);
+
+/* A view that would change nothing returns its operand. */
+Node *build_reshape(Builder *b, Node *x, Shape shape);
+Node *build_permute(Builder *b, Node *x, const int *order);
+Node *build_move_axis(Builder *b, Node *x, int from, int to);
+/* As in NumPy: `x` may have a lower rank than `shape`. */
+Node *build_broadcast(Builder *b, Node *x, Shape shape);
+Node *build_slice(Builder *b, Node *x, int axis, int64_t start, int64_t count, int64_t step);
+Node *build_window(Builder *b, Node *x, int axis, int64_t size, int64_t step);
+
+Node *build_concat(Builder *b, Node *const *parts, int count, int axis);
+Node *build_fold(Builder *b, Node *x, int axis, int64_t size, int64_t step);
+Node *build_reduce(Builder *b, Op combine, Node *x, unsigned axes);
+Node *build_matmul(Builder *b, Node *lhs, Node *rhs);
+Node *build_gather(Builder *b, Node *source, Node *indices, int axis);
+Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int axis);
+
+Node *build_read(Builder *b, const State *state);
+void build_write(Builder *b, const State *state, Node *value);
+void build_write_at(Builder *b, const State *state, Node *indices, Node *values, int axis);
+void build_require(Builder *b, Node *condition, Fault fault);
+Node *build_rank_sum(Builder *b, Node *x);
+
+/* A builder for a new, empty region. Fill it and push its results, then pass it on below. */
+Builder builder_nested(const Builder *b);
+Node *build_argument(Builder *b, Type type);
+Node *build_if(Builder *b, Node *condition, Region *then, Region *otherwise);
+Node *build_scan(Builder *b, Region *body, Node *const *inputs, int input_count, int carry_count,
+                 int64_t count, bool reverse);
+Node *build_gradient(Builder *b, Node *scalar, Node *const *targets, int count);
+Node *build_result(Builder *b, Node *tuple, int index);
+
+#endif

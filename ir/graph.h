@@ -1,0 +1,121 @@
+/* A program as graphs of primitives: what the frontend makes and the passes rewrite. */
+#ifndef POLC_IR_GRAPH_H
+#define POLC_IR_GRAPH_H
+
+#include "base/vec.h"
+#include "ir/op.h"
+#include "ir/type.h"
+
+enum { MAX_LOOP_DEPTH = 6 }; /* Of scans within scans, those in the library included. */
+
+typedef struct Node Node;
+typedef struct Region Region;
+typedef VEC(Node *) Nodes;
+
+/* What a call can go wrong with. The call still runs to its end. */
+typedef enum { FAULT_INDEX, FAULT_NOT_FINITE, FAULT_COUNT } Fault;
+
+/* The i64 words that the runtime and an entry exchange on each call. */
+typedef enum {
+    CALL_FAULTS,                           /* A word for each Fault: 0, until it is raised. */
+    CALL_RANK = CALL_FAULTS + FAULT_COUNT, /* 0 without data parallelism. */
+    CALL_RANK_COUNT,                       /* 1 without data parallelism. */
+    CALL_BOUNDS,                           /* The value of each of the entry's bounds. */
+    CALL_WORD_COUNT = CALL_BOUNDS + MAX_BOUNDS,
+} CallWord;
+
+typedef enum {
+    STATE_PARAM,
+    STATE_BUFFER,
+    STATE_OPTIMIZER,
+    STATE_SEED,  /* i64[] "polc.seed": always state 0. The runtime sets it before `init`. */
+    STATE_CALLS, /* i64[] "polc.calls.ENTRY": an entry that draws counts its own calls here. */
+} StateRole;
+
+/* Storage that outlives a call. It is zero until `init` runs. */
+typedef struct State {
+    const char *name;
+    int index;
+    Type type;
+    StateRole role;
+    const Span *span;
+} State;
+
+/* ops.def says which op uses which. */
+typedef struct {
+    Scalar value;
+    const Scalar *table;
+    const State *state;
+    int index, axis;
+    unsigned axes; /* Bit i stands for axis i. */
+    Op combine;
+    int order[MAX_RANK];
+    int64_t start, step, count;
+    int carry_count;
+    bool reverse;
+} Attrs;
+
+struct Node {
+    Op op;
+    int id;    /* Unique in its entry, and below the entry's id_count. */
+    Type type; /* Unused by a TUPLE, and by an effect that has no value. */
+    Node **inputs;
+    int input_count;
+    Attrs attrs;
+    Region *regions[2];
+    const Span *span; /* A gradient node has that of the forward node, and is `backward`. */
+    bool backward;
+};
+
+/* Nodes in the order of their effects. A node uses earlier nodes of this or an enclosing region. */
+struct Region {
+    Nodes arguments; /* OP_ARGUMENT nodes; they are not among `nodes`. */
+    Nodes nodes;
+    Nodes results;
+};
+
+typedef struct {
+    const char *name;
+    int64_t limit;
+} Bound;
+
+/* An input or an output. */
+typedef struct {
+    const char *name;
+    Type type;
+    const Span *span;
+    /* If positive, every call uses every element of this input as an index in [0, index_limit),
+     * so the runtime can refuse a bad one before any effect. */
+    int64_t index_limit;
+} Port;
+
+typedef struct Entry {
+    const char *name;
+    const Span *span;
+    VEC(Bound) bounds;
+    VEC(Port) inputs;
+    VEC(Port) outputs;
+    Region *body; /* Its results are the outputs. */
+    int id_count;
+} Entry;
+
+/* How a module was declared, for `polc explain`. */
+typedef struct {
+    const char *name;
+    const char *kind;   /* "own", "copy", "alias" or "detach". */
+    const char *source; /* The module that it copies or shares; NULL for "own". */
+    int64_t members;    /* Of an ensemble; otherwise 0. */
+} Binding;
+
+typedef struct Program {
+    VEC(State *) states;
+    VEC(Binding) bindings;
+    VEC(Entry *) entries;
+    Entry *init; /* Run once, at creation. It has no inputs and no outputs. */
+} Program;
+
+/* The number of a TUPLE's results, and the type of one. */
+int tuple_size(const Node *tuple);
+Type tuple_type(const Node *tuple, int index);
+
+#endif

@@ -1,0 +1,24 @@
+/* What the planner needs to know about a machine. Each back end fills one in. */
+#ifndef POLC_IR_TARGET_H
+#define POLC_IR_TARGET_H
+
+#include "ir/plan.h"
+
+typedef struct Target Target;
+
+struct Target {
+    /* The most local memory that a tile may use. What does not fit stays in scratch. */
+    int64_t local_bytes;
+    /* Up to this kernel_work, dependent kernels run on one worker instead of waiting at barriers.
+     */
+    int64_t serial_work;
+    /* Asked of each matmul, before fusion gives it an epilogue. */
+    Placement (*place_matmul)(const Target *target, const Kernel *matmul);
+    /* The panel width to pack a matmul's right operand to, or 0 to leave it. May be NULL. */
+    int (*pack_panel)(const Target *target, const Kernel *matmul);
+    /* Rows in a tile of `task`, given the local memory that it would like for each row. */
+    int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
+    const void *context; /* The back end's own. */
+};
+
+#endif
