@@ -25,7 +25,7 @@ __attribute__((returns_nonnull)) void *vec_grow(Compiler *c, void *items, int co
 /* Binds `item` to a pointer to each element in turn. The array must not grow meanwhile. */
 #define FOR_EACH(item, vec)                                                                        \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                               \
-    for (__typeof__(&(vec).items[0]) item = (vec).items; item && item < (vec).items + (vec).count; \
+    for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count;   \
          (item)++)
 
 #endif
