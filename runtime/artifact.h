@@ -1,0 +1,71 @@
+/* The tables that polc generates for a model, as the runtime linked beside them reads them. */
+#ifndef POLC_RUNTIME_ARTIFACT_H
+#define POLC_RUNTIME_ARTIFACT_H
+
+#include "runtime/polc.h"
+
+/* The i64 words that the runtime and an entry exchange on each call. */
+enum {
+    WORD_BAD_INDEX, /* 0, until the entry raises the fault. */
+    WORD_NOT_FINITE,
+    WORD_RANK,
+    WORD_RANK_COUNT,
+    WORD_BOUNDS,
+    BOUND_LIMIT = 8,
+    WORD_COUNT = WORD_BOUNDS + BOUND_LIMIT,
+};
+
+enum { DIMENSION_LIMIT = 8 };
+
+typedef struct DeviceApi DeviceApi;
+
+/* The code for one kind of device. Both are NULL if the artifact has none. */
+typedef struct {
+    const DeviceApi *api;
+    const void *program; /* That device's own tables. */
+} DeviceCode;
+
+typedef struct {
+    polc_api api; /* First, so that the table leads back to its artifact. */
+    /* Where each state lies in the state space, and after them the size of that space. */
+    const int64_t *state_offsets;
+    DeviceCode cpu, cuda;
+} Artifact;
+
+polc_status model_create(const polc_api *api, const polc_options *options, size_t options_size,
+                         polc_model **out_model);
+void model_destroy(polc_model *handle);
+polc_status model_call(polc_model *handle, int32_t entry, const polc_tensor *inputs,
+                       int32_t input_count, const polc_tensor *outputs, int32_t output_count);
+polc_status model_call_async(polc_model *handle, int32_t entry, const polc_tensor *inputs,
+                             int32_t input_count, const polc_tensor *outputs, int32_t output_count,
+                             void *stream);
+polc_status model_call_dense(polc_model *handle, int32_t entry, const void *const *inputs,
+                             void *const *outputs, const int64_t *bounds);
+polc_status model_synchronize(polc_model *handle);
+polc_status model_view(polc_model *handle, int32_t entry, polc_role role, int32_t index,
+                       polc_tensor *out_tensor);
+polc_status model_read_state(polc_model *handle, const polc_named_tensor *tensors, int32_t count);
+polc_status model_write_state(polc_model *handle, const polc_named_tensor *tensors, int32_t count);
+polc_status model_copy_state(polc_model *target, polc_model *source, const char *names);
+polc_status model_save(polc_model *handle, const char *path);
+polc_status model_load(polc_model *handle, const char *path, uint32_t flags);
+polc_status model_seed(polc_model *handle, uint64_t seed);
+polc_status model_time_stages(polc_model *handle, int32_t entry, double *seconds);
+
+/* Behind the generated header: these refuse a header, or a model, with other signatures. */
+polc_status model_create_typed(const polc_api *api, uint64_t signature, const polc_options *options,
+                               size_t options_size, polc_model **out_model);
+polc_status model_call_typed(const polc_api *api, polc_model *handle, int32_t entry,
+                             const void *const *inputs, void *const *outputs,
+                             const int64_t *bounds);
+
+#define ARTIFACT_API(info)                                                                         \
+    {POLC_ABI_VERSION, sizeof(polc_api), info,                                                     \
+     model_create,     model_destroy,    model_call,                                               \
+     model_call_async, model_call_dense, model_synchronize,                                        \
+     model_view,       model_read_state, model_write_state,                                        \
+     model_copy_state, model_save,       model_load,                                               \
+     model_seed,       model_time_stages}
+
+#endif

@@ -1,0 +1,31 @@
+/* A caller's tensor once it has been checked, and its copies to and from the entry's layout. */
+#ifndef POLC_RUNTIME_OPERAND_H
+#define POLC_RUNTIME_OPERAND_H
+
+#include "runtime/artifact.h"
+#include "runtime/status.h"
+
+/* An entry keeps a tensor "packed": row-major, with each bound at its limit. */
+typedef struct {
+    const polc_tensor_info *info;
+    char *data; /* Its first element. NULL for an output that stays in the entry's buffer. */
+    bool on_device;
+    /* Whether the `bytes` bytes at `data` are aligned, and are the start of the packed layout. */
+    bool is_packed;
+    int64_t bytes;                    /* Of the elements that this call uses. */
+    int64_t shape[DIMENSION_LIMIT];   /* In this call. */
+    int64_t strides[DIMENSION_LIMIT]; /* In elements. */
+} Operand;
+
+static inline int element_bytes(polc_dtype dtype) {
+    return dtype.bits / 8;
+}
+
+/* Copies a host operand into the packed layout, or out of it. */
+void operand_pack(const Operand *operand, void *packed);
+void operand_unpack(const Operand *operand, const void *packed);
+
+/* The lowest address that it touches, and the one after the highest. */
+void operand_extent(const Operand *operand, char **out_first, char **out_end);
+
+#endif

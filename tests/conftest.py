@@ -1,0 +1,50 @@
+"""Fixtures for all end-to-end tests. They can also `import harness`, which lies beside this file."""
+
+import os
+
+import harness
+import pytest
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """build(text or Path, defines=None, flags=()) gives a harness.Model, compiled at most once."""
+    models = {}
+
+    def get(source, defines=None, flags=()):
+        key = (source, repr(defines), tuple(flags))
+        if key not in models:
+            models[key] = harness.Model(source, tmp_path_factory.mktemp("model"), defines, flags)
+        return models[key]
+
+    return get
+
+
+@pytest.fixture(params=harness.DEVICES)
+def device(request):
+    harness.require(request.param)
+    return request.param
+
+
+@pytest.fixture(params=harness.COMPILED_DEVICES)
+def compiled_device(request):
+    harness.require(request.param)
+    return request.param
+
+
+def fail_if_skipped(report):
+    """CI has every dependency, so a skip there hides something."""
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
