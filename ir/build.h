@@ -14,6 +14,13 @@ typedef struct {
     bool backward;
 } Builder;
 
+#define MAX_ELEMENTS (INT64_C(1) << 40)
+
+/* shape_insert, but a rank above MAX_RANK is the user's error. */
+Shape builder_insert_axis(const Builder *b, Shape shape, int axis, Dim dim);
+/* Whether a reshape from one to the other keeps each bounded dimension in one piece. */
+bool reshape_keeps_bounds(const Entry *entry, const Shape *from, const Shape *to);
+
 /* Any node; the functions below infer the type for you. `inputs` is copied. */
 Node *build_node(Builder *b, Op op, Type type, Node *const *inputs, int input_count, Attrs attrs);
 
@@ -35,6 +42,12 @@ Node *build_cast(Builder *b, Node *x, Dtype dtype);
 /* A view that would change nothing returns its operand. */
 Node *build_reshape(Builder *b, Node *x, Shape shape);
 Node *build_permute(Builder *b, Node *x, const int *order);
+/* Adds an axis of size `dim` before `axis`, along which `x` repeats. */
+Node *build_new_axis(Builder *b, Node *x, int axis, Dim dim);
+/* Removes an axis of size 1. */
+Node *build_drop_axis(Builder *b, Node *x, int axis);
+/* Swaps the last two axes. */
+Node *build_transpose(Builder *b, Node *x);
 Node *build_move_axis(Builder *b, Node *x, int from, int to);
 /* As in NumPy: `x` may have a lower rank than `shape`. */
 Node *build_broadcast(Builder *b, Node *x, Shape shape);

@@ -118,4 +118,12 @@ typedef struct Program {
 int tuple_size(const Node *tuple);
 Type tuple_type(const Node *tuple, int index);
 
+/* Whether the node is an effect, or has one in its regions. */
+bool node_has_effects(const Node *node);
+/* Calls `visit` on each node of the region in order, and after each on those of its regions. */
+typedef void NodeVisitor(Node *node, void *context);
+void region_visit(const Region *region, NodeVisitor *visit, void *context);
+/* Whether the node is a constant with `value` in every element. */
+bool node_is_splat(const Node *node, double value);
+
 #endif

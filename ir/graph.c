@@ -1,0 +1,38 @@
+#include "ir/graph.h"
+
+int tuple_size(const Node *tuple) {
+    return tuple->op == OP_GRADIENT ? tuple->input_count - 1 : tuple->regions[0]->results.count;
+}
+
+Type tuple_type(const Node *tuple, int index) {
+    if (tuple->op == OP_GRADIENT)
+        return tuple->inputs[1 + index]->type;
+    Type type = tuple->regions[0]->results.items[index]->type;
+    if (tuple->op == OP_SCAN && index >= tuple->attrs.carry_count)
+        type.shape = shape_insert(type.shape, 0, (Dim){tuple->attrs.count, 0});
+    return type;
+}
+
+bool node_has_effects(const Node *node) {
+    for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
+        FOR_EACH (inner, node->regions[i]->nodes)
+            if (node_has_effects(*inner))
+                return true;
+    return op_is(node->op, EFFECT);
+}
+
+void region_visit(const Region *region, NodeVisitor *visit, void *context) {
+    FOR_EACH (item, region->nodes) {
+        Node *node = *item;
+        visit(node, context);
+        for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
+            region_visit(node->regions[i], visit, context);
+    }
+}
+
+bool node_is_splat(const Node *node, double value) {
+    if (node->op != OP_CONST)
+        return false;
+    Scalar held = node->attrs.value;
+    return (node->type.dtype == F32 ? held.f : (double)held.i) == value;
+}
