@@ -1,0 +1,1 @@
+"""polc's benchmarks. Run them with `python -m bench`."""

@@ -1,0 +1,111 @@
+"""Runs polc's CPU benchmarks and prints their tables. Use a quiet machine."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from bench import against_peers, contenders, scaling
+from bench.harness import Harness, output_of
+from bench.report import Table
+from bench.workloads import ROOT
+
+Section = Callable[[Harness], Table]
+
+SECTIONS: dict[str, Section] = {
+    section.__name__: section
+    for section in (
+        against_peers.entries,
+        against_peers.atari,
+        scaling.threads,
+        scaling.ranks,
+        scaling.sweep,
+        scaling.conv,
+        scaling.sequence,
+        scaling.guard,
+        scaling.drift,
+        scaling.growth,
+        against_peers.cold,
+    )
+}
+FAIR_GXX = 14
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = [f"  {name:10} {section.__doc__}" for name, section in SECTIONS.items()]
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description=__doc__,
+        epilog="\n".join(["sections:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
+    parser.add_argument("--rows", default="", help="entries to time, as in sac,ppo.update")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each contender takes")
+    parser.add_argument("--window", type=float, default=0.1, help="seconds in a turn")
+    parser.add_argument("--json", type=Path, help="write the results here, section by section")
+    parser.add_argument("--chart", type=Path, help="draw the entries here, as .svg or .png")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section is named {', '.join(sorted(unknown))}")
+    if not (arguments.build / "bench/polc-timer").exists():
+        parser.error(f"build polc in {arguments.build} first, or give --build")
+    return arguments
+
+
+def describe_machine() -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "c++": output_of(os.environ.get("CXX", "g++"), "-dumpfullversion").strip(),
+        **{package: version(package) for package in ("torch", "jax")},
+    }
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[-1:])
+    contenders.prepare_process()
+    machine = describe_machine()
+    print(", ".join(f"{key}: {value}" for key, value in machine.items()), end="\n\n")
+    if int(machine["c++"].split(".")[0]) < FAIR_GXX:
+        print(f"warning: torch.compile needs CXX=g++-{FAIR_GXX} to be at its best", file=sys.stderr)
+
+    results: dict[str, object] = {"machine": machine}
+    status = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [row for row in arguments.rows.split(",") if row]
+        build = arguments.build.resolve()
+        harness = Harness(build, Path(scratch), cores, rows, arguments.rounds, arguments.window)
+        if not harness.workloads():
+            sys.exit(f"no entry starts with {arguments.rows}")
+        for name in arguments.sections or SECTIONS:
+            try:
+                table = SECTIONS[name](harness)
+            except (subprocess.CalledProcessError, FileNotFoundError) as error:
+                print(f"section {name} failed: {error}", file=sys.stderr)
+                status = 1
+                continue
+            print(table.markdown(), flush=True)
+            results[name] = asdict(table)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+            if arguments.chart and name == "entries":
+                from bench import chart
+
+                chart.draw(table, machine["cpu"], arguments.chart)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
