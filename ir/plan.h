@@ -110,7 +110,8 @@ typedef struct Kernel {
     /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
      * element (k, n) is at (n / panel * k's size + k) * panel + n % panel. */
     int panel;
-    VEC(const Span *) spans; /* The source lines behind it, each once. */
+    int64_t loop_counts[MAX_LOOP_DEPTH]; /* Of the loops around it, by depth; then 0. */
+    VEC(const Span *) spans;             /* The source lines behind it, each once. */
 } Kernel;
 
 /* Control flow is alike within a tile and between stages. */

@@ -1,0 +1,154 @@
+#include "passes/plan/depend.h"
+
+#include "base/numbers.h"
+#include "passes/plan/geometry.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { FEWEST_SHARED_ROWS = 4 }; /* Rather a barrier than fewer tiles than this. */
+
+typedef struct {
+    int unit;
+    int64_t period;
+} User;
+
+/* Those that a new reader or writer of the buffer must wait for. */
+struct BufferUsers {
+    VEC(User) writers, readers;
+};
+
+static void touch_fault_word(Planner *p, Unit *unit, int64_t fault) {
+    if (p->fault_words[fault])
+        PUSH(p->compiler, unit->touches, (Touch){p->fault_words[fault], true, 0});
+}
+
+void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel) {
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Access *access = &kernel->accesses.items[i];
+        if (access->buffer)
+            PUSH(p->compiler, unit->touches,
+                 (Touch){access->buffer, kernel_writes(kernel, i),
+                         row_period(kernel, access, kernel->row_axis)});
+    }
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_REQUIRE)
+            touch_fault_word(p, unit, instr->value.i);
+        else if (instr->at != NO_VALUE)
+            touch_fault_word(p, unit, FAULT_INDEX);
+}
+
+static int by_buffer(const void *a, const void *b) {
+    return ((const Touch *)a)->buffer->id - ((const Touch *)b)->buffer->id;
+}
+
+void merge_touches(Unit *unit) {
+    if (!unit->touches.count)
+        return;
+    Touch *touches = unit->touches.items, *last = touches;
+    qsort(touches, (size_t)unit->touches.count, sizeof *touches, by_buffer);
+    for (int i = 1; i < unit->touches.count; i++) {
+        if (touches[i].buffer != last->buffer) {
+            *++last = touches[i];
+            continue;
+        }
+        last->writes |= touches[i].writes;
+        if (last->period != touches[i].period)
+            last->period = 0;
+    }
+    unit->touches.count = (int)(last - touches) + 1;
+}
+
+static Unit describe(Planner *p, Step *step, Phase phase) {
+    Unit unit = {.step = step, .rows = 1};
+    const Kernel *kernel = step->kernel;
+    if (step->kind != STEP_KERNEL) {
+        describe_control(p, &unit, phase);
+        return unit;
+    }
+    add_kernel_touches(p, &unit, kernel);
+    merge_touches(&unit);
+    if (kernel->row_axis != NO_VALUE)
+        unit.rows = kernel->axes[kernel->row_axis].extent.size;
+    unit.work = kernel_work(kernel);
+    unit.is_alone = kernel->placement == PLACE_LIBRARY ||
+                    (kernel->placement == PLACE_ALONE &&
+                     (phase == AFTER_FUSION || kernel->kind == KERNEL_PACK));
+    return unit;
+}
+
+static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_period) {
+    if (a->stage || b->stage || a->is_alone || b->is_alone)
+        return false;
+    if (a->rows == 1 && b->rows == 1)
+        return true;
+    int64_t fewest = min_i64(FEWEST_SHARED_ROWS, min_i64(a->rows, b->rows));
+    return a_period && a_period == b_period && gcd(a->rows, b->rows) >= max_i64(fewest, 2);
+}
+
+static void add_edge(Planner *p, Units *units, User from, User to) {
+    Unit *earlier = &units->items[from.unit], *later = &units->items[to.unit];
+    bool needs_barrier = !lines_up(earlier, from.period, later, to.period);
+    PUSH(p->compiler, earlier->after, (Edge){to.unit, needs_barrier});
+    PUSH(p->compiler, later->before, (Edge){from.unit, needs_barrier});
+}
+
+static void add_edges(Planner *p, Units *units, int index, const Touch *touch) {
+    BufferUsers *users = &p->users[touch->buffer->id];
+    User self = {index, touch->period};
+    /* The writers of a buffer that is written once, such as a concatenation, never overlap. */
+    bool overwrites = touch->writes && touch->buffer->is_mutable;
+    if (!touch->writes || overwrites)
+        FOR_EACH (writer, users->writers)
+            add_edge(p, units, *writer, self);
+    if (overwrites) {
+        FOR_EACH (reader, users->readers)
+            add_edge(p, units, *reader, self);
+        users->writers.count = users->readers.count = 0;
+    }
+    if (touch->writes)
+        PUSH(p->compiler, users->writers, self);
+    else if (touch->buffer->is_mutable)
+        PUSH(p->compiler, users->readers, self);
+}
+
+/* As early as possible; then as late as it takes to join the tile of a user. */
+static void assign_levels(Units *units) {
+    FOR_EACH (unit, *units)
+        FOR_EACH (edge, unit->before) {
+            int earliest = units->items[edge->unit].level + edge->needs_barrier;
+            if (earliest > unit->level)
+                unit->level = earliest;
+        }
+    for (int i = units->count - 1; i >= 0; i--) {
+        Unit *unit = &units->items[i];
+        int latest = INT_MAX, joining = INT_MAX;
+        FOR_EACH (edge, unit->after) {
+            int level = units->items[edge->unit].level - edge->needs_barrier;
+            if (level < latest)
+                latest = level;
+            if (!edge->needs_barrier && level < joining)
+                joining = level;
+        }
+        if (joining == latest && latest != INT_MAX)
+            unit->level = latest;
+    }
+}
+
+Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {
+    Units units = {NEW_ARRAY(p->compiler, Unit, steps->count), steps->count, steps->count};
+    for (int i = 0; i < steps->count; i++)
+        units.items[i] = describe(p, steps->items[i], phase);
+    if (!p->users)
+        p->users = NEW_ARRAY(p->compiler, BufferUsers, p->buffers.count);
+    for (int i = 0; i < units.count; i++)
+        FOR_EACH (touch, units.items[i].touches)
+            add_edges(p, &units, i, touch);
+    FOR_EACH (unit, units)
+        FOR_EACH (touch, unit->touches) {
+            BufferUsers *users = &p->users[touch->buffer->id];
+            users->writers.count = users->readers.count = 0;
+        }
+    assign_levels(&units);
+    return units;
+}

@@ -1,0 +1,46 @@
+/* The dependences among the steps of one block, and the level at which each can run. */
+#ifndef POLC_PASSES_PLAN_DEPEND_H
+#define POLC_PASSES_PLAN_DEPEND_H
+
+#include "passes/plan/context.h"
+
+/* How a step uses one buffer. */
+typedef struct {
+    Buffer *buffer;
+    bool writes;
+    int64_t period; /* The row_period of all its accesses, or 0 if they have none in common. */
+} Touch;
+
+typedef struct {
+    int unit;
+    bool needs_barrier; /* False if the two can follow each other within a tile. */
+} Edge;
+
+/* A step, seen from outside. */
+typedef struct {
+    Step *step;
+    VEC(Touch) touches;
+    int64_t rows; /* 1 if it is not to be cut. */
+    int64_t work;
+    bool is_alone; /* It shares a task with nothing. */
+    Stage *stage;  /* Set if it cannot run within a task at all. */
+    VEC(Edge) before, after;
+    int level; /* Steps of one level run between the same two barriers. */
+} Unit;
+
+typedef VEC(Unit) Units;
+
+/* Before fusion, a matmul that will stand alone still lines up with its epilogue. */
+typedef enum { BEFORE_FUSION, AFTER_FUSION } Phase;
+
+/* One unit for each step, in their order, with edges and levels. */
+Units analyse_steps(Planner *p, const Steps *steps, Phase phase);
+
+/* Merges touches of one buffer. */
+void merge_touches(Unit *unit);
+void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel);
+
+/* schedule.c: describes a loop or a branch, which is a single step if its rows stay apart. */
+void describe_control(Planner *p, Unit *unit, Phase phase);
+
+#endif

@@ -1,0 +1,297 @@
+/* Walks an entry's regions, and gives each node a tensor. */
+#include "passes/plan/lower.h"
+
+#include "passes/plan/geometry.h"
+
+#include <string.h>
+
+static void lower_nodes(Lowering *l, const Region *region);
+
+static const Tensor *value_of(const Lowering *l, const Node *node) {
+    return l->values[node->id];
+}
+
+static void define(Lowering *l, const Node *node, Tensor tensor) {
+    l->values[node->id] = COPY_ARRAY(l->compiler, &tensor, 1);
+}
+
+static Tensor external_tensor(Lowering *l, Space space, int index, Type type) {
+    Buffer *buffer = buffer_new(l->planner, space, type.dtype, shape_elements(&type.shape));
+    buffer->index = index;
+    return tensor_over(buffer, type, layout_row_major());
+}
+
+static Tensor state_tensor(Lowering *l, const State *state) {
+    Buffer **buffer = &l->states[state->index];
+    if (!*buffer) {
+        *buffer = external_tensor(l, SPACE_STATE, state->index, state->type).access.buffer;
+        (*buffer)->offset = l->state_offsets[state->index];
+        (*buffer)->is_mutable = true;
+    }
+    return tensor_over(*buffer, state->type, layout_row_major());
+}
+
+static Tensor lower_call_word(Lowering *l, const Node *node) {
+    int word = node->attrs.index;
+    Tensor tensor = external_tensor(l, SPACE_CALL, word, node->type);
+    tensor.access.buffer->offset = word * (int64_t)sizeof(int64_t);
+    if (word >= CALL_FAULTS + FAULT_COUNT)
+        return tensor;
+    Buffer **shared = &l->planner->fault_words[word - CALL_FAULTS];
+    if (!*shared)
+        *shared = tensor.access.buffer;
+    tensor.access.buffer = *shared;
+    (*shared)->is_mutable = true;
+    return copy_of(l, &tensor);
+}
+
+static Tensor lower_table(Lowering *l, const Node *node) {
+    Plan *plan = l->planner->plan;
+    while (plan->constants.count % (2 * sizeof(int64_t)))
+        PUSH(l->compiler, plan->constants, 0);
+    Tensor tensor = external_tensor(l, SPACE_CONSTANT, 0, node->type);
+    tensor.access.buffer->offset = plan->constants.count;
+    for (int64_t i = 0; i < tensor.access.buffer->elements; i++) {
+        uint64_t bits = (uint64_t)node->attrs.table[i].i;
+        if (node->type.dtype == F32) {
+            float rounded = (float)node->attrs.table[i].f;
+            uint32_t word;
+            memcpy(&word, &rounded, sizeof word);
+            bits = word;
+        }
+        for (int byte = 0; byte < dtype_bytes(node->type.dtype); byte++)
+            PUSH(l->compiler, plan->constants, (unsigned char)(bits >> 8 * byte));
+    }
+    return tensor;
+}
+
+static Tensor lower_view(Lowering *l, const Node *node) {
+    Tensor tensor = *value_of(l, node->inputs[0]);
+    if (!tensor_view(&tensor, node)) {
+        tensor = copy_of(l, &tensor);
+        tensor_view(&tensor, node);
+    }
+    return tensor;
+}
+
+static Tensor mutable_copy_of(Lowering *l, const Node *node) {
+    Tensor copy = copy_of(l, value_of(l, node));
+    copy.access.buffer->is_mutable = true;
+    return copy;
+}
+
+static Tensor lower_scatter_add(Lowering *l, const Node *node) {
+    Tensor sum = mutable_copy_of(l, node->inputs[0]);
+    emit_scatter(l, INSTR_ACCUMULATE, &sum, value_of(l, node->inputs[1]),
+                 value_of(l, node->inputs[2]), node->attrs.axis);
+    return sum;
+}
+
+static void lower_write(Lowering *l, const Node *node) {
+    Tensor state = state_tensor(l, node->attrs.state);
+    forget_packed(l, state.access.buffer);
+    if (node->op == OP_WRITE)
+        emit_copy(l, &state, value_of(l, node->inputs[0]));
+    else
+        emit_scatter(l, INSTR_STORE, &state, value_of(l, node->inputs[0]),
+                     value_of(l, node->inputs[1]), node->attrs.axis);
+}
+
+static Step *step_new(Lowering *l, StepKind kind) {
+    Step *step = NEW(l->compiler, Step);
+    step->kind = kind;
+    return step;
+}
+
+static Tensor lower_rank_sum(Lowering *l, const Node *node) {
+    Tensor sum = mutable_copy_of(l, node->inputs[0]);
+    Step *step = step_new(l, STEP_RANK_SUM);
+    step->summed = sum.access.buffer;
+    PUSH(l->compiler, *l->block->steps, step);
+    return sum;
+}
+
+static void open_block(Lowering *l, const Region *region, Steps *steps) {
+    int state_count = l->planner->plan->program->states.count;
+    bool *writes = NEW_ARRAY(l->compiler, bool, state_count);
+    Block *block = NEW(l->compiler, Block);
+    *block = (Block){.outer = l->block,
+                     .steps = steps,
+                     .has_effects = region_effects(region, writes),
+                     .writes = writes,
+                     .first_buffer = l->planner->buffers.count};
+    if (l->block) {
+        block->loop_depth = l->block->loop_depth;
+        memcpy(block->loop_counts, l->block->loop_counts, sizeof block->loop_counts);
+    }
+    for (int i = 0; i < state_count; i++)
+        if (writes[i] && l->states[i])
+            forget_packed(l, l->states[i]);
+    l->block = block;
+}
+
+static Tensor *new_results(Lowering *l, const Node *tuple, int first) {
+    Tensor *results = NEW_ARRAY(l->compiler, Tensor, tuple_size(tuple));
+    for (int i = first; i < tuple_size(tuple); i++)
+        results[i] = tensor_new(l->planner, tuple_type(tuple, i), layout_row_major());
+    return l->values[tuple->id] = results;
+}
+
+static void lower_if(Lowering *l, const Node *node) {
+    Step *step = step_new(l, STEP_IF);
+    step->control.condition = in_memory(l, value_of(l, node->inputs[0])).access;
+    const Tensor *results = new_results(l, node, 0);
+    for (int arm = 0; arm < COUNT(node->regions); arm++) {
+        const Region *region = node->regions[arm];
+        open_block(l, region, &step->bodies[arm]);
+        lower_nodes(l, region);
+        for (int i = 0; i < region->results.count; i++)
+            emit_copy(l, &results[i], value_of(l, region->results.items[i]));
+        l->block = l->block->outer;
+    }
+    PUSH(l->compiler, *l->block->steps, step);
+}
+
+static void store_carries(Lowering *l, const Region *body, const Tensor *carries, int count) {
+    Tensor *next = NEW_ARRAY(l->compiler, Tensor, count);
+    for (int i = 0; i < count; i++) {
+        next[i] = *value_of(l, body->results.items[i]);
+        if (access_equal(&next[i].access, &carries[i].access))
+            continue;
+        /* A view of a carry, as in a swap, must be saved before any carry changes. */
+        for (int j = 0; j < count; j++)
+            if (next[i].access.buffer == carries[j].access.buffer)
+                next[i] = copy_of(l, &next[i]);
+    }
+    for (int i = 0; i < count; i++)
+        if (!access_equal(&next[i].access, &carries[i].access))
+            emit_copy(l, &carries[i], &next[i]);
+}
+
+static void lower_scan(Lowering *l, const Node *node) {
+    const Region *body = node->regions[0];
+    int carry_count = node->attrs.carry_count, depth = l->block->loop_depth;
+    if (depth == MAX_LOOP_DEPTH)
+        fail_at(l->compiler, node->span, "scans may nest at most %d deep", MAX_LOOP_DEPTH);
+    Step *step = step_new(l, STEP_LOOP);
+    step->control =
+        (Control){.count = node->attrs.count, .reverse = node->attrs.reverse, .depth = depth};
+
+    Tensor *results = new_results(l, node, carry_count);
+    Tensor index = {.kind = TENSOR_INDEX, .type.dtype = I64};
+    index.access.loop_strides[depth] = 1;
+    define(l, body->arguments.items[0], index);
+    for (int i = 0; i < node->input_count; i++) {
+        if (i < carry_count)
+            results[i] = mutable_copy_of(l, node->inputs[i]);
+        define(l, body->arguments.items[1 + i],
+               i < carry_count ? results[i] : tensor_at_step(*value_of(l, node->inputs[i]), depth));
+    }
+
+    open_block(l, body, &step->bodies[0]);
+    l->block->is_loop = true;
+    l->block->loop_counts[l->block->loop_depth++] = node->attrs.count;
+    lower_nodes(l, body);
+    for (int i = carry_count; i < body->results.count; i++) {
+        Tensor slot = tensor_at_step(results[i], depth);
+        emit_copy(l, &slot, value_of(l, body->results.items[i]));
+    }
+    store_carries(l, body, results, carry_count);
+    l->block = l->block->outer;
+    PUSH(l->compiler, *l->block->steps, step);
+}
+
+static Tensor lower_value(Lowering *l, const Node *node) {
+    switch (node->op) {
+    case OP_CONST:
+        return (Tensor){.kind = TENSOR_CONST, .type = node->type, .value = node->attrs.value};
+    case OP_IOTA:
+        return (Tensor){.kind = TENSOR_INDEX,
+                        .type = node->type,
+                        .access.strides = {node->type.shape.dims[0].size > 1}};
+    case OP_TABLE: return lower_table(l, node);
+    case OP_INPUT: return external_tensor(l, SPACE_INPUT, node->attrs.index, node->type);
+    case OP_CALL_WORD: return lower_call_word(l, node);
+    case OP_READ: {
+        Tensor state = state_tensor(l, node->attrs.state);
+        return l->uses[node->id].needs_snapshot ? copy_of(l, &state) : state;
+    }
+    case OP_CONCAT: return lower_concat(l, node);
+    case OP_FOLD: return lower_fold(l, node);
+    case OP_REDUCE: return lower_reduce(l, node);
+    case OP_MATMUL: return lower_matmul(l, node);
+    case OP_GATHER: return lower_gather(l, node);
+    case OP_SCATTER_ADD: return lower_scatter_add(l, node);
+    case OP_RANK_SUM: return lower_rank_sum(l, node);
+    case OP_RESULT: return value_of(l, node->inputs[0])[node->attrs.index];
+    default: break;
+    }
+    if (op_is(node->op, VIEW))
+        return lower_view(l, node);
+    if (!op_is(node->op, ELEMENTWISE))
+        fail_internal(l->compiler, "%s reached the planner", op_name(node->op));
+    return lower_elementwise(l, node);
+}
+
+static void lower_nodes(Lowering *l, const Region *region) {
+    const Span *outer_span = l->span;
+    FOR_EACH (item, region->nodes) {
+        const Node *node = *item;
+        l->span = node->span;
+        if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
+            lower_write(l, node);
+        else if (node->op == OP_REQUIRE)
+            lower_require(l, node);
+        else if (node->op == OP_IF)
+            lower_if(l, node);
+        else if (node->op == OP_SCAN)
+            lower_scan(l, node);
+        else if (!l->uses[node->id].is_inlined)
+            define(l, node, lower_value(l, node));
+    }
+    l->span = outer_span;
+}
+
+static bool is_whole_scratch_buffer(const Tensor *tensor) {
+    Buffer *buffer = tensor->access.buffer;
+    if (!buffer || buffer->space != SPACE_SCRATCH)
+        return false;
+    Tensor whole = tensor_over(buffer, tensor->type, layout_row_major());
+    return buffer->elements == shape_elements(&tensor->type.shape) &&
+           access_equal(&whole.access, &tensor->access);
+}
+
+static void lower_output(Lowering *l, int index) {
+    const Entry *entry = l->planner->entry;
+    const Tensor *value = value_of(l, entry->body->results.items[index]);
+    /* A collective reads scratch, at an offset, and nothing else. */
+    if (is_whole_scratch_buffer(value) && !value->access.buffer->is_mutable) {
+        value->access.buffer->space = SPACE_OUTPUT;
+        value->access.buffer->index = index;
+        return;
+    }
+    l->span = entry->outputs.items[index].span;
+    Tensor output = external_tensor(l, SPACE_OUTPUT, index, value->type);
+    emit_copy(l, &output, value);
+}
+
+Lowered lower_entry(Planner *p) {
+    Compiler *c = p->compiler;
+    const Program *program = p->plan->program;
+    Lowered lowered = {0};
+    Lowering l = {.planner = p,
+                  .compiler = c,
+                  .uses = analyse_uses(c, p->entry),
+                  .values = NEW_ARRAY(c, Tensor *, p->entry->id_count),
+                  .inlined_at = NEW_ARRAY(c, int, p->entry->id_count),
+                  .states = NEW_ARRAY(c, Buffer *, program->states.count),
+                  .state_offsets = state_offsets(c, program),
+                  .prepare.steps = &lowered.prepare};
+    open_block(&l, p->entry->body, &lowered.steps);
+    lower_nodes(&l, p->entry->body);
+    for (int i = 0; i < p->entry->outputs.count; i++)
+        lower_output(&l, i);
+    FOR_EACH (state, program->states)
+        lowered.writes_state |= l.block->writes[(*state)->index] && (*state)->role != STATE_CALLS;
+    return lowered;
+}

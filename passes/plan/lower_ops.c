@@ -1,0 +1,283 @@
+/* A kernel for each op that computes or moves data. */
+#include "passes/plan/lower.h"
+
+#include "passes/plan/geometry.h"
+
+#include <string.h>
+
+static const Tensor *operand(const Lowering *l, const Node *node, int index) {
+    return l->values[node->inputs[index]->id];
+}
+
+static Kernel *kernel_over(Lowering *l, const Shape *shape) {
+    Kernel *kernel = NEW(l->compiler, Kernel);
+    kernel->axis_count = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++)
+        kernel->axes[axis].extent = shape->dims[axis];
+    return kernel;
+}
+
+static Instr instr_of(InstrKind kind, Dtype dtype, int argument) {
+    return (Instr){.kind = kind,
+                   .dtype = dtype,
+                   .args = {argument, NO_VALUE, NO_VALUE},
+                   .at = NO_VALUE,
+                   .access = NO_VALUE};
+}
+
+static int add(Lowering *l, Kernel *kernel, Instr instr, const Access *access) {
+    if (access) {
+        instr.access = kernel->accesses.count;
+        PUSH(l->compiler, kernel->accesses, *access);
+    }
+    PUSH(l->compiler, kernel->body, instr);
+    return kernel->body.count - 1;
+}
+
+static int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor) {
+    static const InstrKind kinds[] = {
+        [TENSOR_MEMORY] = INSTR_LOAD, [TENSOR_CONST] = INSTR_CONST, [TENSOR_INDEX] = INSTR_INDEX};
+    Instr instr = instr_of(kinds[tensor->kind], tensor->type.dtype, NO_VALUE);
+    instr.value = tensor->value;
+    return add(l, kernel, instr, tensor->kind == TENSOR_CONST ? NULL : &tensor->access);
+}
+
+static void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value) {
+    add(l, kernel, instr_of(INSTR_STORE, to->type.dtype, value), &to->access);
+}
+
+static void add_reduce(Lowering *l, Kernel *kernel, const Tensor *to, Op combine, int value) {
+    bool reduces = kernel_role_points(kernel, AXIS_REDUCED) > 1;
+    Instr instr = instr_of(reduces ? INSTR_REDUCE : INSTR_STORE, to->type.dtype, value);
+    instr.op = combine;
+    add(l, kernel, instr, &to->access);
+}
+
+static int add_compute(Lowering *l, Kernel *kernel, const Node *node, const Tensor **leader);
+
+/* `leader` becomes the first operand whose layout the result can follow. */
+static int add_operand(Lowering *l, Kernel *kernel, const Node *node, const Tensor **leader) {
+    if (l->uses[node->id].is_inlined) {
+        if (!l->inlined_at[node->id])
+            l->inlined_at[node->id] = 1 + add_compute(l, kernel, node, leader);
+        return l->inlined_at[node->id] - 1;
+    }
+    const Tensor *tensor = l->values[node->id];
+    if (!*leader && tensor_is_full(tensor))
+        *leader = tensor;
+    return add_load(l, kernel, tensor);
+}
+
+static int add_compute(Lowering *l, Kernel *kernel, const Node *node, const Tensor **leader) {
+    Instr instr = instr_of(INSTR_COMPUTE, node->type.dtype, NO_VALUE);
+    instr.op = node->op;
+    for (int i = 0; i < node->input_count; i++)
+        instr.args[i] = add_operand(l, kernel, node->inputs[i], leader);
+    kernel_add_span(l->compiler, kernel, node->span);
+    return add(l, kernel, instr, NULL);
+}
+
+static Layout layout_following(const Tensor *leader) {
+    return leader ? tensor_layout(leader) : layout_row_major();
+}
+
+/* Puts the axes in the order of `layout`, and drops those of size 1. */
+static void arrange_axes(Kernel *kernel, Layout layout) {
+    int order[MAX_AXES], count = 0;
+    for (int i = 0; i < kernel->axis_count; i++) {
+        int axis = i < MAX_RANK ? layout.order[i] : i;
+        if (kernel->axes[axis].extent.size > 1)
+            order[count++] = axis;
+    }
+    kernel_select_axes(kernel, order, count);
+}
+
+void append_kernel(Lowering *l, Block *block, Kernel *kernel) {
+    kernel->id = l->planner->kernel_count++;
+    kernel->row_axis = NO_VALUE;
+    memcpy(kernel->loop_counts, block->loop_counts, sizeof kernel->loop_counts);
+    kernel_add_span(l->compiler, kernel, l->span);
+    Step *step = NEW(l->compiler, Step);
+    step->kernel = kernel;
+    PUSH(l->compiler, *block->steps, step);
+}
+
+/* A recurrence must stay in row tiles, or each of its steps would cost a barrier or a launch. */
+static bool in_recurrence(const Block *block) {
+    for (; block; block = block->outer)
+        if (block->is_loop && !block->has_effects)
+            return true;
+    return false;
+}
+
+void emit_kernel(Lowering *l, Kernel *kernel) {
+    const Target *target = l->planner->target;
+    if (kernel->kind == KERNEL_MATMUL) {
+        memcpy(kernel->loop_counts, l->block->loop_counts, sizeof kernel->loop_counts);
+        if (!in_recurrence(l->block))
+            kernel->placement = target->place_matmul(target, kernel);
+        int panel = target->pack_panel ? target->pack_panel(target, kernel) : 0;
+        if (panel)
+            pack_operand(l, kernel, panel);
+    }
+    append_kernel(l, l->block, kernel);
+}
+
+static void emit_map(Lowering *l, Kernel *kernel, Layout layout) {
+    arrange_axes(kernel, layout);
+    emit_kernel(l, kernel);
+}
+
+void emit_copy(Lowering *l, const Tensor *to, const Tensor *from) {
+    Kernel *kernel = kernel_over(l, &from->type.shape);
+    add_store(l, kernel, to, add_load(l, kernel, from));
+    emit_map(l, kernel, tensor_layout(to));
+}
+
+Tensor copy_of(Lowering *l, const Tensor *tensor) {
+    Tensor copy = tensor_new(l->planner, tensor->type, layout_row_major());
+    emit_copy(l, &copy, tensor);
+    return copy;
+}
+
+Tensor in_memory(Lowering *l, const Tensor *tensor) {
+    return tensor->kind == TENSOR_MEMORY ? *tensor : copy_of(l, tensor);
+}
+
+Tensor lower_elementwise(Lowering *l, const Node *node) {
+    Kernel *kernel = kernel_over(l, &node->type.shape);
+    const Tensor *leader = NULL;
+    int value = add_compute(l, kernel, node, &leader);
+    Layout layout = layout_following(leader);
+    Tensor result = tensor_new(l->planner, node->type, layout);
+    add_store(l, kernel, &result, value);
+    emit_map(l, kernel, layout);
+    return result;
+}
+
+Tensor lower_reduce(Lowering *l, const Node *node) {
+    Kernel *kernel = kernel_over(l, &node->inputs[0]->type.shape);
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        if (node->attrs.axes & 1u << axis)
+            kernel->axes[axis].role = AXIS_REDUCED;
+    const Tensor *leader = NULL;
+    int value = add_operand(l, kernel, node->inputs[0], &leader);
+    Layout layout = layout_following(leader);
+    Tensor result = tensor_new(l->planner, node->type, layout);
+    add_reduce(l, kernel, &result, node->attrs.combine, value);
+    arrange_axes(kernel, layout);
+    emit_sum(l, kernel);
+    return result;
+}
+
+/* With m, n or k of size 1 there is nothing for a register tile to reuse, so it is a map. */
+static void emit_thin_matmul(Lowering *l, Kernel *kernel, const Tensor *lhs, const Tensor *rhs,
+                             const Tensor *result) {
+    Instr product = instr_of(INSTR_COMPUTE, F32, add_load(l, kernel, lhs));
+    product.op = OP_MUL;
+    product.args[1] = add_load(l, kernel, rhs);
+    add_reduce(l, kernel, result, OP_ADD, add(l, kernel, product, NULL));
+    arrange_axes(kernel, layout_row_major());
+}
+
+Tensor lower_matmul(Lowering *l, const Node *node) {
+    int n = node->type.shape.rank - 1, m = n - 1, k = n + 1;
+    Tensor lhs = in_memory(l, operand(l, node, 0)), rhs = in_memory(l, operand(l, node, 1));
+    Kernel *kernel = kernel_over(l, &node->type.shape);
+    kernel_insert_axis(kernel, k, (Axis){lhs.type.shape.dims[n], AXIS_REDUCED});
+    lhs.access.strides[k] = lhs.access.strides[n];
+    lhs.access.strides[n] = 0;
+    rhs.access.strides[k] = rhs.access.strides[m];
+    rhs.access.strides[m] = 0;
+
+    Tensor result = tensor_new(l->planner, node->type, layout_row_major());
+    const Axis *axes = kernel->axes;
+    if (axes[m].extent.size == 1 || axes[n].extent.size == 1 || axes[k].extent.size == 1) {
+        emit_thin_matmul(l, kernel, &lhs, &rhs, &result);
+    } else {
+        kernel->kind = KERNEL_MATMUL;
+        PUSH(l->compiler, kernel->accesses, lhs.access);
+        PUSH(l->compiler, kernel->accesses, rhs.access);
+        add_store(l, kernel, &result, add(l, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
+        arrange_axes(kernel, layout_row_major());
+    }
+    emit_sum(l, kernel);
+    return result;
+}
+
+Tensor lower_concat(Lowering *l, const Node *node) {
+    const Tensor *leader = NULL;
+    for (int i = 0; i < node->input_count && !leader; i++)
+        if (tensor_is_full(operand(l, node, i)))
+            leader = operand(l, node, i);
+    Tensor result = tensor_new(l->planner, node->type, layout_following(leader));
+    Tensor slot = result;
+    for (int i = 0; i < node->input_count; i++) {
+        const Tensor *part = operand(l, node, i);
+        emit_copy(l, &slot, part);
+        slot.access.offset +=
+            part->type.shape.dims[node->attrs.axis].size * slot.access.strides[node->attrs.axis];
+    }
+    return result;
+}
+
+Tensor lower_fold(Lowering *l, const Node *node) {
+    const Tensor *windows = operand(l, node, 0);
+    int axis = node->attrs.axis;
+    Tensor positions = *windows;
+    positions.type = node->type;
+    for (int i = axis + 1; i < windows->type.shape.rank; i++)
+        positions.access.strides[i] = windows->access.strides[i + 1];
+    Tensor result = tensor_new(l->planner, node->type, tensor_layout(&positions));
+    result.access.buffer->is_mutable = true;
+    emit_copy(l, &result, &(Tensor){.kind = TENSOR_CONST, .type = node->type});
+
+    Node window = {.op = OP_WINDOW, .type = windows->type, .attrs = node->attrs};
+    Tensor overlapping = result;
+    tensor_view(&overlapping, &window);
+    Kernel *kernel = kernel_over(l, &windows->type.shape);
+    kernel->axes[axis].role = kernel->axes[axis + 1].role = AXIS_ORDERED;
+    int value = add_load(l, kernel, windows);
+    add(l, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value), &overlapping.access);
+    emit_map(l, kernel, tensor_layout(windows));
+    return result;
+}
+
+static Access indirect_access(const Tensor *tensor, int axis) {
+    Access access = tensor->access;
+    access.indirect_stride = access.strides[axis];
+    access.indirect_extent = tensor->type.shape.dims[axis];
+    access.strides[axis] = 0;
+    return access;
+}
+
+Tensor lower_gather(Lowering *l, const Node *node) {
+    Tensor source = in_memory(l, operand(l, node, 0));
+    Kernel *kernel = kernel_over(l, &node->type.shape);
+    Instr load = instr_of(INSTR_LOAD, node->type.dtype, NO_VALUE);
+    load.at = add_load(l, kernel, operand(l, node, 1));
+    Access access = indirect_access(&source, node->attrs.axis);
+    Tensor result = tensor_new(l->planner, node->type, layout_row_major());
+    add_store(l, kernel, &result, add(l, kernel, load, &access));
+    emit_map(l, kernel, layout_row_major());
+    return result;
+}
+
+void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
+                  const Tensor *values, int axis) {
+    Kernel *kernel = kernel_over(l, &values->type.shape);
+    kernel->axes[axis].role = AXIS_ORDERED;
+    Instr store = instr_of(kind, to->type.dtype, add_load(l, kernel, values));
+    store.at = add_load(l, kernel, indices);
+    Access access = indirect_access(to, axis);
+    add(l, kernel, store, &access);
+    emit_map(l, kernel, layout_row_major());
+}
+
+void lower_require(Lowering *l, const Node *node) {
+    Kernel *kernel = kernel_over(l, &(Shape){0});
+    Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand(l, node, 0)));
+    require.value.i = node->attrs.index;
+    add(l, kernel, require, NULL);
+    emit_kernel(l, kernel);
+}

@@ -1,0 +1,64 @@
+/* Fixes the offsets of scratch and cache. The tasks of a stage run at once, so a stage is the unit
+ * of time. */
+#include "passes/plan/context.h"
+
+#include "base/numbers.h"
+#include "passes/plan/lifetimes.h"
+
+enum { CACHE_LINE_PAIR = 128 };
+
+static void note_steps(Lifetimes *lifetimes, const Steps *steps) {
+    FOR_EACH (item, *steps) {
+        const Step *step = *item;
+        if (step->kind == STEP_IF)
+            note_use(lifetimes, step->control.condition.buffer);
+        for (int i = 0; step->kernel && i < step->kernel->accesses.count; i++)
+            if (step->kernel->accesses.items[i].buffer)
+                note_use(lifetimes, step->kernel->accesses.items[i].buffer);
+        for (int i = 0; i < COUNT(step->bodies); i++)
+            note_steps(lifetimes, &step->bodies[i]);
+    }
+}
+
+static void note_stages(Lifetimes *lifetimes, const Stages *stages) {
+    FOR_EACH (item, *stages) {
+        const Stage *stage = *item;
+        int start = ++lifetimes->now;
+        FOR_EACH (task, stage->tasks)
+            note_steps(lifetimes, &(*task)->steps);
+        if (stage->kind == STAGE_RANK_SUM)
+            note_use(lifetimes, stage->summed);
+        if (stage->kind == STAGE_LOOP)
+            stages_visit(&stage->bodies[0], note_stacked, lifetimes);
+        if (stage->kind == STAGE_IF)
+            note_use(lifetimes, stage->control.condition.buffer);
+        for (int i = 0; i < COUNT(stage->bodies); i++)
+            note_stages(lifetimes, &stage->bodies[i]);
+        /* A back end may test the condition again in each stage of the branch. */
+        if (stage->kind == STAGE_IF)
+            note_use(lifetimes, stage->control.condition.buffer);
+        if (stage->kind == STAGE_LOOP)
+            note_loop_end(lifetimes, start);
+    }
+}
+
+int64_t place_scratch(Planner *p, const Stages *stages) {
+    Lifetimes lifetimes = {p->compiler, .positions = NEW_ARRAY(p->compiler, int, p->buffers.count)};
+    note_stages(&lifetimes, stages);
+    FOR_EACH (item, lifetimes.items)
+        if (item->buffer->space != SPACE_SCRATCH)
+            item->bytes = 0;
+    return assign_offsets(&lifetimes, CACHE_LINE_PAIR);
+}
+
+int64_t place_cache(Planner *p) {
+    int64_t size = 0;
+    FOR_EACH (item, p->buffers) {
+        Buffer *buffer = *item;
+        if (buffer->space != SPACE_CACHE)
+            continue;
+        buffer->offset = size;
+        size += round_up(buffer->elements * dtype_bytes(buffer->dtype), CACHE_LINE_PAIR);
+    }
+    return size;
+}

@@ -1,0 +1,144 @@
+/* Infers the row axis. A matmul's rows are the first guess, and from there the axis spreads,
+ * forward and backward, to each kernel that can be cut so as to touch the same rows of a shared
+ * buffer. */
+#include "passes/plan/context.h"
+
+#include "passes/plan/geometry.h"
+
+enum {
+    MANY_ROWS = 16,
+    TINY_WORK = 8192, /* Not worth sharing out, unless it lines up with something that is. */
+};
+
+typedef struct {
+    Kernel *kernel;
+    int64_t work;
+} Item;
+
+typedef struct {
+    int64_t period;
+    int position; /* Of the kernel that set it. */
+} Hint;
+
+typedef struct {
+    Compiler *compiler;
+    VEC(Item) items;
+    Hint *hints; /* By buffer id. */
+    int buffer_count;
+} Inference;
+
+static void collect(Kernel *kernel, int64_t repeats, void *context) {
+    Inference *inference = context;
+    if (kernel->kind != KERNEL_PACK)
+        PUSH(inference->compiler, inference->items, (Item){kernel, repeats * kernel_work(kernel)});
+}
+
+static int candidate_count(const Kernel *kernel) {
+    return kernel->axis_count - (kernel->kind == KERNEL_MATMUL ? 2 : 0);
+}
+
+/* Weights are written along their own rows, which say nothing of the batch that reads them. */
+static bool is_broadcast_state(const Kernel *kernel, const Access *access) {
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        if (access->strides[axis] == 0)
+            return access->buffer->space == SPACE_STATE;
+    return false;
+}
+
+/* The axis that lines up with the largest hinted buffer, or among equals the latest. */
+static int hinted_axis(const Inference *inference, const Kernel *kernel, bool by_writes) {
+    int best = NO_VALUE, best_position = 0;
+    int64_t best_elements = 0;
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Access *access = &kernel->accesses.items[i];
+        if (!access->buffer || kernel_writes(kernel, i) != by_writes ||
+            is_broadcast_state(kernel, access))
+            continue;
+        Hint hint = inference->hints[access->buffer->id];
+        int64_t elements = access->buffer->elements;
+        if (!hint.period || elements < best_elements ||
+            (elements == best_elements && hint.position < best_position))
+            continue;
+        for (int axis = candidate_count(kernel) - 1; axis >= 0; axis--)
+            if (kernel->axes[axis].role == AXIS_PARALLEL &&
+                row_period(kernel, access, axis) == hint.period) {
+                best = axis;
+                best_elements = elements;
+                best_position = hint.position;
+            }
+    }
+    return best;
+}
+
+/* The outermost parallel axis that is long, or else the longest. */
+static int own_axis(const Kernel *kernel) {
+    int m = kernel->axis_count - 3;
+    if (kernel->kind == KERNEL_MATMUL && kernel->axes[m].extent.size >= MANY_ROWS / 2)
+        return m;
+    int best = NO_VALUE;
+    for (int axis = 0; axis < candidate_count(kernel); axis++) {
+        int64_t size = kernel->axes[axis].extent.size;
+        if (kernel->axes[axis].role != AXIS_PARALLEL)
+            continue;
+        if (size >= MANY_ROWS)
+            return axis;
+        if (best == NO_VALUE || size >= kernel->axes[best].extent.size)
+            best = axis;
+    }
+    return best;
+}
+
+static void leave_hints(Inference *inference, int position, bool by_writes) {
+    const Kernel *kernel = inference->items.items[position].kernel;
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Access *access = &kernel->accesses.items[i];
+        if (!access->buffer || kernel_writes(kernel, i) != by_writes)
+            continue;
+        int64_t period = row_period(kernel, access, kernel->row_axis);
+        Hint *hint = &inference->hints[access->buffer->id];
+        /* A weight gradient reads across the rows, and must not outvote a reader along them. */
+        if (by_writes || period > hint->period)
+            *hint = (Hint){period, position};
+    }
+}
+
+static void clear_hints(Inference *inference) {
+    for (int i = 0; i < inference->buffer_count; i++)
+        inference->hints[i] = (Hint){0};
+}
+
+static void spread_forward(Inference *inference, bool maps_may_choose) {
+    clear_hints(inference);
+    for (int position = 0; position < inference->items.count; position++) {
+        const Item *item = &inference->items.items[position];
+        Kernel *kernel = item->kernel;
+        if (kernel->row_axis == NO_VALUE)
+            kernel->row_axis = hinted_axis(inference, kernel, false);
+        bool may_choose =
+            kernel->kind == KERNEL_MATMUL || (maps_may_choose && item->work > TINY_WORK);
+        if (kernel->row_axis == NO_VALUE && may_choose)
+            kernel->row_axis = own_axis(kernel);
+        leave_hints(inference, position, true);
+    }
+}
+
+static void spread_backward(Inference *inference) {
+    clear_hints(inference);
+    for (int position = inference->items.count - 1; position >= 0; position--) {
+        Kernel *kernel = inference->items.items[position].kernel;
+        if (kernel->row_axis == NO_VALUE)
+            kernel->row_axis = hinted_axis(inference, kernel, true);
+        leave_hints(inference, position, false);
+    }
+}
+
+void infer_row_axes(Planner *p, const Steps *steps) {
+    Inference inference = {.compiler = p->compiler,
+                           .hints = NEW_ARRAY(p->compiler, Hint, p->buffers.count),
+                           .buffer_count = p->buffers.count};
+    steps_visit(steps, collect, &inference);
+    spread_forward(&inference, false);
+    spread_backward(&inference);
+    spread_forward(&inference, true);
+    spread_backward(&inference);
+}

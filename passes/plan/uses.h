@@ -1,0 +1,18 @@
+/* What lowering must know ahead of time about how each node is used. */
+#ifndef POLC_PASSES_PLAN_USES_H
+#define POLC_PASSES_PLAN_USES_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    bool is_inlined;     /* Element-wise, and computed inside the one kernel that uses it. */
+    bool needs_snapshot; /* A read that is still in use when its state is next written. */
+} NodeUse;
+
+/* One for each node id. */
+const NodeUse *analyse_uses(Compiler *c, const Entry *entry);
+
+/* Sets the flag of each state that the region writes. Returns whether it has any effect. */
+bool region_effects(const Region *region, bool *out_written);
+
+#endif
