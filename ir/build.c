@@ -337,3 +337,32 @@ Node *build_gradient(Builder *b, Node *scalar, Node *const *targets, int count) 
 Node *build_result(Builder *b, Node *tuple, int index) {
     return build_node(b, OP_RESULT, tuple_type(tuple, index), &tuple, 1, (Attrs){.index = index});
 }
+
+Builder builder_at(const Builder *b, const Node *node) {
+    Builder at = *b;
+    at.span = node->span;
+    at.backward = node->backward;
+    return at;
+}
+
+static Region *copy_region(const Builder *outer, const Region *region, NodeMap *copies) {
+    Builder b = builder_nested(outer);
+    FOR_EACH (argument, region->arguments)
+        node_map_set(copies, *argument, build_argument(&b, (*argument)->type));
+    FOR_EACH (node, region->nodes)
+        build_copy(&b, *node, copies);
+    FOR_EACH (result, region->results)
+        PUSH(b.compiler, b.region->results, node_map_apply(copies, *result));
+    return b.region;
+}
+
+Node *build_copy(Builder *b, const Node *node, NodeMap *copies) {
+    Builder at = builder_at(b, node);
+    Node *copy = new_node(&at, node->op, node->type, node->inputs, node->input_count, node->attrs);
+    for (int i = 0; i < node->input_count; i++)
+        copy->inputs[i] = node_map_apply(copies, node->inputs[i]);
+    for (int i = 0; i < node_region_count(node); i++)
+        copy->regions[i] = copy_region(&at, node->regions[i], copies);
+    node_map_set(copies, node, copy);
+    return append(b, copy);
+}

@@ -4,7 +4,7 @@
 #ifndef POLC_IR_BUILD_H
 #define POLC_IR_BUILD_H
 
-#include "ir/graph.h"
+#include "ir/node_map.h"
 
 typedef struct {
     Compiler *compiler;
@@ -75,5 +75,11 @@ Node *build_scan(Builder *b, Region *body, Node *const *inputs, int input_count,
                  int64_t count, bool reverse);
 Node *build_gradient(Builder *b, Node *scalar, Node *const *targets, int count);
 Node *build_result(Builder *b, Node *tuple, int index);
+
+/* Appends a copy of `node`, regions and all, whose operands have gone through `copies`. Each node
+ * copied is added to that map. */
+Node *build_copy(Builder *b, const Node *node, NodeMap *copies);
+/* A builder for the same region, whose nodes count as coming from the same source as `node`. */
+Builder builder_at(const Builder *b, const Node *node);
 
 #endif

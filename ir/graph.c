@@ -14,7 +14,7 @@ Type tuple_type(const Node *tuple, int index) {
 }
 
 bool node_has_effects(const Node *node) {
-    for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
+    for (int i = 0; i < node_region_count(node); i++)
         FOR_EACH (inner, node->regions[i]->nodes)
             if (node_has_effects(*inner))
                 return true;
@@ -25,9 +25,39 @@ void region_visit(const Region *region, NodeVisitor *visit, void *context) {
     FOR_EACH (item, region->nodes) {
         Node *node = *item;
         visit(node, context);
-        for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
+        for (int i = 0; i < node_region_count(node); i++)
             region_visit(node->regions[i], visit, context);
     }
+}
+
+void node_visit_uses(Node *node, UseVisitor *visit, void *context) {
+    for (int i = 0; i < node->input_count; i++)
+        visit(&node->inputs[i], context);
+    for (int i = 0; i < node_region_count(node); i++)
+        region_visit_uses(node->regions[i], visit, context);
+}
+
+void region_visit_uses(Region *region, UseVisitor *visit, void *context) {
+    FOR_EACH (node, region->nodes)
+        node_visit_uses(*node, visit, context);
+    FOR_EACH (result, region->results)
+        visit(result, context);
+}
+
+bool node_writes_state(const Node *node) {
+    for (int i = 0; i < node_region_count(node); i++)
+        FOR_EACH (inner, node->regions[i]->nodes)
+            if (node_writes_state(*inner))
+                return true;
+    return node->op == OP_WRITE || node->op == OP_WRITE_AT;
+}
+
+bool node_reads_faults(const Node *node) {
+    return node->op == OP_CALL_WORD && node->attrs.index < CALL_FAULTS + FAULT_COUNT;
+}
+
+int node_region_count(const Node *node) {
+    return (node->regions[0] != NULL) + (node->regions[1] != NULL);
 }
 
 bool node_is_splat(const Node *node, double value) {

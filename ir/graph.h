@@ -123,6 +123,18 @@ bool node_has_effects(const Node *node);
 /* Calls `visit` on each node of the region in order, and after each on those of its regions. */
 typedef void NodeVisitor(Node *node, void *context);
 void region_visit(const Region *region, NodeVisitor *visit, void *context);
+/* Calls `visit` on each place that holds an operand or a region's result, nested regions included.
+ * The visitor may put another node there. */
+typedef void UseVisitor(Node **use, void *context);
+void node_visit_uses(Node *node, UseVisitor *visit, void *context);
+void region_visit_uses(Region *region, UseVisitor *visit, void *context);
+
+/* Whether the node writes state, itself or in its regions. */
+bool node_writes_state(const Node *node);
+/* Whether the node reads a fault word, whose value depends on its place among the effects. */
+bool node_reads_faults(const Node *node);
+/* How many of `regions` the node has. */
+int node_region_count(const Node *node);
 /* Whether the node is a constant with `value` in every element. */
 bool node_is_splat(const Node *node, double value);
 

@@ -281,7 +281,7 @@ static void verify_region(Verifier *v, const Region *region) {
         for (int i = 0; i < node->input_count; i++)
             if (!is_in_scope(v, node->inputs[i]))
                 reject(v, node, "has an operand that is not in scope");
-        for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
+        for (int i = 0; i < node_region_count(node); i++)
             verify_region(v, node->regions[i]);
         define(v, node);
     }

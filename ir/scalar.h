@@ -1,0 +1,14 @@
+/* What each element-wise op means, in float64: for the reference and for constant folding. */
+#ifndef POLC_IR_SCALAR_H
+#define POLC_IR_SCALAR_H
+
+#include "ir/graph.h"
+
+/* Any element-wise op but cast, on operands of `dtype`. Floats are compared as float32, so that
+ * the input 0.1 equals the constant 0.1, as it does on a device. */
+Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands);
+Scalar scalar_cast(Scalar x, Dtype from, Dtype to);
+/* One element of an element-wise node. */
+Scalar scalar_evaluate(const Node *node, const Scalar *operands);
+
+#endif
