@@ -1,4 +1,4 @@
-# Finds what polc builds against. Sets POLC_HAVE_CUDA and POLC_HAVE_CHECK.
+# Finds what polc builds against. Sets POLC_HAVE_CUDA, POLC_HAVE_MPI and POLC_HAVE_CHECK.
 
 # Reports an optional dependency that is missing; a strict build may skip nothing.
 function(polc_missing what consequence)
@@ -28,6 +28,16 @@ if(POLC_CUDA)
     add_compile_definitions(POLC_HAVE_CUDA)
   else()
     polc_missing("CUDA toolkit 13" "this build is CPU-only")
+  endif()
+endif()
+
+set(POLC_HAVE_MPI OFF)
+if(POLC_MPI)
+  find_package(MPI QUIET COMPONENTS C)
+  if(MPI_C_FOUND)
+    set(POLC_HAVE_MPI ON)
+  else()
+    polc_missing("MPI" "this build has no `polc run --mpi`")
   endif()
 endif()
 

@@ -38,7 +38,10 @@ class Adam:
 
     def minimize_clipped(self, loss: Tensor, max_norm: float) -> Tensor:
         grads = list(torch.autograd.grad(loss, self.params))
-        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+        if torch.compiler.is_compiling():  # The compiler fuses these, but calls out for a norm.
+            norm = torch.stack([grad.square().sum() for grad in grads]).sum().sqrt()
+        else:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
         scale = (max_norm / (norm + 1e-6)).clamp(max=1.0)
         self._apply(list(torch._foreach_mul(grads, scale)))
         return norm
