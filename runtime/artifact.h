@@ -32,40 +32,49 @@ typedef struct {
     DeviceCode cpu, cuda;
 } Artifact;
 
-polc_status model_create(const polc_api *api, const polc_options *options, size_t options_size,
-                         polc_model **out_model);
-void model_destroy(polc_model *handle);
-polc_status model_call(polc_model *handle, int32_t entry, const polc_tensor *inputs,
-                       int32_t input_count, const polc_tensor *outputs, int32_t output_count);
-polc_status model_call_async(polc_model *handle, int32_t entry, const polc_tensor *inputs,
-                             int32_t input_count, const polc_tensor *outputs, int32_t output_count,
-                             void *stream);
-polc_status model_call_dense(polc_model *handle, int32_t entry, const void *const *inputs,
-                             void *const *outputs, const int64_t *bounds);
-polc_status model_synchronize(polc_model *handle);
-polc_status model_view(polc_model *handle, int32_t entry, polc_role role, int32_t index,
-                       polc_tensor *out_tensor);
-polc_status model_read_state(polc_model *handle, const polc_named_tensor *tensors, int32_t count);
-polc_status model_write_state(polc_model *handle, const polc_named_tensor *tensors, int32_t count);
-polc_status model_copy_state(polc_model *target, polc_model *source, const char *names);
-polc_status model_save(polc_model *handle, const char *path);
-polc_status model_load(polc_model *handle, const char *path, uint32_t flags);
-polc_status model_seed(polc_model *handle, uint64_t seed);
-polc_status model_time_stages(polc_model *handle, int32_t entry, double *seconds);
+/* The generated tables link only to names that start with polc_. Every other name of the runtime is
+ * made local first, so that none can collide with one made from the model's name. */
+extern const DeviceApi polc_cpu_device, polc_cuda_device;
+
+/* The functions of a polc_api. */
+polc_status polc_runtime_create(const polc_api *api, const polc_options *options,
+                                size_t options_size, polc_model **out_model);
+void polc_runtime_destroy(polc_model *handle);
+polc_status polc_runtime_call(polc_model *handle, int32_t entry, const polc_tensor *inputs,
+                              int32_t input_count, const polc_tensor *outputs,
+                              int32_t output_count);
+polc_status polc_runtime_call_async(polc_model *handle, int32_t entry, const polc_tensor *inputs,
+                                    int32_t input_count, const polc_tensor *outputs,
+                                    int32_t output_count, void *stream);
+polc_status polc_runtime_call_dense(polc_model *handle, int32_t entry, const void *const *inputs,
+                                    void *const *outputs, const int64_t *bounds);
+polc_status polc_runtime_synchronize(polc_model *handle);
+polc_status polc_runtime_view(polc_model *handle, int32_t entry, polc_role role, int32_t index,
+                              polc_tensor *out_tensor);
+polc_status polc_runtime_read_state(polc_model *handle, const polc_named_tensor *tensors,
+                                    int32_t count);
+polc_status polc_runtime_write_state(polc_model *handle, const polc_named_tensor *tensors,
+                                     int32_t count);
+polc_status polc_runtime_copy_state(polc_model *target, polc_model *source, const char *names);
+polc_status polc_runtime_save(polc_model *handle, const char *path);
+polc_status polc_runtime_load(polc_model *handle, const char *path, uint32_t flags);
+polc_status polc_runtime_seed(polc_model *handle, uint64_t seed);
+polc_status polc_runtime_time_stages(polc_model *handle, int32_t entry, double *seconds);
 
 /* Behind the generated header: these refuse a header, or a model, with other signatures. */
-polc_status model_create_typed(const polc_api *api, uint64_t signature, const polc_options *options,
-                               size_t options_size, polc_model **out_model);
-polc_status model_call_typed(const polc_api *api, polc_model *handle, int32_t entry,
-                             const void *const *inputs, void *const *outputs,
-                             const int64_t *bounds);
+polc_status polc_runtime_create_typed(const polc_api *api, uint64_t signature,
+                                      const polc_options *options, size_t options_size,
+                                      polc_model **out_model);
+polc_status polc_runtime_call_typed(const polc_api *api, polc_model *model, int32_t entry,
+                                    const void *const *inputs, void *const *outputs,
+                                    const int64_t *bounds);
 
 #define ARTIFACT_API(info)                                                                         \
-    {POLC_ABI_VERSION, sizeof(polc_api), info,                                                     \
-     model_create,     model_destroy,    model_call,                                               \
-     model_call_async, model_call_dense, model_synchronize,                                        \
-     model_view,       model_read_state, model_write_state,                                        \
-     model_copy_state, model_save,       model_load,                                               \
-     model_seed,       model_time_stages}
+    {POLC_ABI_VERSION,        sizeof(polc_api),        info,                                       \
+     polc_runtime_create,     polc_runtime_destroy,    polc_runtime_call,                          \
+     polc_runtime_call_async, polc_runtime_call_dense, polc_runtime_synchronize,                   \
+     polc_runtime_view,       polc_runtime_read_state, polc_runtime_write_state,                   \
+     polc_runtime_copy_state, polc_runtime_save,       polc_runtime_load,                          \
+     polc_runtime_seed,       polc_runtime_time_stages}
 
 #endif

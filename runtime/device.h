@@ -54,6 +54,4 @@ struct DeviceApi {
                      polc_status *status);
 };
 
-extern const DeviceApi cpu_device_api, cuda_device_api;
-
 #endif

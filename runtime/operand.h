@@ -21,6 +21,14 @@ static inline int element_bytes(polc_dtype dtype) {
     return dtype.bits / 8;
 }
 
+static inline bool dtype_equal(polc_dtype a, polc_dtype b) {
+    return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+/* Fills in the rest of an operand that has its `info`, `data`, `on_device` and `shape`. NULL
+ * strides are row-major. */
+void operand_lay_out(Operand *operand, const int64_t *strides);
+
 /* Copies a host operand into the packed layout, or out of it. */
 void operand_pack(const Operand *operand, void *packed);
 void operand_unpack(const Operand *operand, const void *packed);

@@ -1,0 +1,53 @@
+# For programs that include "polc.h".
+add_library(polc_api INTERFACE)
+target_include_directories(polc_api INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(polc_api INTERFACE ${CMAKE_DL_LIBS})
+
+set(runtime_options -fvisibility=hidden -ffunction-sections -fdata-sections)
+file(GLOB sources CONFIGURE_DEPENDS *.c cpu/*.c file/*.c)
+file(GLOB headers CONFIGURE_DEPENDS *.h cpu/*.h file/*.h)
+add_library(polc_runtime_objects OBJECT ${sources})
+target_compile_options(polc_runtime_objects PRIVATE ${runtime_options})
+if(POLC_HAVE_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.c)
+  target_sources(polc_runtime_objects PRIVATE ${cuda_sources})
+  target_include_directories(polc_runtime_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+# For the command line and the tests, which use parts of the runtime directly.
+add_library(polc_runtime STATIC $<TARGET_OBJECTS:polc_runtime_objects>)
+target_link_libraries(polc_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# What goes into an artifact: one object for each architecture, in which only polc_* is global.
+function(polc_runtime_image architecture compiler objcopy)
+  cmake_parse_arguments(arg "" "" "INPUTS;DEPENDS" ${ARGN})
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/runtime-${architecture}.o)
+  add_custom_command(OUTPUT ${image}
+    COMMAND ${compiler} -r -nostdlib -o ${image} ${arg_INPUTS}
+    COMMAND ${objcopy} --wildcard --keep-global-symbol=polc_* ${image}
+    DEPENDS ${arg_DEPENDS} COMMAND_EXPAND_LISTS VERBATIM
+    COMMENT "Linking the ${architecture} runtime")
+  set(POLC_RUNTIME_IMAGES ${POLC_RUNTIME_IMAGES} ${image} PARENT_SCOPE)
+endfunction()
+
+polc_runtime_image(${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_C_COMPILER} ${CMAKE_OBJCOPY}
+  INPUTS $<TARGET_OBJECTS:polc_runtime_objects>
+  DEPENDS polc_runtime_objects $<TARGET_OBJECTS:polc_runtime_objects>)
+
+foreach(architecture x86_64 aarch64)
+  if(architecture STREQUAL CMAKE_SYSTEM_PROCESSOR)
+    continue()
+  endif()
+  find_program(POLC_CC_${architecture} ${architecture}-linux-gnu-gcc)
+  find_program(POLC_OBJCOPY_${architecture} ${architecture}-linux-gnu-objcopy)
+  if(POLC_CC_${architecture} AND POLC_OBJCOPY_${architecture})
+    polc_runtime_image(${architecture} ${POLC_CC_${architecture}} ${POLC_OBJCOPY_${architecture}}
+      INPUTS -std=c11 -O2 -fPIC -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${runtime_options} ${sources}
+      DEPENDS ${sources} ${headers})
+  else()
+    message(STATUS "${architecture}-linux-gnu-gcc not found: polc will not cross-compile")
+  endif()
+endforeach()
+
+add_custom_target(polc_runtime_images DEPENDS ${POLC_RUNTIME_IMAGES})
+set(POLC_RUNTIME_IMAGES ${POLC_RUNTIME_IMAGES} PARENT_SCOPE)

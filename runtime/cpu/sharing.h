@@ -1,0 +1,23 @@
+/* Decides, once, which thread owns which tiles of each stage. */
+#ifndef POLC_RUNTIME_CPU_SHARING_H
+#define POLC_RUNTIME_CPU_SHARING_H
+
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/program.h"
+
+typedef struct {
+    Shares shares; /* Of fewer than two threads, if the caller had better run it alone. */
+    /* With bounds below this fraction of their limits, too little work is left to share. */
+    double least_fraction;
+} StageSharing;
+
+typedef struct {
+    StageSharing **stages; /* By entry, then by the stage's index. */
+    Piece *pieces;
+    int threads; /* The most that any stage uses. */
+} Sharing;
+
+bool sharing_plan(const CpuEntry *entries, int32_t entry_count, int threads, Heap *heap,
+                  Sharing *out_sharing, polc_status *status);
+
+#endif

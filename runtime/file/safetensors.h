@@ -1,0 +1,46 @@
+/* The safetensors format: the length of a JSON header, that header, and the tensors' bytes. */
+#ifndef POLC_RUNTIME_FILE_SAFETENSORS_H
+#define POLC_RUNTIME_FILE_SAFETENSORS_H
+
+#include "runtime/file/atomic.h"
+#include "runtime/heap.h"
+#include "runtime/operand.h"
+
+typedef struct {
+    const char *name;
+    polc_dtype dtype;
+    int32_t ndim;
+    int64_t shape[DIMENSION_LIMIT];
+    const char *data; /* Row-major, and of any alignment. */
+    int64_t bytes;
+} StoredTensor;
+
+typedef struct {
+    StoredTensor *tensors; /* A file that was read has them sorted by name. */
+    int32_t count;
+    /* The metadata "polc.format" and "polc.checksum" of a checkpoint; otherwise NULL. */
+    const char *format, *checksum;
+} TensorFile;
+
+/* The result points into `bytes`, whose header it overwrites, and into the heap. */
+bool tensor_file_parse(char *bytes, size_t size, Heap *heap, TensorFile *out_file,
+                       polc_status *status);
+bool tensor_file_read(const char *path, Heap *heap, TensorFile *out_file, polc_status *status);
+/* Or NULL. */
+const StoredTensor *tensor_file_find(const TensorFile *file, const char *name);
+
+/* Of the type and the full shape that `info` gives. */
+StoredTensor stored_tensor_of(const polc_tensor_info *info, const void *data);
+bool tensor_file_write(const TensorFile *file, AtomicFile *out, Heap *heap, polc_status *status);
+
+/* The format's name for a type, and the reverse. They give NULL and false for an unknown one. */
+const char *stored_dtype_name(polc_dtype dtype);
+bool stored_dtype_named(const char *name, polc_dtype *out_dtype);
+
+/* The type that a model takes it as: f32 for floats of any width. */
+polc_dtype stored_tensor_native_dtype(const StoredTensor *tensor);
+/* Its elements in that type: its own bytes where they serve, or else a copy in the heap. NULL if
+ * there is no memory for one. */
+const void *stored_tensor_native_data(const StoredTensor *tensor, Heap *heap, polc_status *status);
+
+#endif

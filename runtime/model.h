@@ -1,0 +1,49 @@
+/* An instance of an artifact, as the files behind the API share it. */
+#ifndef POLC_RUNTIME_MODEL_H
+#define POLC_RUNTIME_MODEL_H
+
+#include "runtime/device.h"
+#include "runtime/process.h"
+#include "runtime/sync.h"
+
+/* What polc_copy_state keeps between calls, so that it allocates only when it needs more. */
+typedef struct {
+    Lock lock;
+    Heap heap;
+    polc_named_tensor *tensors;
+    char *bytes;
+    size_t capacity;
+} CopyBuffer;
+
+typedef struct {
+    polc_model handle; /* First, so that the caller's pointer is one to the model. */
+    const Artifact *artifact;
+    const polc_info *info;
+    Heap heap;
+    ForkWitness witness;
+    DeviceSetup setup;
+    const DeviceApi *device_api;
+    CopyBuffer copies;
+
+    Lock lock; /* Over what follows. */
+    void *device;
+    Operand *operands;      /* Room for the inputs and outputs of any entry. */
+    double **stage_seconds; /* For each entry; see polc_time_stages. */
+} Model;
+
+/* Clears the status, and fails in a forked child, which has none of the model's threads. */
+bool model_is_usable(const Model *model, polc_status *status);
+/* Waits for the model's turn. Pair a true result with model_leave. */
+bool model_enter(Model *model, polc_status *status);
+void model_leave(Model *model);
+
+/* An empty heap on the model's allocator, for what one operation needs. */
+Heap model_temporary_heap(const Model *model);
+
+/* The rest are for use between model_enter and model_leave. */
+bool model_run_init(Model *model, polc_status *status);
+bool state_upload(Model *model, int32_t index, const void *source, polc_status *status);
+bool state_download(Model *model, int32_t index, void *target, polc_status *status);
+bool state_reseed(Model *model, uint64_t seed, polc_status *status);
+
+#endif
