@@ -1,9 +1,9 @@
 """Drives the polc command for the end-to-end tests.
 
-    def test_double(build, device):            # both fixtures come from conftest.py
-        model = build("entry f(x: f32[2]) {\\n y = 2 * x\\n return y\\n}")
-        result = model.run("f", {"x": np.float32([1, 2])}, device=device)
-        assert result.outputs["y"].tolist() == [2, 4]
+def test_double(build, device):            # both fixtures come from conftest.py
+    model = build("entry f(x: f32[2]) {\\n y = 2 * x\\n return y\\n}")
+    result = model.run("f", {"x": np.float32([1, 2])}, device=device)
+    assert result.outputs["y"].tolist() == [2, 4]
 """
 
 import json
@@ -104,7 +104,7 @@ class Model:
     def run(self, entry, inputs=None, *, device="cpu", state=None, seed=0, repeat=1, flags=()):
         """Calls an entry of a new instance. Inputs left as None are random; `state` may be partial."""
         outputs, saved = self.folder / "outputs.safetensors", self.folder / "saved.safetensors"
-        arguments = [entry, "--seed", seed, "--repeat", repeat, *flags]
+        arguments = [entry, "--seed", seed, "--repeat", repeat, "--no-trace", *flags]
         if inputs is not None:
             arguments += ["--inputs", save_tensors(self.folder / "inputs.safetensors", inputs)]
         if state is not None:

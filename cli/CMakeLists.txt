@@ -1,0 +1,22 @@
+if(NOT TARGET polc_frontend OR NOT EXISTS ${PROJECT_SOURCE_DIR}/ir/reference.c)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/(no_)?compile\\.c$")
+add_library(polc_commands OBJECT ${sources})
+target_link_libraries(polc_commands PUBLIC polc_describe polc_frontend polc_passes polc_runtime)
+
+if(TARGET polc_codegen_llvm)
+  add_executable(polc compile.c)
+  target_link_libraries(polc PRIVATE polc_commands polc_codegen)
+else()
+  add_executable(polc no_compile.c)
+  target_link_libraries(polc PRIVATE polc_commands)
+endif()
+
+# Every command but compiling, for machines that have neither LLVM nor NVRTC.
+add_executable(polc-check no_compile.c)
+target_link_libraries(polc-check PRIVATE polc_commands)
+
+set_target_properties(polc polc-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,147 @@
+/* polc bench MODEL.so [ENTRY] */
+#include "cli/batch.h"
+#include "cli/commands.h"
+#include "codegen/json.h"
+#include "runtime/process.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { BATCHES = 4, ROUNDS = 15, DEFAULT_MILLISECONDS = 500 };
+
+typedef struct {
+    Session *session;
+    Batch batches[BATCHES]; /* Taken in turn, so that the inputs change as a trainer's do. */
+    int64_t calls;
+} Workload;
+
+typedef struct {
+    const char *entry;
+    double median_us, least_us;
+    int64_t calls;
+    int32_t stage_count; /* 0 if the device cannot time them. */
+    const char *const *stage_lines;
+    double *stage_us;
+} Timing;
+
+/* In microseconds a call. */
+static double time_calls(Workload *workload, int64_t count) {
+    int64_t start = process_nanoseconds();
+    for (int64_t i = 0; i < count; i++) {
+        polc_status status =
+            batch_call(workload->session, &workload->batches[workload->calls++ % BATCHES]);
+        require(workload->session, &status);
+    }
+    return (double)(process_nanoseconds() - start) / 1e3 / (double)count;
+}
+
+/* Finding out also warms up. */
+static int64_t calls_per_round(Workload *workload, double round_us) {
+    int64_t count = 1;
+    double each = time_calls(workload, count);
+    while (each * (double)count < round_us / 2) {
+        count *= 2;
+        each = time_calls(workload, count);
+    }
+    return (int64_t)(round_us / each) + 1;
+}
+
+static int compare_times(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Apart from the whole calls, since reading the clock slows a short stage down. */
+static void time_stages(Workload *workload, int64_t count, Timing *timing) {
+    Session *session = workload->session;
+    const Batch *batch = &workload->batches[0];
+    bool is_cuda = session->model->device.type == POLC_CUDA;
+    int32_t stages = is_cuda ? batch->entry->cuda_stage_count : batch->entry->cpu_stage_count;
+    timing->stage_lines = is_cuda ? batch->entry->cuda_stages : batch->entry->cpu_stages;
+    timing->stage_us = NEW_ARRAY(session->compiler, double, stages);
+    polc_status status = polc_time_stages(session->model, batch->index, timing->stage_us);
+    require(session, &status);
+    time_calls(workload, count);
+    status = polc_time_stages(session->model, batch->index, NULL);
+    require(session, &status);
+    for (int32_t i = 0; i < stages; i++) {
+        timing->stage_us[i] *= 1e6 / (double)count;
+        timing->stage_count = timing->stage_us[i] > 0 ? stages : timing->stage_count;
+    }
+}
+
+static Timing time_entry(Session *session, int32_t entry) {
+    const Options *options = &session->options;
+    Workload workload = {session};
+    Random random = {options->seed};
+    for (int i = 0; i < BATCHES; i++)
+        workload.batches[i] = batch_for_options(session, entry, &random);
+    int64_t milliseconds = options->milliseconds ? options->milliseconds : DEFAULT_MILLISECONDS;
+    int64_t count = calls_per_round(&workload, 1e3 * (double)milliseconds / (ROUNDS + 5));
+    double rounds[ROUNDS];
+    for (int i = 0; i < ROUNDS; i++)
+        rounds[i] = time_calls(&workload, count);
+    qsort(rounds, ROUNDS, sizeof *rounds, compare_times);
+    Timing timing = {workload.batches[0].entry->name, rounds[ROUNDS / 2], rounds[0],
+                     ROUNDS * count};
+    time_stages(&workload, 3 * count, &timing);
+    return timing;
+}
+
+static void print_timing(const Timing *timing) {
+    printf("\n%s: %.2f us a call (the median of %d rounds, %" PRId64
+           " calls; the best took %.2f)\n",
+           timing->entry, timing->median_us, ROUNDS, timing->calls, timing->least_us);
+    double total = 0;
+    for (int32_t i = 0; i < timing->stage_count; i++)
+        total += timing->stage_us[i];
+    if (timing->stage_count)
+        printf("  stage  %10s  share  source lines\n", "us");
+    for (int32_t i = 0; i < timing->stage_count; i++)
+        printf("  %5d  %10.2f  %4.0f%%  %s\n", i + 1, timing->stage_us[i],
+               100 * timing->stage_us[i] / total, timing->stage_lines[i]);
+}
+
+static void put_timing(Json *json, const Timing *timing) {
+    json_open(json, timing->entry, '{');
+    json_put_number(json, "median_us", timing->median_us);
+    json_put_number(json, "min_us", timing->least_us);
+    json_put_int(json, "calls", timing->calls);
+    json_open(json, "stages", '[');
+    for (int32_t i = 0; i < timing->stage_count; i++) {
+        json_open(json, NULL, '{');
+        json_put_number(json, "us", timing->stage_us[i]);
+        json_put_string(json, "lines", timing->stage_lines[i]);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+void command_bench(Session *session) {
+    session_open_artifact(session);
+    const Options *options = &session->options;
+    int32_t first = options->entry ? session_entry(session) : 0;
+    int32_t end = options->entry ? first + 1 : session->artifact.info->entry_count;
+    session_create_model(session);
+    session_load_state(session);
+    const char *device = session->model->device.type == POLC_CUDA ? "cuda" : "cpu";
+    Json json = {{session->compiler}};
+    json_open(&json, NULL, '{');
+    json_put_string(&json, "device", device);
+    json_put_int(&json, "threads", session->model->threads);
+    json_open(&json, "entries", '{');
+    if (!options->json)
+        printf("%s on %s, threads: %d\n", options->model, device, session->model->threads);
+    for (int32_t entry = first; entry < end; entry++) {
+        Timing timing = time_entry(session, entry);
+        if (options->json)
+            put_timing(&json, &timing);
+        else
+            print_timing(&timing);
+    }
+    json_close(&json, '}');
+    json_close(&json, '}');
+    if (options->json)
+        puts(text_string(&json.text));
+}

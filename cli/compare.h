@@ -1,0 +1,41 @@
+/* Judges one compiled tensor against the float64 reference.
+ *
+ * No fixed tolerance is both tight and safe: a ReLU or an argmax may tip the other way on a
+ * rounding error, and Adam turns noise in a gradient near zero into a whole step. So the tolerance
+ * of each element is a few roundings, plus a multiple of how far the reference itself moves there
+ * when it computes in float32, on values nudged in their last bits. */
+#ifndef POLC_CLI_COMPARE_H
+#define POLC_CLI_COMPARE_H
+
+#include "cli/scalars.h"
+
+typedef struct {
+    const polc_tensor_info *info;
+    int64_t count;
+    const void *actual;
+    const void *before; /* Of state, whose change is what matters. NULL for an output. */
+    const Scalar *expected;
+    float *spread; /* For each element: the furthest that a float32 run was from `expected`. */
+} Comparison;
+
+/* Of the element that came closest to its tolerance, or went furthest past it. */
+typedef struct {
+    double error, tolerance;
+    int64_t index;
+    Scalar actual, expected;
+    bool has_changed;    /* On either side. */
+    bool has_non_finite; /* In the reference. */
+} Verdict;
+
+void comparison_add_sample(Comparison *comparison, const Scalar *sample);
+/* `rounding` is the relative error of one operation. */
+Verdict comparison_judge(const Comparison *comparison, double rounding);
+
+static inline bool verdict_passes(const Verdict *verdict) {
+    return verdict->error <= verdict->tolerance;
+}
+
+/* Above 1 for one that fails. */
+double verdict_severity(const Verdict *verdict);
+
+#endif

@@ -1,0 +1,177 @@
+#include "cli/eager.h"
+
+#include "base/numbers.h"
+#include "cli/scalars.h"
+#include "codegen/describe.h"
+#include "ir/plan.h"
+#include "passes/pipeline.h"
+#include "runtime/device.h"
+
+typedef struct {
+    Scalar **inputs, **outputs;
+    void *array; /* Room for any one of them, in its own type. */
+} EntryBuffers;
+
+typedef struct {
+    Session *session;
+    const Program *program;
+    const int64_t *offsets;
+    char *state;
+    Reference *wide;
+    Reference *narrow; /* In float32, only to trace. NULL once there is no need. */
+    EntryBuffers *buffers;
+} Eager;
+
+static int64_t most_bytes(const polc_tensor_info *const *infos, int32_t count) {
+    int64_t most = 0;
+    for (int32_t i = 0; i < count; i++)
+        most = max_i64(most, infos[i]->bytes);
+    return most;
+}
+
+static EntryBuffers new_buffers(Session *session, const polc_entry_info *entry) {
+    EntryBuffers buffers;
+    buffers.inputs = new_scalars(session, entry->inputs, entry->input_count);
+    buffers.outputs = new_scalars(session, entry->outputs, entry->output_count);
+    buffers.array =
+        session_allocate(session, max_i64(most_bytes(entry->inputs, entry->input_count),
+                                          most_bytes(entry->outputs, entry->output_count)));
+    return buffers;
+}
+
+static void exchange_state(Eager *eager, Reference *reference, bool is_loading) {
+    FOR_EACH (state, eager->program->states) {
+        const polc_tensor_info *info = eager->session->artifact.info->states[(*state)->index];
+        char *array = eager->state + eager->offsets[(*state)->index];
+        Scalar *scalars = reference_state(reference, *state);
+        if (is_loading)
+            scalars_from_array(info->dtype, array, info_elements(info), scalars);
+        else
+            scalars_to_array(info->dtype, scalars, info_elements(info), array);
+    }
+}
+
+/* The reference lays a tensor out at this call's sizes, where a device leaves room for the limits.
+ */
+static Operand without_padding(const Operand *operand, polc_tensor_info *info) {
+    *info = *operand->info;
+    info->shape = operand->shape;
+    Operand tight = *operand;
+    tight.info = info;
+    operand_lay_out(&tight, operand->strides);
+    return tight;
+}
+
+static void take_input(const Operand *input, void *array, Scalar *scalars) {
+    polc_tensor_info info;
+    Operand tight = without_padding(input, &info);
+    operand_pack(&tight, array);
+    scalars_from_array(info.dtype, array, input->bytes / element_bytes(info.dtype), scalars);
+}
+
+static void give_output(const Operand *output, void *array, const Scalar *scalars) {
+    polc_tensor_info info;
+    Operand tight = without_padding(output, &info);
+    scalars_to_array(info.dtype, scalars, output->bytes / element_bytes(info.dtype), array);
+    operand_unpack(&tight, array);
+}
+
+static ReferenceCall run_on(Eager *eager, Reference *reference, const DeviceCall *call) {
+    const EntryBuffers *buffers = &eager->buffers[call->entry];
+    ReferenceCall result = {.inputs = (const Scalar *const *)buffers->inputs,
+                            .outputs = buffers->outputs};
+    memcpy(result.bounds, call->words + WORD_BOUNDS, sizeof result.bounds);
+    exchange_state(eager, reference, true);
+    reference_call(reference, eager->program->entries.items[call->entry], &result);
+    return result;
+}
+
+static void report_trace(Eager *eager, const ReferenceCall *narrow, const ReferenceCall *wide) {
+    if (!eager->narrow || (!narrow->trace && !wide->trace))
+        return;
+    fputs(narrow->trace ? narrow->trace : wide->trace, stderr);
+    if (!wide->trace)
+        fputs("polc: note: this happens only in float32, as compiled code computes; the "
+              "reference's own float64 results are finite\n",
+              stderr);
+    eager->narrow = NULL;
+}
+
+static void call_entry(Eager *eager, DeviceCall *call) {
+    const polc_entry_info *entry = eager->session->artifact.info->entries[call->entry];
+    const EntryBuffers *buffers = &eager->buffers[call->entry];
+    for (int32_t i = 0; i < entry->input_count; i++)
+        take_input(&call->inputs[i], buffers->array, buffers->inputs[i]);
+    ReferenceCall narrow = eager->narrow ? run_on(eager, eager->narrow, call) : (ReferenceCall){0};
+    ReferenceCall wide = run_on(eager, eager->wide, call);
+    report_trace(eager, &narrow, &wide);
+    for (int fault = 0; fault < FAULT_COUNT; fault++)
+        call->words[CALL_FAULTS + fault] = wide.faults[fault];
+    for (int32_t i = 0; i < entry->output_count; i++)
+        give_output(&call->outputs[i], buffers->array, buffers->outputs[i]);
+}
+
+static bool eager_call(void *device, DeviceCall *call, polc_status *status) {
+    (void)status;
+    Eager *eager = device;
+    if (call->entry < eager->program->entries.count)
+        call_entry(eager, call);
+    else
+        reference_init(eager->wide, eager->session->options.seed);
+    exchange_state(eager, eager->wide, false);
+    return true;
+}
+
+static bool eager_create(const DeviceSetup *setup, void **out_device, polc_status *status) {
+    (void)status;
+    *out_device = (void *)setup->program;
+    return true;
+}
+
+static void eager_destroy(void *device) {
+    (void)device;
+}
+
+static char *eager_state(void *device) {
+    return ((Eager *)device)->state;
+}
+
+static bool eager_copy(void *device, void *target, const void *source, size_t size,
+                       polc_status *status) {
+    (void)device, (void)status;
+    memcpy(target, source, size);
+    return true;
+}
+
+/* `polc run` needs no views, and makes no asynchronous calls. */
+static const DeviceApi eager_device = {.create = eager_create,
+                                       .destroy = eager_destroy,
+                                       .call = eager_call,
+                                       .state = eager_state,
+                                       .upload = eager_copy,
+                                       .download = eager_copy};
+
+void eager_open(Session *session) {
+    Compiler *c = session->compiler;
+    const Options *options = &session->options;
+    FrontendOptions frontend = frontend_options(options);
+    Sources sources = {0};
+    Program *program = frontend_compile(c, options->model, &frontend, &sources);
+    run_reference_pipeline(c, program);
+    const polc_info *info = describe_program(c, program, path_stem(c, options->model));
+
+    Eager *eager = NEW(c, Eager);
+    *eager = (Eager){session, program, state_offsets(c, program)};
+    eager->state = session_allocate(session, eager->offsets[info->state_count]);
+    ReferenceOptions mode = {.guard = options->guard, .trace = !options->no_trace};
+    eager->wide = session_reference(session, program, mode);
+    mode.float32 = true;
+    eager->narrow = mode.trace ? session_reference(session, program, mode) : NULL;
+    eager->buffers = NEW_ARRAY(c, EntryBuffers, info->entry_count);
+    for (int32_t i = 0; i < info->entry_count; i++)
+        eager->buffers[i] = new_buffers(session, info->entries[i]);
+
+    Artifact *artifact = NEW(c, Artifact);
+    *artifact = (Artifact){ARTIFACT_API(info), eager->offsets, .cpu = {&eager_device, eager}};
+    session->artifact = (polc_artifact){.api = &artifact->api, .info = info};
+}

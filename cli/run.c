@@ -1,0 +1,66 @@
+/* polc run MODEL ENTRY */
+#include "cli/batch.h"
+#include "cli/commands.h"
+#include "cli/eager.h"
+#include "cli/scalars.h"
+#include "runtime/arguments.h"
+#include "runtime/file/safetensors.h"
+
+enum { SHOWN_ELEMENTS = 8, SHOWN_DIGITS = 7 };
+
+static void print_output(Compiler *c, const char *name, const polc_tensor *tensor) {
+    int64_t count = tensor_elements(tensor);
+    printf("%s: %s =", name, type_text(tensor->dtype, tensor->ndim, tensor->shape).text);
+    for (int64_t i = 0; i < count && i < SHOWN_ELEMENTS; i++)
+        printf(" %s", scalar_text(c, tensor->dtype, scalar_at(tensor->dtype, tensor->data, i),
+                                  SHOWN_DIGITS));
+    puts(count > SHOWN_ELEMENTS ? " ..." : "");
+}
+
+static void write_outputs(Session *session, const Batch *batch, AtomicFile *out) {
+    int32_t count = batch->entry->output_count;
+    TensorFile file = {NEW_ARRAY(session->compiler, StoredTensor, count), count};
+    for (int32_t i = 0; i < count; i++) {
+        const polc_tensor *tensor = &batch->outputs[i];
+        polc_tensor_info sized = *batch->entry->outputs[i];
+        sized.shape = tensor->shape;
+        sized.bytes = tensor_elements(tensor) * element_bytes(tensor->dtype);
+        file.tensors[i] = stored_tensor_of(&sized, tensor->data);
+    }
+    polc_status status;
+    if (!tensor_file_write(&file, out, &session->heap, &status))
+        require(session, &status);
+}
+
+/* The outputs take their place last, so that a save that fails leaves both files as they were. */
+static void write_results(Session *session, const Batch *batch, AtomicFile *outputs) {
+    polc_status status = {POLC_OK};
+    if (outputs)
+        write_outputs(session, batch, outputs);
+    if (session->options.save)
+        status = polc_save(session->model, session->options.save);
+    if (outputs && status.code == POLC_OK)
+        atomic_file_commit(outputs, false, &status);
+    require(session, &status);
+}
+
+void command_run(Session *session) {
+    const Options *options = &session->options;
+    if (is_source(options))
+        eager_open(session);
+    else
+        session_open_artifact(session);
+    Random random = {options->seed};
+    Batch batch = batch_for_options(session, session_entry(session), &random);
+    AtomicFile *outputs =
+        options->outputs ? session_create_file(session, options->outputs, 0666) : NULL;
+    session_create_model(session);
+    session_load_state(session);
+    for (int64_t call = 0; call < (options->repeat ? options->repeat : 1); call++) {
+        polc_status status = batch_call(session, &batch);
+        require(session, &status);
+    }
+    write_results(session, &batch, outputs);
+    for (int32_t i = 0; !outputs && i < batch.entry->output_count; i++)
+        print_output(session->compiler, batch.entry->outputs[i]->name, &batch.outputs[i]);
+}

@@ -1,0 +1,102 @@
+#include "cli/session.h"
+
+#include "cli/commands.h"
+
+void session_release(Session *session) {
+    polc_destroy(session->model);
+    polc_close(&session->artifact);
+    FOR_EACH (reference, session->references)
+        reference_free(*reference);
+    FOR_EACH (file, session->files)
+        atomic_file_close(*file);
+    heap_clear(&session->heap);
+}
+
+void require(Session *session, const polc_status *status) {
+    if (status->code != POLC_OK)
+        fail_at(session->compiler, NULL, "%s", status->message);
+}
+
+void *session_allocate(Session *session, int64_t bytes) {
+    polc_status status;
+    void *memory = heap_allocate(&session->heap, (size_t)bytes, &status);
+    if (!memory)
+        fail_at(session->compiler, NULL, "%s", status.message);
+    return memory;
+}
+
+Reference *session_reference(Session *session, const Program *program, ReferenceOptions options) {
+    Reference *reference = reference_create(session->compiler, program, options);
+    PUSH(session->compiler, session->references, reference);
+    return reference;
+}
+
+AtomicFile *session_create_file(Session *session, const char *path, mode_t mode) {
+    AtomicFile *file = NEW(session->compiler, AtomicFile);
+    polc_status status;
+    if (!atomic_file_open(file, path, mode, &status))
+        require(session, &status);
+    PUSH(session->compiler, session->files, file);
+    return file;
+}
+
+void session_open_artifact(Session *session) {
+    const Options *options = &session->options;
+    const char *path = is_source(options) ? compile_in_memory(session) : options->model;
+    polc_status status = polc_open(path, &session->artifact);
+    require(session, &status);
+}
+
+void session_create_model(Session *session) {
+    const Options *given = &session->options;
+    polc_options options = {.seed = given->seed,
+                            .device = given->device,
+                            .threads = (int32_t)given->threads,
+                            .flags = given->no_graph ? POLC_NO_GRAPH : 0};
+    polc_status status = polc_create(&session->artifact, &options, &session->model);
+    require(session, &status);
+}
+
+void session_load_state(Session *session) {
+    const Options *options = &session->options;
+    if (!options->load)
+        return;
+    polc_status status =
+        polc_load(session->model, options->load, options->partial ? POLC_PARTIAL : 0);
+    require(session, &status);
+}
+
+int32_t session_entry(Session *session) {
+    const polc_info *info = session->artifact.info;
+    int32_t entry = polc_find_entry(info, session->options.entry);
+    if (entry >= 0)
+        return entry;
+    Text names = {session->compiler};
+    for (int32_t i = 0; i < info->entry_count; i++)
+        text_printf(&names, "%s%s", i ? ", " : "", info->entries[i]->name);
+    fail_at(session->compiler, NULL, "%s has no entry named '%s'; it has: %s",
+            session->options.model, session->options.entry,
+            info->entry_count ? text_string(&names) : "none");
+}
+
+Program *session_artifact_program(Session *session) {
+    Compiler *c = session->compiler;
+    const polc_info *info = session->artifact.info;
+    Define *defines = NEW_ARRAY(c, Define, info->define_count);
+    for (int32_t i = 0; i < info->define_count; i++) {
+        char *value = (char *)string_format(c, "%s", info->defines[i]);
+        defines[i].name = strsep(&value, "=");
+        defines[i].value = value;
+    }
+    FrontendOptions options = {.defines = defines,
+                               .define_count = info->define_count,
+                               .data_parallel = info->features & POLC_DATA_PARALLEL,
+                               .guard = info->features & POLC_GUARD};
+    for (int32_t i = 0; i < info->source_count; i++) {
+        Source source = {info->sources[i]->path, info->sources[i]->text,
+                         strlen(info->sources[i]->text)};
+        PUSH(c, options.sources, COPY_ARRAY(c, &source, 1));
+    }
+    Sources used = {0};
+    return frontend_compile(c, info->sources[0]->path, &options, &used);
+}

@@ -1,0 +1,46 @@
+/* What one command holds. A command fails by fail_at, so whatever needs releasing is kept here. */
+#ifndef POLC_CLI_SESSION_H
+#define POLC_CLI_SESSION_H
+
+#include "cli/options.h"
+#include "ir/reference.h"
+#include "runtime/file/atomic.h"
+#include "runtime/heap.h"
+
+enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
+
+typedef struct {
+    Compiler *compiler;
+    Options options;
+    int failure_code; /* The exit code, should the command fail now. */
+    bool colour;      /* Of the standard output. */
+
+    polc_artifact artifact;
+    polc_model *model;
+    Heap heap;
+    VEC(Reference *) references;
+    VEC(AtomicFile *) files;
+} Session;
+
+void session_release(Session *session);
+
+/* Fails with the status's message, unless it is POLC_OK. */
+void require(Session *session, const polc_status *status);
+/* Zeroed, and not under the compiler's limit: for tensors. */
+__attribute__((returns_nonnull)) void *session_allocate(Session *session, int64_t bytes);
+Reference *session_reference(Session *session, const Program *program, ReferenceOptions options);
+/* Nothing is at `path` until the caller commits the file. */
+AtomicFile *session_create_file(Session *session, const char *path, mode_t mode);
+
+/* Loads the artifact that the command line names, compiling it first if it names a source. */
+void session_open_artifact(Session *session);
+/* Makes the session's model from its artifact, as the options say, but for --load. */
+void session_create_model(Session *session);
+void session_load_state(Session *session);
+/* The index of the entry that the command line names. */
+int32_t session_entry(Session *session);
+/* Elaborates the source that the open artifact holds, with the options that it was compiled with.
+ */
+Program *session_artifact_program(Session *session);
+
+#endif
