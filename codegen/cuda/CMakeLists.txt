@@ -1,0 +1,17 @@
+polc_library(polc_codegen_cuda USES polc_passes CUDA::nvrtc Threads::Threads m)
+
+# The device code is built into polc, as an array of lines.
+set(device_files
+  ../../runtime/cuda/transfer.h device/kernel.cuh device/scalar.cuh device/reduce.cuh
+  device/streamed.cuh device/staged.cuh device/transfer.cuh)
+set(lines "")
+foreach(file ${device_files})
+  file(READ ${file} text)
+  string(APPEND lines "\n${text}")
+endforeach()
+string(REGEX REPLACE "([\\\"])" "\\\\\\1" lines "${lines}")
+string(REPLACE "\n" "\",\n\"" lines "${lines}")
+file(CONFIGURE OUTPUT prelude.c @ONLY
+     CONTENT "const char *const device_prelude[] = {\"@lines@\", 0};\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${device_files})
+target_sources(polc_codegen_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/prelude.c)

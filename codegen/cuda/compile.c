@@ -1,0 +1,48 @@
+/* From a scheduled program to what an artifact holds, and to what `polc explain` shows. */
+#include "codegen/cuda/descriptors.h"
+
+static Module *compile_source(Compiler *c, const CudaProgram *program, int arch_count) {
+    Text source = {c};
+    cuda_print_source(&source, program);
+    return compile_modules(c, text_string(&source), program->archs.items, arch_count);
+}
+
+void cuda_print_ptx(Text *out, const CudaProgram *program) {
+    text_printf(out, "%s", compile_source(out->compiler, program, 1)->ptx);
+}
+
+static CudaLaunchReport report_launch(Compiler *c, const CudaProgram *program,
+                                      const Module *modules, const Launch *launch) {
+    CudaLaunchReport report = {
+        .name = launch->code.kind == CUDA_GEMM ? "cublas" : "nccl",
+        .repeats = launch->repeats,
+        .modelled_us = launch->cycles / CYCLES_PER_US,
+    };
+    FOR_EACH (kernel, launch->kernels)
+        PUSH(c, report.kernels, *kernel);
+    if (launch->code.kind != CUDA_KERNEL)
+        return report;
+    report.name = launch->code.kernel.name;
+    report.blocks = launch->code.kernel.blocks;
+    report.threads = THREADS;
+    report.shared_bytes = launch->code.kernel.shared_bytes;
+    for (int i = 0; i < program->archs.count; i++)
+        PUSH(c, report.usage, module_usage(c, &modules[i], report.name));
+    return report;
+}
+
+CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
+    const Module *modules = compile_source(c, program, program->archs.count);
+    CudaBuild build = {.entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
+    describe_program(c, program, modules, &build);
+    CudaEntryReport *report = build.entries;
+    FOR_EACH (list, program->entries) {
+        *report =
+            (CudaEntryReport){list->schedule, list->launch_count, list->cycles / CYCLES_PER_US};
+        FOR_EACH (launch, list->launches)
+            if (launch->code.kind != CUDA_LOOP)
+                PUSH(c, report->launches, report_launch(c, program, modules, launch));
+        report++;
+    }
+    return build;
+}

@@ -1,0 +1,12 @@
+/* The tables of runtime/cuda/code.h, as C text. */
+#ifndef POLC_CODEGEN_CUDA_DESCRIPTORS_H
+#define POLC_CODEGEN_CUDA_DESCRIPTORS_H
+
+#include "codegen/cuda/launch.h"
+#include "codegen/cuda/nvrtc.h"
+
+/* Fills in the build's descriptors and blobs. There is a module for each architecture. */
+void describe_program(Compiler *c, const CudaProgram *program, const Module *modules,
+                      CudaBuild *build);
+
+#endif

@@ -1,0 +1,65 @@
+// Sums across threads, by trees that depend on the template arguments alone.
+//
+// LANES threads share each of a block's THREADS / LANES units of work. They lie WIDTH apart, so
+// that WIDTH neighbouring threads have neighbouring units.
+
+constexpr unsigned WARP = 32, WHOLE_WARP = 0xffffffff;
+
+template <int WIDTH, int LANES> DEVICE unsigned lane_in_unit() {
+    return threadIdx.x / WIDTH % LANES;
+}
+
+template <int WIDTH, int LANES> DEVICE unsigned unit_in_block(unsigned thread = threadIdx.x) {
+    return thread / (WIDTH * LANES) * WIDTH + thread % WIDTH;
+}
+
+// The whole block calls this, and lane 0 of each unit gets the result. Units that span warps need
+// a workspace of WIDTH values for each warp.
+template <int WIDTH, int LANES, class T, T (*combine)(T, T)>
+DEVICE T reduce_lanes(T value, float *workspace) {
+    constexpr int SPAN = WIDTH * LANES;
+#pragma unroll
+    for (int distance = WIDTH; distance < SPAN && distance < WARP; distance *= 2)
+        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    if constexpr (SPAN > WARP) {
+        T *partial = (T *)workspace + threadIdx.x / WARP * WIDTH + threadIdx.x % WIDTH;
+        __syncthreads();
+        if (threadIdx.x % WARP < WIDTH)
+            *partial = value;
+        __syncthreads();
+        if (lane_in_unit<WIDTH, LANES>() == 0) {
+#pragma unroll
+            for (int warp = 1; warp < SPAN / WARP; warp++)
+                value = combine(value, partial[warp * WIDTH]);
+        }
+    }
+    return value;
+}
+
+// Adds up COUNT sums over the lanes from DISTANCE to WARP_SPAN apart, and has one lane call
+// finish(index, total) for each. Partners trade halves, so it takes about COUNT shuffles in all.
+template <int DISTANCE, int WARP_SPAN, int COUNT, class Finish>
+DEVICE void share_out_sums(float (&sums)[COUNT], int first, bool is_owner, Finish finish) {
+    const bool is_upper = threadIdx.x & DISTANCE;
+    if constexpr (DISTANCE >= WARP_SPAN) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            if (is_owner)
+                finish(first + i, sums[i]);
+    } else if constexpr (COUNT % 2 == 0) {
+        float kept[COUNT / 2];
+#pragma unroll
+        for (int i = 0; i < COUNT / 2; i++) {
+            const float lower = sums[i], upper = sums[COUNT / 2 + i];
+            const float received = __shfl_xor_sync(WHOLE_WARP, is_upper ? lower : upper, DISTANCE);
+            kept[i] = (is_upper ? upper : lower) + received;
+        }
+        first += is_upper ? COUNT / 2 : 0;
+        share_out_sums<DISTANCE * 2, WARP_SPAN>(kept, first, is_owner, finish);
+    } else {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            sums[i] += __shfl_xor_sync(WHOLE_WARP, sums[i], DISTANCE);
+        share_out_sums<DISTANCE * 2, WARP_SPAN>(sums, first, is_owner && !is_upper, finish);
+    }
+}

@@ -1,0 +1,45 @@
+/* What the parts of the CUDA C printer share.
+ *
+ * In the text, bN points to buffer N, iN is the index of axis N within the tile, nN is how much of
+ * a ragged axis there is, tN is the step of the loop at depth N, and vN is instruction N. */
+#ifndef POLC_CODEGEN_CUDA_EMIT_H
+#define POLC_CODEGEN_CUDA_EMIT_H
+
+#include "codegen/cuda/launch.h"
+
+typedef struct {
+    Compiler *compiler;
+    Text *out;
+    int indent;
+    const LaunchList *list;
+    const Tiling *tiling; /* Of the kernel being printed, or NULL. */
+    bool is_wide;         /* Whether its indices need 64 bits. */
+} Emitter;
+
+void emit_line(Emitter *e, const char *format, ...) PRINTF(2, 3);
+/* Prints a line that ends in a brace, and indents what follows. */
+void emit_open(Emitter *e, const char *format, ...) PRINTF(2, 3);
+/* Prints the closing brace, and `tail` after it. */
+void emit_close(Emitter *e, const char *tail);
+
+/* The type of a value in memory. */
+const char *stored_type(Dtype dtype);
+const char *value_type(Dtype dtype);
+const char *literal(Compiler *c, Dtype dtype, Scalar value);
+/* The size in this call. */
+const char *dim_expression(const Emitter *e, Dim dim);
+/* The element number of an access, with the axes in the set `axes` taken into account. */
+const char *element_expression(const Emitter *e, const Access *access, unsigned axes);
+/* The value of a branch's condition. */
+const char *condition_expression(const Emitter *e, const Access *condition);
+
+/* The kernel's instructions at one point. Reductions go to the variables rN. */
+void emit_body(Emitter *e);
+/* The code for a block, which has `block` for its tile or for its place among the kernel's blocks,
+ * and `workspace`. */
+void emit_kernel(Emitter *e, const Tiling *tiling);
+
+/* The device code that every module starts with. */
+extern const char *const device_prelude[];
+
+#endif

@@ -1,0 +1,388 @@
+/* The loops and the thread indices around one kernel's body. */
+#include "codegen/cuda/emit.h"
+
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { NARROW_LIMIT = 1 << 30, SPANS_SHOWN = 6 };
+
+/* One digit of a flat index: it counts `step`s along `axis`. */
+typedef struct {
+    int axis;
+    int64_t count;
+    const char *name;
+    int step;
+} Digit;
+
+static const char *index_type(const Emitter *e) {
+    return e->is_wide ? "i64" : "int";
+}
+
+static const char *flat_type(const Emitter *e) {
+    return e->is_wide ? "u64" : "unsigned";
+}
+
+static bool needs_wide_indices(const Kernel *kernel) {
+    int64_t largest = kernel->kind == KERNEL_MAP ? kernel_points(kernel) : 0;
+    FOR_EACH (access, kernel->accesses) {
+        if (!access->buffer) {
+            int64_t reach = llabs(access->offset);
+            for (int axis = 0; axis < kernel->axis_count; axis++)
+                reach += llabs(access->strides[axis]) * kernel->axes[axis].extent.size;
+            for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+                reach = access->loop_strides[depth] ? INT64_MAX : reach;
+            largest = max_i64(largest, reach);
+        } else {
+            largest = max_i64(largest, access->buffer->elements);
+        }
+    }
+    return largest >= NARROW_LIMIT;
+}
+
+/* Whether some of what the tiling covers along the axis may not exist. */
+static bool is_ragged(const Tiling *tiling, int axis) {
+    Dim extent = tiling->kernel->axes[axis].extent;
+    return extent.bound || extent.size % tiling->extents[axis] != 0;
+}
+
+static const char *axis_size(const Emitter *e, int axis) {
+    if (is_ragged(e->tiling, axis))
+        return string_format(e->compiler, "n%d", axis);
+    return string_format(e->compiler, "%" PRId64, e->tiling->extents[axis]);
+}
+
+static void emit_sizes(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    const char *type = index_type(e);
+    if (tiling->row_axis != NO_VALUE)
+        emit_line(e, "const %s first_row = (%s)block * %" PRId64 ";", type, type,
+                  tiling->extents[tiling->row_axis]);
+    for (int axis = 0; axis < tiling->kernel->axis_count; axis++) {
+        if (!is_ragged(tiling, axis))
+            continue;
+        const char *size = dim_expression(e, tiling->kernel->axes[axis].extent);
+        if (axis == tiling->row_axis)
+            emit_line(e, "const %s n%d = min((%s)%" PRId64 ", %s - first_row);", type, axis, type,
+                      tiling->extents[axis], size);
+        else
+            emit_line(e, "const %s n%d = %s;", type, axis, size);
+    }
+}
+
+static void add_condition(Text *all, const char *condition) {
+    text_printf(all, "%s%s", all->size ? " && " : "", condition);
+}
+
+/* Declares the digits of `flat`, fastest first, and adds to `exists` what they must satisfy. */
+static void emit_digits(Emitter *e, const char *flat, const Digit *digits, int count,
+                        Text *exists) {
+    int64_t below = 1, total = 1;
+    for (int i = 0; i < count; i++)
+        total *= digits[i].count;
+    for (const Digit *digit = digits; digit < digits + count; digit++) {
+        Text value = {e->compiler};
+        text_printf(&value, "%s", digit->count == 1 ? "0" : flat);
+        if (digit->count > 1 && below > 1)
+            text_printf(&value, " / %" PRId64, below);
+        below *= digit->count;
+        if (digit->count > 1 && below < total)
+            text_printf(&value, " %% %" PRId64, digit->count);
+        if (digit->count > 1 && digit->step > 1)
+            text_printf(&value, " * %d", digit->step);
+        emit_line(e, "const %s %s%d = %s;", index_type(e), digit->name, digit->axis,
+                  text_string(&value));
+        if (is_ragged(e->tiling, digit->axis))
+            add_condition(exists, string_format(e->compiler, "%s%d < n%d", digit->name, digit->axis,
+                                                digit->axis));
+    }
+}
+
+/* Declares the indices of the axes with this role, from `flat`, which counts up to a multiple of
+ * `stride`. Gives the condition that such a point exists, which may be empty. */
+static Text emit_point(Emitter *e, AxisRole role, const char *flat, int64_t stride) {
+    const Tiling *tiling = e->tiling;
+    Text exists = {e->compiler};
+    int64_t points = tiling_points(tiling, role);
+    if (points % stride != 0)
+        add_condition(&exists, string_format(e->compiler, "%s < %" PRId64, flat, points));
+    Digit digits[MAX_AXES];
+    int count = 0;
+    for (int i = 0; i < tiling->kernel->axis_count; i++) {
+        int axis = tiling->order[i];
+        if (tiling->kernel->axes[axis].role == role)
+            digits[count++] = (Digit){axis, tiling->extents[axis], "i", 1};
+    }
+    emit_digits(e, flat, digits, count, &exists);
+    return exists;
+}
+
+static void open_if(Emitter *e, const Text *condition) {
+    if (condition->size)
+        emit_open(e, "if (%s)", text_string(condition));
+}
+
+static void close_if(Emitter *e, const Text *condition) {
+    if (condition->size)
+        emit_close(e, "");
+}
+
+static void open_loop(Emitter *e, const char *variable, int64_t count, int unroll) {
+    emit_line(e, "#pragma unroll %d", unroll);
+    emit_open(e, "for (%s %s = 0; %s < %" PRId64 "; %s++)", flat_type(e), variable, variable, count,
+              variable);
+}
+
+/* Opens the loop over the block's pieces if it has several, and gives the piece's first unit. */
+static const char *open_passes(Emitter *e, int unroll) {
+    const Tiling *tiling = e->tiling;
+    int units = tiling_units_per_piece(tiling);
+    Text first = {e->compiler};
+    if (tiling->blocks > 1)
+        text_printf(&first, "(%s)block * %" PRId64 " + ", flat_type(e), tiling->passes * units);
+    if (tiling->passes > 1) {
+        open_loop(e, "pass", tiling->passes, unroll);
+        text_printf(&first, "pass * %d + ", units);
+    }
+    return text_string(&first);
+}
+
+static void close_passes(Emitter *e) {
+    if (e->tiling->passes > 1)
+        emit_close(e, "");
+}
+
+static int64_t units_covered(const Tiling *tiling) {
+    return tiling->blocks * tiling->passes * tiling_units_per_piece(tiling);
+}
+
+static void emit_ordered_body(Emitter *e, int axis, int unroll) {
+    const Kernel *kernel = e->tiling->kernel;
+    while (axis < kernel->axis_count && kernel->axes[axis].role != AXIS_ORDERED)
+        axis++;
+    if (axis == kernel->axis_count) {
+        emit_body(e);
+        return;
+    }
+    bool is_innermost = true;
+    for (int inner = axis + 1; inner < kernel->axis_count; inner++)
+        is_innermost &= kernel->axes[inner].role != AXIS_ORDERED;
+    emit_line(e, "#pragma unroll %d", is_innermost ? unroll : 1);
+    emit_open(e, "for (%s i%d = 0; i%d < %s; i%d++)", index_type(e), axis, axis, axis_size(e, axis),
+              axis);
+    emit_ordered_body(e, axis + 1, unroll);
+    emit_close(e, "");
+}
+
+static const char *identity(Compiler *c, const Instr *reduce) {
+    if (reduce->op == OP_ADD)
+        return "0";
+    bool is_max = reduce->op == OP_MAX;
+    if (reduce->dtype == F32)
+        return literal(c, F32, (Scalar){.f = is_max ? -INFINITY : INFINITY});
+    return literal(c, I64, (Scalar){.i = is_max ? INT64_MIN : INT64_MAX});
+}
+
+static unsigned parallel_axes(const Kernel *kernel) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        axes |= (unsigned)(kernel->axes[axis].role == AXIS_PARALLEL) << axis;
+    return axes;
+}
+
+static void emit_reduced_loop(Emitter *e, int unroll) {
+    int lanes = e->tiling->lanes;
+    open_loop(e, "step", ceil_div(tiling_points(e->tiling, AXIS_REDUCED), lanes), unroll);
+    emit_line(e, "const %s term = step * %d + lane;", flat_type(e), lanes);
+    Text exists = emit_point(e, AXIS_REDUCED, "term", lanes);
+    open_if(e, &exists);
+    emit_body(e);
+    close_if(e, &exists);
+    emit_close(e, "");
+}
+
+/* Threads without a point still take part in the exchange of partial results. */
+static void emit_reduction(Emitter *e, Text exists, int unroll) {
+    const Tiling *tiling = e->tiling;
+    const Kernel *kernel = tiling->kernel;
+    emit_line(e, "const unsigned lane = lane_in_unit<%d, %d>();", tiling->width, tiling->lanes);
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_REDUCE)
+            emit_line(e, "%s r%td = %s;", value_type(instr->dtype), instr - kernel->body.items,
+                      identity(e->compiler, instr));
+    open_if(e, &exists);
+    emit_reduced_loop(e, unroll);
+    close_if(e, &exists);
+    add_condition(&exists, "lane == 0");
+    FOR_EACH (instr, kernel->body) {
+        if (instr->kind != INSTR_REDUCE)
+            continue;
+        int position = (int)(instr - kernel->body.items);
+        const Access *access = &kernel->accesses.items[instr->access];
+        emit_line(e, "r%d = reduce_lanes<%d, %d, %s, op_%s>(r%d, workspace);", position,
+                  tiling->width, tiling->lanes, value_type(instr->dtype), op_name(instr->op),
+                  position);
+        emit_line(e, "if (%s) b%d[%s] = r%d;", text_string(&exists), access->buffer->id,
+                  element_expression(e, access, parallel_axes(kernel)), position);
+    }
+}
+
+static bool is_reduction(const Kernel *kernel) {
+    bool found = false;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        found |= kernel->axes[axis].role == AXIS_REDUCED;
+    FOR_EACH (instr, kernel->body)
+        found |= instr->kind == INSTR_REDUCE;
+    return found;
+}
+
+static void emit_points(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    BodyCost body = body_cost(tiling->kernel);
+    int unroll = body_unroll(&body);
+    bool reduces = is_reduction(tiling->kernel);
+    bool has_inner_loop = reduces || tiling_points(tiling, AXIS_ORDERED) > 1;
+    const char *first = open_passes(e, has_inner_loop ? 1 : unroll);
+    emit_line(e, "const %s unit = %sunit_in_block<%d, %d>();", flat_type(e), first, tiling->width,
+              tiling->lanes);
+    Text exists = emit_point(e, AXIS_PARALLEL, "unit", units_covered(tiling));
+    if (reduces) {
+        emit_reduction(e, exists, unroll);
+    } else {
+        open_if(e, &exists);
+        emit_ordered_body(e, 0, unroll);
+        close_if(e, &exists);
+    }
+    close_passes(e);
+}
+
+/* Declares the batch indices of the tile `unit`, and its corner as cM and cN. */
+static Text emit_corner(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    Digit digits[MAX_AXES];
+    int count = 0;
+    for (const Side *side = tiling->sides + 1; count < 2; side = tiling->sides)
+        digits[count++] =
+            (Digit){side->axis, ceil_div(tiling->extents[side->axis], side->tile), "c", side->tile};
+    for (int axis = tiling->kernel->axis_count - 4; axis >= 0; axis--)
+        digits[count++] = (Digit){axis, tiling->extents[axis], "i", 1};
+    Text exists = {e->compiler};
+    emit_digits(e, "unit", digits, count, &exists);
+    return exists;
+}
+
+/* If `may_not_exist`, a tile that does not exist reads the first one, which does. */
+static void emit_operand(Emitter *e, const Side *side, const char *name, bool may_not_exist) {
+    const Tiling *tiling = e->tiling;
+    const Access *access = &tiling->kernel->accesses.items[side->access];
+    int k = tiling->kernel->axis_count - 1;
+    const char *start = string_format(
+        e->compiler, "%s + c%d * %" PRId64 "%s", element_expression(e, access, (1U << (k - 2)) - 1),
+        side->axis, access->strides[side->axis], e->is_wide ? "LL" : "");
+    const char *lines = string_format(e->compiler, "%d", side->tile);
+    if (is_ragged(tiling, side->axis) || tiling->extents[side->axis] % side->tile != 0)
+        lines = string_format(e->compiler, "(int)min((%s)%s, %s - c%d)", index_type(e), lines,
+                              axis_size(e, side->axis), side->axis);
+    if (may_not_exist) {
+        start =
+            string_format(e->compiler, "exists ? %s : %s", start, element_expression(e, access, 0));
+        lines =
+            string_format(e->compiler, "exists ? %s : %d", lines, side->along_k ? 1 : side->vector);
+    }
+    emit_line(e, "const Operand<%d, %" PRId64 ", %" PRId64 ", %s, %d> %s = {b%d + (%s), %s};",
+              side->tile, access->strides[side->axis], access->strides[k],
+              side->along_k ? "true" : "false", side->vector, name, access->buffer->id, start,
+              lines);
+}
+
+/* Completes a call of the device code with the epilogue as its last argument. */
+static void emit_epilogue(Emitter *e, const char *call) {
+    const Side *sides = e->tiling->sides;
+    emit_open(e, "%s, [&](int i, int j, float product)", call);
+    emit_line(e, "const %s i%d = c%d + i, i%d = c%d + j;", index_type(e), sides[0].axis,
+              sides[0].axis, sides[1].axis, sides[1].axis);
+    emit_body(e);
+    emit_close(e, ");");
+}
+
+static void emit_streamed(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    int k = tiling->kernel->axis_count - 1;
+    const char *first = open_passes(e, 1);
+    const char *lanes = string_format(e->compiler, "%d, %d", tiling->width, tiling->lanes);
+    bool has_spares = units_covered(tiling) > tiling->units;
+    Text warp_works = {e->compiler};
+    if (tiling->row_axis != NO_VALUE && tiling->kernel->axes[tiling->row_axis].extent.bound)
+        add_condition(&warp_works, string_format(e->compiler, "n%d > 0", tiling->row_axis));
+    if (has_spares)
+        add_condition(&warp_works,
+                      string_format(e->compiler,
+                                    "%sunit_in_block<%s>(threadIdx.x & -WARP) < %" PRId64, first,
+                                    lanes, tiling->units));
+    open_if(e, &warp_works);
+    emit_line(e, "const %s wanted = %sunit_in_block<%s>();", flat_type(e), first, lanes);
+    if (has_spares)
+        emit_line(e, "const %s unit = min(wanted, (%s)%" PRId64 ");", flat_type(e), flat_type(e),
+                  tiling->units - 1);
+    else
+        emit_line(e, "const %s unit = wanted;", flat_type(e));
+    Text exists = emit_corner(e);
+    emit_line(e, "const bool exists = %s;", exists.size ? text_string(&exists) : "true");
+    emit_operand(e, &tiling->sides[0], "a", exists.size > 0);
+    emit_operand(e, &tiling->sides[1], "b", exists.size > 0);
+    emit_epilogue(e, string_format(e->compiler,
+                                   "streamed_product<%s, %d, %d, %" PRId64
+                                   ", %s>(a, b, %s, exists && unit == wanted",
+                                   lanes, tiling->depth, tiling->unroll, tiling->extents[k],
+                                   is_ragged(tiling, k) ? "true" : "false", axis_size(e, k)));
+    close_if(e, &warp_works);
+    close_passes(e);
+}
+
+static void emit_staged(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    int k = tiling->kernel->axis_count - 1;
+    const char *first = open_passes(e, 1);
+    emit_line(e, "const %s unit = %s0;", flat_type(e), first);
+    Text exists = emit_corner(e);
+    if (units_covered(tiling) > tiling->units)
+        add_condition(&exists, string_format(e->compiler, "unit < %" PRId64, tiling->units));
+    open_if(e, &exists);
+    emit_operand(e, &tiling->sides[0], "a", false);
+    emit_operand(e, &tiling->sides[1], "b", false);
+    BodyCost body = body_cost(tiling->kernel);
+    bool has_ragged_k = is_ragged(tiling, k) || tiling->extents[k] % tiling->depth != 0;
+    emit_epilogue(e,
+                  string_format(e->compiler, "staged_product<%s, %d, %s, %d>(a, b, %s, workspace",
+                                tiling->uses_tf32 ? "TensorCores" : "ScalarCores", tiling->depth,
+                                has_ragged_k ? "true" : "false",
+                                (int)min_i64(body_unroll(&body), 4), axis_size(e, k)));
+    close_if(e, &exists);
+    close_passes(e);
+}
+
+/* Line numbers only: a path is the user's text, and stays out of the code. */
+static void open_kernel(Emitter *e, const Kernel *kernel) {
+    Text lines = {e->compiler};
+    for (int i = 0; i < kernel->spans.count && i < SPANS_SHOWN; i++)
+        text_printf(&lines, "%s%d", i ? ", " : ", from line ",
+                    span_in_user_source(kernel->spans.items[i])->line);
+    emit_line(e, "{ // Kernel %d%s", kernel->id, text_string(&lines));
+    e->indent++;
+}
+
+void emit_kernel(Emitter *e, const Tiling *tiling) {
+    e->tiling = tiling;
+    e->is_wide = needs_wide_indices(tiling->kernel);
+    open_kernel(e, tiling->kernel);
+    emit_sizes(e);
+    switch (tiling->kind) {
+    case TILING_POINTS: emit_points(e); break;
+    case TILING_STREAMED: emit_streamed(e); break;
+    case TILING_STAGED: emit_staged(e); break;
+    }
+    emit_close(e, "");
+    e->tiling = NULL;
+}

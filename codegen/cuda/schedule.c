@@ -1,0 +1,182 @@
+/* Plans each entry under several policies, and keeps the one that the cost model likes best. */
+#include "codegen/cuda/launch.h"
+
+#include "base/numbers.h"
+#include "passes/planner.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_ARCHS "sm_80,sm_90"
+
+enum {
+    FIRST_TF32_ARCH = 80,
+    SHARED_BYTES = 96 << 10,       /* What a block can have on every card from sm_80 on. */
+    OLDER_SHARED_BYTES = 64 << 10, /* And on sm_75. */
+    SERIAL_WORK = 1 << 17,         /* One block does about this much in the time of a launch. */
+    LIBRARY_WORK = 1 << 28,
+    LIBRARY_EXTENT = 128,
+    TILE_ROW_LIMIT = 1024,
+    /* How many times faster a schedule must be to get away with launches for each step of a scan.
+     */
+    STEPWISE_HANDICAP = 3,
+};
+
+static const int known_archs[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+
+typedef struct {
+    const char *name;
+    CudaSchedule schedule; /* The option that asks for it. */
+    int64_t weight_limit;  /* A matmul with a larger right operand is tiled alone. */
+    int rival_tasks;       /* How many tasks of rows are expected to share the GPU. */
+} Policy;
+
+static const Policy policies[] = {
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 1},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 3},
+    {"mixed", SCHEDULE_AUTO, 32 << 10, 2},
+    {"layers", SCHEDULE_LAYERS, 0, 1},
+};
+
+typedef struct {
+    const Policy *policy;
+    bool allow_tf32;
+} TargetContext;
+
+static bool suits_library(const Kernel *matmul) {
+    for (int axis = matmul->axis_count - 3; axis < matmul->axis_count; axis++)
+        if (matmul->axes[axis].extent.size < LIBRARY_EXTENT)
+            return false;
+    return kernel_points(matmul) >= LIBRARY_WORK && library_accepts(matmul);
+}
+
+static Placement place_matmul(const Target *target, const Kernel *matmul) {
+    const Policy *policy = ((const TargetContext *)target->context)->policy;
+    int k = matmul->axis_count - 1;
+    /* A transposed left operand marks a weight gradient, which has no rows to share. */
+    const Access *left = &matmul->accesses.items[0];
+    bool crosses_rows = llabs(left->strides[k - 2]) == 1 && llabs(left->strides[k]) > 1;
+    int64_t weights = matmul->axes[k].extent.size * matmul->axes[k - 1].extent.size;
+    if (!crosses_rows && weights <= policy->weight_limit)
+        return PLACE_IN_ROWS;
+    return suits_library(matmul) ? PLACE_LIBRARY : PLACE_ALONE;
+}
+
+static int64_t tile_rows(const Target *target, const Task *task, int64_t local_bytes_per_row) {
+    const TargetContext *context = target->context;
+    double sms = (double)SM_COUNT / context->policy->rival_tasks;
+    int64_t fitting = target->local_bytes / max_i64(local_bytes_per_row, 1);
+    /* Tiles too large for shared memory still beat tiles too small to reuse a weight. */
+    int64_t most = min_i64(max_i64(fitting, 16), TILE_ROW_LIMIT);
+    int64_t best = 0;
+    double best_cycles = 0;
+    for (int64_t rows = 1; rows <= most && rows < 2 * task->rows; rows *= 2) {
+        Task trial = *task;
+        trial.tile_rows = min_i64(rows, task->rows);
+        double cycles =
+            grid_cycles(task_cost(&trial, context->allow_tf32), task_tiles(&trial), sms);
+        if (!best || cycles <= best_cycles) {
+            best = trial.tile_rows;
+            best_cycles = cycles;
+        }
+    }
+    return best;
+}
+
+/* Entry names may be any identifier of the language, so the position keeps them apart. */
+static const char *kernel_prefix(Compiler *c, const Entry *entry, int position) {
+    char *prefix = (char *)string_format(c, "e%d_%.40s", position, entry->name);
+    for (char *letter = prefix; *letter; letter++)
+        if (!isascii(*letter) || !isalnum(*letter))
+            *letter = '_';
+    return prefix;
+}
+
+static LaunchList plan_with(Compiler *c, const CudaProgram *program, const Entry *entry,
+                            const Policy *policy) {
+    bool allow_tf32 = program->allow_tf32 && entry != program->plan->program->init;
+    int shared_bytes = program->archs.items[0] < 80 ? OLDER_SHARED_BYTES : SHARED_BYTES;
+    TargetContext context = {policy, allow_tf32};
+    Target target = {
+        .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES,
+        .serial_work = SERIAL_WORK,
+        .place_matmul = place_matmul,
+        .tile_rows = tile_rows,
+        .context = &context,
+    };
+    EntryPlan *plan = NEW(c, EntryPlan);
+    *plan = plan_entry(c, program->plan, entry, &target);
+    const char *prefix = kernel_prefix(c, entry, program->entries.count);
+    LaunchList list = launch_list(c, plan, prefix, allow_tf32);
+    list.schedule = policy->name;
+    return list;
+}
+
+static int count_loops(const LaunchList *list) {
+    int loops = 0;
+    FOR_EACH (launch, list->launches)
+        loops += launch->code.kind == CUDA_LOOP;
+    return loops;
+}
+
+static double handicapped_cycles(const LaunchList *list, const LaunchList *rival) {
+    return list->cycles * (count_loops(list) > count_loops(rival) ? STEPWISE_HANDICAP : 1);
+}
+
+static void schedule_entry(Compiler *c, CudaProgram *program, const Entry *entry,
+                           CudaSchedule schedule, EntryPlan *out_plan) {
+    LaunchList best = {0};
+    for (const Policy *policy = policies; policy < policies + COUNT(policies); policy++) {
+        if (schedule != SCHEDULE_AUTO && schedule != policy->schedule)
+            continue;
+        LaunchList list = plan_with(c, program, entry, policy);
+        if (!best.plan || handicapped_cycles(&list, &best) < handicapped_cycles(&best, &list)) {
+            best = list;
+            *out_plan = *list.plan;
+        }
+    }
+    PUSH(c, program->entries, best);
+}
+
+static int find_arch(Compiler *c, const char *name, int length) {
+    Text known = {c};
+    for (int i = 0; i < COUNT(known_archs); i++) {
+        const char *candidate = string_format(c, "sm_%d", known_archs[i]);
+        if ((int)strlen(candidate) == length && strncmp(candidate, name, length) == 0)
+            return i;
+        text_printf(&known, "%s%s", i ? ", " : "", candidate);
+    }
+    fail_at(c, NULL, "unknown CUDA architecture '%.*s'; the choices are %s", length, name,
+            text_string(&known));
+}
+
+static void parse_archs(Compiler *c, CudaProgram *program, const char *names) {
+    unsigned wanted = 0;
+    for (const char *name = names;; name++) {
+        int length = (int)strcspn(name, ",");
+        wanted |= 1U << find_arch(c, name, length);
+        name += length;
+        if (!*name)
+            break;
+    }
+    for (int i = 0; i < COUNT(known_archs); i++)
+        if (wanted >> i & 1)
+            PUSH(c, program->archs, known_archs[i]);
+}
+
+const CudaProgram *cuda_schedule(Compiler *c, const Program *program, const CudaOptions *options) {
+    CudaProgram *result = NEW(c, CudaProgram);
+    parse_archs(c, result, options->archs ? options->archs : DEFAULT_ARCHS);
+    result->allow_tf32 = options->allow_tf32 && result->archs.items[0] >= FIRST_TF32_ARCH;
+    result->plan = plan_new(c, program);
+    for (int i = 0; i < program->entries.count; i++)
+        schedule_entry(c, result, program->entries.items[i], options->schedule,
+                       &result->plan->entries[i]);
+    schedule_entry(c, result, program->init, SCHEDULE_ROWS, &result->plan->init);
+    return result;
+}
+
+const Plan *cuda_plan(const CudaProgram *program) {
+    return program->plan;
+}

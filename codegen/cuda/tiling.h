@@ -1,0 +1,63 @@
+/* How the threads of a block, and the blocks of a grid, share out one kernel. */
+#ifndef POLC_CODEGEN_CUDA_TILING_H
+#define POLC_CODEGEN_CUDA_TILING_H
+
+#include "codegen/cuda/cost.h"
+
+/* The shared memory that a kernel may use for itself beside a task's local buffers. */
+enum { ROW_WORKSPACE_BYTES = 28 << 10 };
+
+typedef enum {
+    TILING_POINTS,   /* A unit is a point of the parallel axes. */
+    TILING_STREAMED, /* A unit is a small tile of a product, as in device/streamed.cuh. */
+    TILING_STAGED,   /* A unit is a tile of a product for a whole block: device/staged.cuh. */
+} TilingKind;
+
+/* A matmul operand, as the device code's Operand has it. */
+typedef struct {
+    int access, axis;
+    int tile, vector;
+    bool along_k;
+} Side;
+
+/* The work is `units`. A block takes a piece of them at a time, `passes` times. */
+typedef struct {
+    const Kernel *kernel;
+    TilingKind kind;
+    int row_axis;              /* The axis of which this covers one tile; NO_VALUE for all of it. */
+    int64_t extents[MAX_AXES]; /* What it covers. */
+    int order[MAX_AXES];       /* The axes, from the fastest to the slowest. */
+    int lanes, width;          /* As in device/reduce.cuh. */
+    int64_t units, passes, blocks;
+    Side sides[2];
+    int depth, unroll; /* A matmul's k at a time, and how many of those are loaded at once. */
+    bool uses_tf32;
+    int workspace_bytes;
+    Cost cost;
+} Tiling;
+
+/* Where a kernel runs. */
+typedef struct {
+    const Task *task; /* If not NULL, one block runs the kernel for one of this task's tiles. */
+    double sms;       /* Otherwise it has a grid of its own, and can expect so many SMs. */
+    bool allow_tf32;
+} Setting;
+
+Tiling tile_kernel(const Kernel *kernel, const Setting *setting);
+/* What one block takes for its tile of a task. */
+Cost task_cost(const Task *task, bool allow_tf32);
+
+/* For the two halves of tile_kernel. Given a tiling's units and the cost of a piece, this divides
+ * the pieces among blocks, and keeps the result if it is faster than `best`, which may be zeroed.
+ */
+void tiling_consider(Tiling *best, Tiling candidate, Cost piece, const Setting *setting);
+Tiling tile_matmul(Tiling start, const Setting *setting);
+
+static inline int tiling_units_per_piece(const Tiling *tiling) {
+    return THREADS / tiling->lanes;
+}
+
+/* The product of the extents of the axes that have this role. */
+int64_t tiling_points(const Tiling *tiling, AxisRole role);
+
+#endif

@@ -1,0 +1,78 @@
+/* The tables that the CUDA back end generates for a model, as the runtime reads them. */
+#ifndef POLC_RUNTIME_CUDA_CODE_H
+#define POLC_RUNTIME_CUDA_CODE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { CUDA_THREADS = 256, CUDA_LOOP_DEPTH = 6 };
+
+/* A kernel's parameters: a pointer to each of these, the same again for what it only reads, and
+ * then the step of each loop of stages, as int[CUDA_LOOP_DEPTH]. */
+typedef enum { CUDA_STATE, CUDA_SCRATCH, CUDA_PORTS, CUDA_CONSTANTS, CUDA_MEMORY_COUNT } CudaMemory;
+
+typedef struct {
+    CudaMemory memory;
+    int64_t offset; /* This and the loop strides are in bytes. */
+    int64_t loop_strides[CUDA_LOOP_DEPTH];
+    bool is_transposed;
+    int32_t leading_dimension;
+    int64_t batch_stride;
+} CudaMatrix;
+
+/* c = a b, column-major, as cuBLAS takes it. */
+typedef struct {
+    int32_t m, n, k, batch;
+    CudaMatrix a, b, c;
+} CudaGemm;
+
+typedef enum { CUDA_KERNEL, CUDA_GEMM, CUDA_RANK_SUM, CUDA_LOOP } CudaLaunchKind;
+
+typedef struct {
+    CudaLaunchKind kind;
+    /* A stage is any gemms and then at most one kernel, all independent of each other. */
+    bool ends_stage;
+    int32_t slot; /* Its place among the entry's launches other than loops. */
+    union {
+        struct {
+            const char *name;
+            uint32_t blocks, shared_bytes;
+        } kernel;
+        CudaGemm gemm;
+        struct {
+            int64_t offset, elements; /* In scratch; the offset is in bytes. */
+        } sum;
+        struct {
+            int32_t count, depth;
+            bool reverse;
+            int32_t length; /* Its body is the next `length` launches. */
+        } loop;
+    };
+} CudaLaunch;
+
+/* An entry's ports hold its inputs, call words, fault words and outputs, in that order, so that one
+ * copy takes the first two in and another the last two out. */
+typedef struct {
+    const int64_t *input_offsets, *output_offsets;
+    int64_t words_offset, faults_offset, port_bytes;
+    bool reads_words, can_fault;
+    const CudaLaunch *launches;
+    int32_t launch_count;
+} CudaEntry;
+
+typedef struct {
+    int32_t arch; /* 90 for sm_90. */
+    const unsigned char *bytes;
+} CudaImage;
+
+typedef struct {
+    const CudaImage *cubins; /* Oldest architecture first. */
+    int32_t cubin_count;
+    CudaImage ptx;
+    const unsigned char *constants;
+    int64_t constant_bytes, scratch_bytes;
+    const CudaEntry *entries; /* The artifact's, and then `init`. */
+    bool allows_tf32;
+} CudaCode;
+
+#endif
