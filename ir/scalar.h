@@ -4,6 +4,8 @@
 
 #include "ir/graph.h"
 
+enum { MAX_SCALAR_OPERANDS = 3 };
+
 /* Any element-wise op but cast, on operands of `dtype`. Floats are compared as float32, so that
  * the input 0.1 equals the constant 0.1, as it does on a device. */
 Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands);
