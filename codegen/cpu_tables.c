@@ -91,13 +91,74 @@ static void print_stages(StageWriter *writer, const Stages *stages) {
     text_printf(writer->out, "}, %d}, ", stages->count);
 }
 
-static void print_entry(Text *out, const CpuCode *code, const EntryPlan *plan) {
-    StageWriter writer = {out, code};
+/* A flag for each state, set if some kernel writes it or, failing `only_writes`, uses it at all. */
+typedef struct {
+    const int64_t *offsets;
+    int count;
+    bool only_writes;
+    bool *flags;
+} StateSet;
+
+static void add_buffer(StateSet *set, const Buffer *buffer) {
+    int low = 0;
+    for (int high = set->count; high - low > 1;) {
+        int middle = (low + high) / 2;
+        if (set->offsets[middle] <= buffer->offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    int64_t end = buffer->offset + buffer->elements * dtype_bytes(buffer->dtype);
+    for (int i = low; i < set->count && set->offsets[i] < end; i++)
+        set->flags[i] = true;
+}
+
+static void add_kernel(Kernel *kernel, int64_t repeats, void *context) {
+    (void)repeats;
+    StateSet *set = context;
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Buffer *buffer = kernel->accesses.items[i].buffer;
+        if (buffer && buffer->space == SPACE_STATE &&
+            (!set->only_writes || kernel_writes(kernel, i)))
+            add_buffer(set, buffer);
+    }
+}
+
+static const bool *states_of(const Unit *unit, const Stages *stages, bool only_writes) {
+    int count = unit->program->states.count;
+    StateSet set = {state_offsets(unit->compiler, unit->program), count, only_writes,
+                    NEW_ARRAY(unit->compiler, bool, count)};
+    stages_visit(stages, add_kernel, &set);
+    return set.flags;
+}
+
+/* So an entry that only fills a replay store, say, does not make any other pack its weights. */
+static void print_dependents(Text *out, const Unit *unit, const EntryPlan *plan,
+                             const bool *const *cached) {
+    const bool *written = states_of(unit, &plan->stages, true);
+    Text list = {unit->compiler};
+    int count = 0;
+    for (int entry = 0; entry < unit->program->entries.count; entry++) {
+        bool depends = false;
+        for (int state = 0; state < unit->program->states.count; state++)
+            depends |= written[state] && cached[entry][state];
+        if (depends)
+            text_printf(&list, "%d, ", entry);
+        count += depends;
+    }
+    text_printf(out, "%d, (const int32_t[]){%s0}", count, text_string(&list));
+}
+
+static void print_entry(Text *out, const Unit *unit, const EntryPlan *plan,
+                        const bool *const *cached) {
+    StageWriter writer = {out, &unit->cpu};
     text_printf(out, "{");
     print_stages(&writer, &plan->prepare);
     print_stages(&writer, &plan->stages);
-    text_printf(out, "%" PRId64 ", %" PRId64 ", %" PRId64 ", %d, %d},\n", plan->scratch_bytes,
-                plan->cache_bytes, plan->local_bytes, writer.stage_count, plan->writes_state);
+    text_printf(out, "%" PRId64 ", %" PRId64 ", %" PRId64 ", %d, ", plan->scratch_bytes,
+                plan->cache_bytes, plan->local_bytes, writer.stage_count);
+    print_dependents(out, unit, plan, cached);
+    text_printf(out, "},\n");
 }
 
 void cpu_tables_print(Text *out, const Unit *unit) {
@@ -108,8 +169,12 @@ void cpu_tables_print(Text *out, const Unit *unit) {
                 "static const CpuProgram polc_cpu_program = {\"%s\", polc_cpu_constants, "
                 "(const CpuEntry[]){\n",
                 unit->cpu_features);
-    for (int i = 0; i < unit->program->entries.count; i++)
-        print_entry(out, &unit->cpu, &unit->cpu_plan->entries[i]);
-    print_entry(out, &unit->cpu, &unit->cpu_plan->init);
+    int count = unit->program->entries.count;
+    const bool **cached = NEW_ARRAY(unit->compiler, const bool *, count);
+    for (int i = 0; i < count; i++)
+        cached[i] = states_of(unit, &unit->cpu_plan->entries[i].prepare, false);
+    for (int i = 0; i < count; i++)
+        print_entry(out, unit, &unit->cpu_plan->entries[i], cached);
+    print_entry(out, unit, &unit->cpu_plan->init, cached);
     text_printf(out, "}};\n");
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -255,6 +256,27 @@ static inline polc_status polc_check_file(const char *path) {
     return polc_make_status(POLC_OK, "", "");
 }
 
+/* The loader knows a library by its name, so it would answer with an older artifact that is still
+ * open from the same path. In that case "./" and "/" before the file's name spell out its inode. */
+static inline void *polc_load_library(const char *path) {
+    enum { PATH_BYTES = 4096, INODE_BITS = 64 };
+    char name[PATH_BYTES + 2 * INODE_BITS + 4], steps[2 * INODE_BITS + 1] = "";
+    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path;
+    const char *start = slash ? "" : "./"; /* A bare name would be looked for on a search path. */
+    snprintf(name, sizeof name, "%s%s", start, path);
+    void *older = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+    struct stat facts;
+    if (older && stat(path, &facts) == 0) {
+        size_t used = 0;
+        for (uint64_t bits = facts.st_ino; bits; bits >>= 1)
+            used += (size_t)snprintf(steps + used, sizeof steps - used, bits & 1 ? "./" : "/");
+        snprintf(name, sizeof name, "%s%.*s%s%s", start, (int)(base - path), path, steps, base);
+    }
+    if (older)
+        dlclose(older);
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
 /* Loads the artifact at `path`, which runs its code: open only files that you trust. */
 static inline polc_status polc_open(const char *path, polc_artifact *out_artifact) {
     if (!path || !out_artifact)
@@ -263,9 +285,7 @@ static inline polc_status polc_open(const char *path, polc_artifact *out_artifac
     polc_status status = polc_check_file(path);
     if (status.code != POLC_OK)
         return status;
-    char local_path[264]; /* A bare name would be looked for on the library path. */
-    snprintf(local_path, sizeof local_path, "./%.255s", path);
-    void *handle = dlopen(strchr(path, '/') ? path : local_path, RTLD_NOW | RTLD_LOCAL);
+    void *handle = polc_load_library(path);
     if (!handle)
         return polc_make_status(POLC_BAD_FILE, "not a polc artifact for this machine: ", dlerror());
     void *symbol = dlsym(handle, "polc_get_api");

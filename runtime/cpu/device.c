@@ -18,7 +18,7 @@ typedef struct {
     const polc_entry_info *info;
     PortBuffers *ports; /* The inputs', then the outputs'. */
     char *cache;
-    uint64_t cached_version; /* Of the state that the cache was filled from. */
+    bool is_prepared; /* Whether the cache is up to date with the state. */
 } EntryMemory;
 
 typedef struct {
@@ -30,7 +30,6 @@ typedef struct {
     int64_t local_bytes;
     Sharing sharing;
     Pool *pool;
-    uint64_t state_version;
     CpuFrame frame;
 } CpuDevice;
 
@@ -121,7 +120,7 @@ static bool cpu_create(const DeviceSetup *setup, void **out_device, polc_status 
     CpuDevice *device = heap_allocate(setup->heap, sizeof *device, status);
     if (!device)
         return false;
-    *device = (CpuDevice){.setup = setup, .program = program, .state_version = 1};
+    *device = (CpuDevice){.setup = setup, .program = program};
     device->frame.constants = program->constants;
     if (!sharing_plan(program->entries, setup->info->entry_count + 1, setup->threads, setup->heap,
                       &device->sharing, status) ||
@@ -303,12 +302,12 @@ static bool cpu_call(void *self, DeviceCall *call, polc_status *status) {
 
     FloatMode callers_mode = float_mode();
     set_float_mode(KERNEL_FLOAT_MODE);
-    bool is_cached = entry->cached_version == device->state_version;
-    bool ok = (is_cached || run_stages(&run, code->prepare)) && run_stages(&run, code->stages);
+    entry->is_prepared = entry->is_prepared || run_stages(&run, code->prepare);
+    bool ok = entry->is_prepared && run_stages(&run, code->stages);
     set_float_mode(callers_mode);
 
-    entry->cached_version = device->state_version;
-    device->state_version += code->writes_state != 0;
+    for (int32_t i = 0; i < code->dependent_count; i++)
+        device->entries[code->dependents[i]].is_prepared = false;
     if (ok)
         deliver_outputs(device, call);
     return ok;
@@ -338,9 +337,11 @@ static bool cpu_download(void *device, void *target, const void *source, size_t 
     return true;
 }
 
-static bool cpu_upload(void *device, void *target, const void *source, size_t size,
+static bool cpu_upload(void *self, void *target, const void *source, size_t size,
                        polc_status *status) {
-    ((CpuDevice *)device)->state_version++;
+    CpuDevice *device = self;
+    for (int32_t i = 0; i < device->setup->info->entry_count; i++)
+        device->entries[i].is_prepared = false;
     return cpu_download(device, target, source, size, status);
 }
 

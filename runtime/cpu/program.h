@@ -51,7 +51,9 @@ typedef struct {
     CpuStages prepare, stages;
     int64_t scratch_bytes, cache_bytes, local_bytes;
     int32_t stage_count; /* Above every stage's `index`. */
-    int32_t writes_state;
+    /* The entries whose `prepare` stages read state that this one writes. */
+    int32_t dependent_count;
+    const int32_t *dependents;
 } CpuEntry;
 
 typedef struct {
