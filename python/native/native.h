@@ -1,0 +1,31 @@
+/* polc._native: polc.h for Python. It holds what must be fast, and leaves the rest to the package. */
+#ifndef POLC_PYTHON_NATIVE_H
+#define POLC_PYTHON_NATIVE_H
+
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL polc_numpy_api
+#ifndef DEFINES_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include "runtime/polc.h"
+
+#include <numpy/arrayobject.h>
+#include <stdbool.h>
+
+/* An open artifact and one model of it. */
+typedef struct {
+    PyObject base;
+    polc_artifact artifact;
+    polc_model *model;
+} Instance;
+
+extern PyTypeObject instance_type, entry_type;
+
+/* Raises the status's exception, unless it is POLC_OK. */
+bool require(const polc_status *status);
+/* The artifact's entries, state and sources, as dicts and lists. */
+PyObject *describe_artifact(const polc_info *info);
+
+#endif

@@ -1,0 +1,60 @@
+"""polc compiles reinforcement-learning policies and losses ahead of time.
+
+model = polc.compile("sac.ir", defines={"OBS": 3, "ACT": 1})
+action = model.act(obs).action
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Unpack
+
+from polc._command import get_include
+from polc._compiler import Options, compile
+from polc._entry import Entry, TensorInfo
+from polc._errors import (
+    CompileError,
+    Error,
+    FileError,
+    IndexOutOfRange,
+    InvalidArgument,
+    NotFinite,
+    UnsupportedOperation,
+)
+from polc._model import Model, load
+from polc._native import version as __version__
+
+if TYPE_CHECKING:
+    import torch
+
+    from polc._torch.model import ImportedModel
+
+__all__ = [
+    "CompileError",
+    "Entry",
+    "Error",
+    "FileError",
+    "IndexOutOfRange",
+    "InvalidArgument",
+    "Model",
+    "NotFinite",
+    "TensorInfo",
+    "UnsupportedOperation",
+    "__version__",
+    "compile",
+    "from_torch",
+    "get_include",
+    "load",
+]
+
+
+def from_torch(
+    module: torch.nn.Module, example_inputs: Any, *, name: str = "net", **options: Unpack[Options]
+) -> ImportedModel:
+    """Translates a module into source, compiles that, and gives it the module's weights.
+
+    `example_inputs` is a tensor, a tuple of `forward`'s arguments or a dict of its keywords, and
+    gives the entry `forward` its shapes. The source declares the module as `name`.
+    """
+    from polc._torch.model import import_module  # Only this needs PyTorch.
+
+    return import_module(module, example_inputs, name, options)

@@ -1,0 +1,3 @@
+from polc._command import main
+
+main()

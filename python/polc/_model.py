@@ -1,0 +1,202 @@
+"""An instance of a compiled model."""
+
+import operator
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from polc import _native
+from polc._entry import Entry, TensorInfo
+from polc._errors import InvalidArgument
+
+StrPath = str | os.PathLike[str]
+
+_DEVICES = {"cpu": 1, "cuda": 2}
+_RANDOM_STATE = (5, 6)  # The polc_role of the seed, and of call counts.
+_WRAPPER_PREFIXES = ("_orig_mod.", "module.")
+_NAMES_SHOWN = 8
+
+# The files that this process has loaded from each path, by device and inode.
+_loaded: dict[Path, list[tuple[int, int]]] = {}
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def parse_device(device: object) -> tuple[int, int]:
+    """polc's type and index for "cpu", "cuda", "cuda:1" or a torch.device. None is the default."""
+    if device is None:
+        return 0, 0
+    match = re.fullmatch(r"(cpu|cuda)(?::(\d+))?", str(device))
+    if not match:
+        raise InvalidArgument(f"the device must be 'cpu', 'cuda' or 'cuda:N', not '{device}'")
+    return _DEVICES[match[1]], int(match[2] or 0)
+
+
+def _checked_seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise InvalidArgument(f"the seed must be from 0 to 2**64 - 1, not {seed}")
+    return operator.index(seed)
+
+
+def _name_for_loader(path: Path) -> bytes:
+    """The loader knows a library by name, so a file that replaces another gets a new spelling."""
+    if not path.exists():
+        return bytes(path)
+    facts = path.stat()
+    files = _loaded.setdefault(path, [])
+    if (facts.st_dev, facts.st_ino) not in files:
+        files.append((facts.st_dev, facts.st_ino))
+    count = files.index((facts.st_dev, facts.st_ino))
+    padding = f"{count:b}".lstrip("0").replace("0", "/").replace("1", "./")
+    return os.fsencode(f"{path.parent}/{padding}{path.name}")
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+class Model:
+    """One copy of a model's state, on one device, with a method for each entry.
+
+    Calls from several threads take turns. An entry hides a method of the same name, which is then
+    reached as `Model.save(model, path)`.
+    """
+
+    def __init__(
+        self, path: StrPath, *, device: object = None, threads: int | None = None, seed: int = 0
+    ) -> None:
+        self._path = Path(path).absolute()
+        self._instance = _native.Instance(
+            _name_for_loader(self._path), _checked_seed(seed), *parse_device(device), threads or 0
+        )
+        self._facts = self._instance.describe()
+        self._states = tuple(map(TensorInfo._make, self._facts["states"]))
+        self._entries = {
+            entry[0]: Entry._of(self._instance, index, entry)
+            for index, entry in enumerate(self._facts["entries"])
+        }
+        vars(self).update({name: e for name, e in self._entries.items() if name not in vars(self)})
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Entry: ...
+
+    def __repr__(self) -> str:
+        return f"<polc.Model {self._facts['name']} on {self.device}: {', '.join(self._entries)}>"
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return self._entries
+
+    @property
+    def path(self) -> Path:
+        """The artifact. That of a compiled model has its C header beside it."""
+        return self._path
+
+    @property
+    def source(self) -> str:
+        return str(self._facts["source"])
+
+    @property
+    def device(self) -> str:
+        kind, index, _ = self._instance.placement()
+        return f"cuda:{index}" if kind == _DEVICES["cuda"] else "cpu"
+
+    @property
+    def threads(self) -> int:
+        return self._instance.placement()[2]
+
+    def explain(self) -> str:
+        """What `polc explain` prints."""
+        return str(self._facts["explanation"])
+
+    def _state_indices(self, module: str) -> dict[str, int]:
+        """The state under `module`, by its name within it."""
+        prefix = f"{module.rstrip('.')}." if module else ""
+        indices = {
+            state.name.removeprefix(prefix): index
+            for index, state in enumerate(self._states)
+            if state.name.startswith(prefix)
+        }
+        if not indices:
+            raise InvalidArgument(f"{self._facts['name']} has no state under '{module}'")
+        return indices
+
+    def state_dict(self, module: str = "") -> dict[str, Any]:
+        """NumPy copies of all state, or of that under `module`, by its name within it."""
+        indices = self._state_indices(module)
+        pairs = tuple(
+            (index, np.empty(self._states[index].shape, self._states[index].dtype))
+            for index in indices.values()
+        )
+        self._instance.transfer_state(pairs, True)
+        return {name: array for name, (_, array) in zip(indices, pairs, strict=True)}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, *, module: str = ""
+    ) -> IncompatibleKeys:
+        """Writes all of the arrays, or none if one is wrong.
+
+        With `strict`, the names must be exactly those of the model, or of `module` within it,
+        though the random state may be left out.
+        """
+        indices = self._state_indices(module)
+        given = dict(state_dict)
+        while given and not given.keys() & indices and (prefix := _wrapper_prefix(given)):
+            given = {name.removeprefix(prefix): value for name, value in given.items()}
+        unexpected = [name for name in given if name not in indices]
+        missing = [
+            name
+            for name, index in indices.items()
+            if name not in given and self._states[index].role not in _RANDOM_STATE
+        ]
+        problems = [
+            f"{kind} keys: {_listed(names)}"
+            for kind, names in (("unexpected", unexpected), ("missing", missing))
+            if names
+        ]
+        if strict and problems:
+            raise InvalidArgument(f"{'; '.join(problems)}; strict=False would allow this")
+        pairs = tuple((indices[name], value) for name, value in given.items() if name in indices)
+        self._instance.transfer_state(pairs, False)
+        return IncompatibleKeys(missing, unexpected)
+
+    def copy_state(self, source: "Model", names: str | Iterable[str] | None = None) -> None:
+        """Copies the state under `names` from `source`; by default, all params and buffers."""
+        joined = names if names is None or isinstance(names, str) else ",".join(names)
+        self._instance.copy_state(source._instance, joined)
+
+    def save(self, path: StrPath) -> None:
+        """Writes a checkpoint of all state, atomically, as a safetensors file."""
+        self._instance.save(os.fsencode(path))
+
+    def load(self, path: StrPath, *, partial: bool = False) -> None:
+        """Reads a checkpoint or a file of weights. If `partial`, it may leave tensors out."""
+        self._instance.load(os.fsencode(path), partial)
+
+    def seed(self, seed: int) -> None:
+        """Restarts the random streams."""
+        self._instance.seed(_checked_seed(seed))
+
+    def synchronize(self) -> None:
+        """Waits for calls that were queued on a CUDA stream, and raises their errors."""
+        self._instance.synchronize()
+
+
+def _wrapper_prefix(names: Iterable[str]) -> str:
+    return next((p for p in _WRAPPER_PREFIXES if all(name.startswith(p) for name in names)), "")
+
+
+def load(
+    path: StrPath, *, device: object = None, threads: int | None = None, seed: int = 0
+) -> Model:
+    """A new instance of a compiled artifact. This runs its code, so load only what you trust."""
+    return Model(path, device=device, threads=threads, seed=seed)
