@@ -4,6 +4,7 @@ project(polc VERSION 0.1.0 LANGUAGES C
 
 option(POLC_CUDA "Build the CUDA back end when a toolkit is found" ON)
 option(POLC_MPI "Build `polc run --mpi` when MPI is found" ON)
+option(POLC_PYTHON "Build the Python package when Python and NumPy are found" ON)
 option(POLC_TESTS "Build the tests, the examples and the benchmarks" ON)
 option(POLC_STRICT "Make warnings, and missing optional dependencies, errors" OFF)
 set(POLC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
