@@ -1,0 +1,95 @@
+#include "codegen/llvm/memory.h"
+
+#include "codegen/llvm/compute.h"
+
+LLVMTypeRef memory_type(const Emitter *e, Dtype dtype) {
+    return register_type(e, dtype == BOOL ? U8 : dtype);
+}
+
+Value first_lanes(Emitter *e, Value count, int lanes) {
+    Value few = LLVMBuildTrunc(e->builder, at_most(e, count, integer(e, lanes)), e->i32, "");
+    return less(e, ramp(e->i32, lanes, 0, 1), splat(e, few, lanes));
+}
+
+static bool are_adjacent(const Lanes *lanes) {
+    return lanes->lanes == 1 || (lanes->stride == 1 && !lanes->offsets);
+}
+
+static Value alignment_of(Emitter *e, Dtype dtype) {
+    return LLVMConstInt(e->i32, (uint64_t)dtype_bytes(dtype), false);
+}
+
+static Value lane_offsets(Emitter *e, const Lanes *lanes) {
+    bool is_near = !lanes->offsets && lanes->stride < INT32_MAX / MAX_LANES;
+    Value offsets = ramp(is_near ? e->i32 : e->i64, lanes->lanes, 0, lanes->stride);
+    return lanes->offsets ? add(e, offsets, lanes->offsets) : offsets;
+}
+
+static Value all_lanes(Emitter *e, int lanes) {
+    return LLVMConstAllOnes(lanes_of(e->i1, lanes));
+}
+
+static Value call_masked(Emitter *e, const char *name, LLVMTypeRef type, Value addresses,
+                         Value *arguments) {
+    LLVMTypeRef overloads[] = {type, LLVMTypeOf(addresses)};
+    return call(e, intrinsic_of(e, name, overloads, COUNT(overloads)), arguments, 4);
+}
+
+/* Lanes that are off read lane 0's element, so a CPU without gathers needs no branches. */
+static Value gather(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    Value offsets = lane_offsets(e, from);
+    if (from->mask)
+        offsets = choose(e, from->mask, offsets, LLVMConstNull(LLVMTypeOf(offsets)));
+    Value addresses = advance(e, memory_type(e, from->dtype), from->address, offsets);
+    return call_masked(e, "llvm.masked.gather", type, addresses,
+                       (Value[]){addresses, alignment_of(e, from->dtype), all_lanes(e, from->lanes),
+                                 LLVMGetPoison(type)});
+}
+
+static Value load_raw(Emitter *e, const Lanes *from) {
+    LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
+    if (!are_adjacent(from))
+        return gather(e, from, type);
+    if (from->mask)
+        return call_masked(e, "llvm.masked.load", type, from->address,
+                           (Value[]){from->address, alignment_of(e, from->dtype), from->mask,
+                                     LLVMConstNull(type)});
+    Value value = LLVMBuildLoad2(e->builder, type, from->address, "");
+    LLVMSetAlignment(value, (unsigned)dtype_bytes(from->dtype));
+    return value;
+}
+
+Value load_lanes(Emitter *e, const Lanes *from) {
+    Value value = load_raw(e, from);
+    return from->dtype == BOOL ? emit_compute(e, OP_CAST, BOOL, &value) : value;
+}
+
+void store_lanes(Emitter *e, const Lanes *to, Value value) {
+    if (to->dtype == BOOL)
+        value = emit_compute(e, OP_CAST, U8, &value);
+    if (are_adjacent(to) && !to->mask) {
+        Value store = LLVMBuildStore(e->builder, value, to->address);
+        LLVMSetAlignment(store, (unsigned)dtype_bytes(to->dtype));
+        return;
+    }
+    Value addresses = to->address;
+    if (!are_adjacent(to))
+        addresses = advance(e, memory_type(e, to->dtype), addresses, lane_offsets(e, to));
+    call_masked(e, are_adjacent(to) ? "llvm.masked.store" : "llvm.masked.scatter",
+                LLVMTypeOf(value), addresses,
+                (Value[]){value, addresses, alignment_of(e, to->dtype),
+                          to->mask ? to->mask : all_lanes(e, to->lanes)});
+}
+
+Value load_scalar(Emitter *e, Dtype dtype, Value address) {
+    return load_lanes(e, &(Lanes){dtype, address, .lanes = 1});
+}
+
+void prefetch(Emitter *e, Value address) {
+    enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, AS_DATA = 1 };
+    intrinsic(e, "llvm.prefetch",
+              (Value[]){address, LLVMConstInt(e->i32, FOR_READING, false),
+                        LLVMConstInt(e->i32, INTO_EVERY_CACHE, false),
+                        LLVMConstInt(e->i32, AS_DATA, false)},
+              4);
+}
