@@ -66,9 +66,10 @@ static void print_entries(Text *out, const CudaProgram *program) {
         const CudaEntry *code = &list->code;
         text_printf(out,
                     "    {cuda_inputs_%d, cuda_outputs_%d, %" PRId64 ", %" PRId64 ", %" PRId64
-                    ", %d, %d, cuda_launches_%d, %d},\n",
+                    ", %d, %d, %d, cuda_launches_%d, %d},\n",
                     i, i, code->words_offset, code->faults_offset, code->port_bytes,
-                    code->reads_words, code->can_fault, i, list->launches.count);
+                    code->reads_words, code->can_fault, code->reads_faults, i,
+                    list->launches.count);
     }
     text_printf(out, "};\n");
 }

@@ -33,7 +33,11 @@ const char *element_expression(const Emitter *e, const Access *access, unsigned 
 /* The value of a branch's condition. */
 const char *condition_expression(const Emitter *e, const Access *condition);
 
-/* The kernel's instructions at one point. Reductions go to the variables rN. */
+/* The loads that all points share, and the type Early, which holds one point's early loads. */
+void emit_body_prologue(Emitter *e);
+/* Fills `early` for one point. */
+void emit_early_loads(Emitter *e);
+/* The rest of the kernel's instructions at that point. Reductions go to the variables rN. */
 void emit_body(Emitter *e);
 /* The code for a block, which has `block` for its tile or for its place among the kernel's blocks,
  * and `workspace`. */

@@ -1,6 +1,8 @@
 /* Lines, expressions, and the instructions of a kernel's body. */
 #include "codegen/cuda/emit.h"
 
+#include "codegen/cuda/loads.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -103,7 +105,7 @@ static const char *compute_expression(const Emitter *e, const Instr *instr) {
     if (instr->op == OP_CAST) {
         bool truncates =
             instr_at(e, first)->dtype == F32 && instr->dtype != F32 && instr->dtype != BOOL;
-        return string_format(e->compiler, truncates ? "(%s)truncate(v%d)" : "(%s)v%d",
+        return string_format(e->compiler, truncates ? "(%s)truncate_to_i64(v%d)" : "(%s)v%d",
                              value_type(instr->dtype), first);
     }
     Text call = {e->compiler};
@@ -114,6 +116,14 @@ static const char *compute_expression(const Emitter *e, const Instr *instr) {
     return text_string(&call);
 }
 
+static void emit_require(Emitter *e, const char *condition, int fault) {
+    const CudaEntry *code = &e->list->code;
+    const int64_t offsets[] = {code->faults_offset, code->words_offset};
+    for (int i = 0; i <= code->reads_faults; i++)
+        emit_line(e, "raise_unless(%s, (i64 *)(ports + %" PRId64 ") + %d);", condition, offsets[i],
+                  fault);
+}
+
 /* The element that an instruction loads or stores. An indirect one is good only if okN. */
 static const char *emit_element(Emitter *e, const Instr *instr, int position) {
     const Access *access = &e->tiling->kernel->accesses.items[instr->access];
@@ -122,7 +132,7 @@ static const char *emit_element(Emitter *e, const Instr *instr, int position) {
         return string_format(e->compiler, "b%d[%s]", access->buffer->id, element);
     emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
               dim_expression(e, access->indirect_extent));
-    emit_line(e, "raise_unless(ok%d, faults + %d);", position, FAULT_INDEX);
+    emit_require(e, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
     return string_format(e->compiler, "b%d[%s + v%d * %" PRId64 "]", access->buffer->id, element,
                          instr->at, access->indirect_stride);
 }
@@ -161,14 +171,47 @@ static void emit_instr(Emitter *e, const Instr *instr, int position) {
                   instr->args[0]);
         break;
     case INSTR_REQUIRE:
-        emit_line(e, "raise_unless(v%d, faults + %d);", instr->args[0], (int)instr->value.i);
+        emit_require(e, string_format(e->compiler, "v%d", instr->args[0]), (int)instr->value.i);
         break;
     }
     if (value)
         emit_line(e, "const %s v%d = %s;", value_type(instr->dtype), position, value);
 }
 
-void emit_body(Emitter *e) {
+static LoadTime time_of(const Emitter *e, int position) {
+    return load_time(e->tiling->kernel, position, e->tiling->loop != NULL);
+}
+
+void emit_body_prologue(Emitter *e) {
+    Text fields = {e->compiler};
+    for (int position = 0; position < e->tiling->kernel->body.count; position++) {
+        const Instr *instr = instr_at(e, position);
+        if (time_of(e, position) == LOAD_ONCE) {
+            const Access *access = &e->tiling->kernel->accesses.items[instr->access];
+            emit_line(e, "const %s v%d = b%d[%" PRId64 "];", value_type(instr->dtype), position,
+                      access->buffer->id, access->offset);
+        } else if (time_of(e, position) == LOAD_EARLY) {
+            text_printf(&fields, " %s v%d;", stored_type(instr->dtype), position);
+        }
+    }
+    if (fields.size || e->tiling->kind != TILING_POINTS)
+        emit_line(e, "struct Early {%s };", text_string(&fields));
+}
+
+void emit_early_loads(Emitter *e) {
     for (int position = 0; position < e->tiling->kernel->body.count; position++)
-        emit_instr(e, instr_at(e, position), position);
+        if (time_of(e, position) == LOAD_EARLY)
+            emit_line(e, "early.v%d = %s;", position,
+                      emit_load(e, instr_at(e, position), position));
+}
+
+void emit_body(Emitter *e) {
+    for (int position = 0; position < e->tiling->kernel->body.count; position++) {
+        const Instr *instr = instr_at(e, position);
+        LoadTime time = time_of(e, position);
+        if (time == LOAD_EARLY)
+            emit_line(e, "const %s v%d = early.v%d;", value_type(instr->dtype), position, position);
+        else if (time == LOAD_IN_PLACE)
+            emit_instr(e, instr, position);
+    }
 }

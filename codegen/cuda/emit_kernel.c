@@ -2,6 +2,8 @@
 #include "codegen/cuda/emit.h"
 
 #include "base/numbers.h"
+#include "codegen/cuda/loads.h"
+#include "passes/plan/geometry.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -135,18 +137,21 @@ static void open_loop(Emitter *e, const char *variable, int64_t count, int unrol
               variable);
 }
 
-/* Opens the loop over the block's pieces if it has several, and gives the piece's first unit. */
-static const char *open_passes(Emitter *e, int unroll) {
+/* The start of a sum that gives a unit: the first unit of the block's piece number `pass`. */
+static const char *first_unit(const Emitter *e) {
     const Tiling *tiling = e->tiling;
     int units = tiling_units_per_piece(tiling);
     Text first = {e->compiler};
     if (tiling->blocks > 1)
         text_printf(&first, "(%s)block * %" PRId64 " + ", flat_type(e), tiling->passes * units);
-    if (tiling->passes > 1) {
-        open_loop(e, "pass", tiling->passes, unroll);
+    if (tiling->passes > 1)
         text_printf(&first, "pass * %d + ", units);
-    }
     return text_string(&first);
+}
+
+static void open_passes(Emitter *e) {
+    if (e->tiling->passes > 1)
+        open_loop(e, "pass", e->tiling->passes, 1);
 }
 
 static void close_passes(Emitter *e) {
@@ -229,30 +234,86 @@ static void emit_reduction(Emitter *e, Text exists, int unroll) {
     }
 }
 
-static bool is_reduction(const Kernel *kernel) {
-    bool found = false;
-    for (int axis = 0; axis < kernel->axis_count; axis++)
-        found |= kernel->axes[axis].role == AXIS_REDUCED;
-    FOR_EACH (instr, kernel->body)
-        found |= instr->kind == INSTR_REDUCE;
-    return found;
+/* Declares the thread's point in this pass, and gives the condition that it exists. */
+static Text emit_unit(Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    emit_line(e, "const %s unit = %sunit_in_block<%d, %d>();", flat_type(e), first_unit(e),
+              tiling->width, tiling->lanes);
+    return emit_point(e, AXIS_PARALLEL, "unit", units_covered(tiling));
+}
+
+/* One phase of the run of the body that `run` counts: a pass, or a step of the private loop. */
+static void emit_run(Emitter *e, void (*phase)(Emitter *), bool may_overrun) {
+    const Tiling *tiling = e->tiling;
+    const Control *loop = tiling->loop;
+    int64_t count = loop ? loop->count : tiling->passes;
+    Text exists = {e->compiler};
+    if (loop && loop->reverse) {
+        emit_line(e, "const auto t%d = %" PRId64 " - run;", loop->depth, count - 1);
+    } else if (loop) {
+        emit_line(e, "const auto t%d = run;", loop->depth);
+    } else {
+        if (count > 1)
+            emit_line(e, "const %s pass = run;", flat_type(e));
+        exists = emit_unit(e);
+    }
+    if (may_overrun)
+        add_condition(&exists, string_format(e->compiler, "run < %" PRId64, count));
+    open_if(e, &exists);
+    phase(e);
+    close_if(e, &exists);
+}
+
+static void emit_both_phases(Emitter *e) {
+    if (count_early_loads(e->tiling->kernel, e->tiling->loop != NULL) > 0)
+        emit_line(e, "Early early;");
+    emit_early_loads(e);
+    emit_body(e);
+}
+
+/* Runs the body `count` times, and issues the early loads of a batch before any of its stores. */
+static void emit_batches(Emitter *e, int64_t count) {
+    if (count == 1 && !e->tiling->loop) {
+        emit_run(e, emit_both_phases, false);
+        return;
+    }
+    int batch = (int)min_i64(e->tiling->batch, count);
+    const char *type = count >= NARROW_LIMIT ? "i64" : "int";
+    bool has_early = count_early_loads(e->tiling->kernel, e->tiling->loop != NULL) > 0;
+    emit_line(e, "#pragma unroll 1");
+    emit_open(e, "for (%s first = 0; first < %" PRId64 "; first += %d)", type, count, batch);
+    if (has_early)
+        emit_line(e, "Early batch[%d];", batch);
+    void (*const phases[])(Emitter *) = {emit_early_loads, emit_body};
+    for (int phase = has_early ? 0 : 1; phase < COUNT(phases); phase++) {
+        emit_line(e, "#pragma unroll");
+        emit_open(e, "for (int i = 0; i < %d; i++)", batch);
+        emit_line(e, "const %s run = first + i;", type);
+        if (has_early)
+            emit_line(e, "Early &early = batch[i];");
+        emit_run(e, phases[phase], count % batch != 0);
+        emit_close(e, "");
+    }
+    emit_close(e, "");
 }
 
 static void emit_points(Emitter *e) {
     const Tiling *tiling = e->tiling;
-    BodyCost body = body_cost(tiling->kernel);
-    int unroll = body_unroll(&body);
-    bool reduces = is_reduction(tiling->kernel);
-    bool has_inner_loop = reduces || tiling_points(tiling, AXIS_ORDERED) > 1;
-    const char *first = open_passes(e, has_inner_loop ? 1 : unroll);
-    emit_line(e, "const %s unit = %sunit_in_block<%d, %d>();", flat_type(e), first, tiling->width,
-              tiling->lanes);
-    Text exists = emit_point(e, AXIS_PARALLEL, "unit", units_covered(tiling));
+    bool reduces = kernel_has_role(tiling->kernel, AXIS_REDUCED);
+    if (!reduces && !tiling->loop && !kernel_has_role(tiling->kernel, AXIS_ORDERED)) {
+        emit_batches(e, tiling->passes);
+        return;
+    }
+    open_passes(e);
+    Text exists = emit_unit(e);
     if (reduces) {
-        emit_reduction(e, exists, unroll);
+        emit_reduction(e, exists, tiling->batch);
     } else {
         open_if(e, &exists);
-        emit_ordered_body(e, 0, unroll);
+        if (tiling->loop)
+            emit_batches(e, tiling->loop->count);
+        else
+            emit_ordered_body(e, 0, tiling->batch);
         close_if(e, &exists);
     }
     close_passes(e);
@@ -297,12 +358,20 @@ static void emit_operand(Emitter *e, const Side *side, const char *name, bool ma
               lines);
 }
 
-/* Completes a call of the device code with the epilogue as its last argument. */
-static void emit_epilogue(Emitter *e, const char *call) {
+static void emit_element_indices(Emitter *e) {
     const Side *sides = e->tiling->sides;
-    emit_open(e, "%s, [&](int i, int j, float product)", call);
     emit_line(e, "const %s i%d = c%d + i, i%d = c%d + j;", index_type(e), sides[0].axis,
               sides[0].axis, sides[1].axis, sides[1].axis);
+}
+
+/* Completes a call of the device code with the epilogue's two phases as its last arguments. */
+static void emit_epilogue(Emitter *e, const char *call) {
+    emit_open(e, "%s, [&](int i, int j, Early &early)", call);
+    emit_element_indices(e);
+    emit_early_loads(e);
+    e->indent--;
+    emit_open(e, "}, [&](int i, int j, const Early &early, float product)");
+    emit_element_indices(e);
     emit_body(e);
     emit_close(e, ");");
 }
@@ -310,7 +379,8 @@ static void emit_epilogue(Emitter *e, const char *call) {
 static void emit_streamed(Emitter *e) {
     const Tiling *tiling = e->tiling;
     int k = tiling->kernel->axis_count - 1;
-    const char *first = open_passes(e, 1);
+    open_passes(e);
+    const char *first = first_unit(e);
     const char *lanes = string_format(e->compiler, "%d, %d", tiling->width, tiling->lanes);
     bool has_spares = units_covered(tiling) > tiling->units;
     Text warp_works = {e->compiler};
@@ -333,7 +403,7 @@ static void emit_streamed(Emitter *e) {
     emit_operand(e, &tiling->sides[0], "a", exists.size > 0);
     emit_operand(e, &tiling->sides[1], "b", exists.size > 0);
     emit_epilogue(e, string_format(e->compiler,
-                                   "streamed_product<%s, %d, %d, %" PRId64
+                                   "streamed_product<Early, %s, %d, %d, %" PRId64
                                    ", %s>(a, b, %s, exists && unit == wanted",
                                    lanes, tiling->depth, tiling->unroll, tiling->extents[k],
                                    is_ragged(tiling, k) ? "true" : "false", axis_size(e, k)));
@@ -344,7 +414,8 @@ static void emit_streamed(Emitter *e) {
 static void emit_staged(Emitter *e) {
     const Tiling *tiling = e->tiling;
     int k = tiling->kernel->axis_count - 1;
-    const char *first = open_passes(e, 1);
+    open_passes(e);
+    const char *first = first_unit(e);
     emit_line(e, "const %s unit = %s0;", flat_type(e), first);
     Text exists = emit_corner(e);
     if (units_covered(tiling) > tiling->units)
@@ -352,13 +423,11 @@ static void emit_staged(Emitter *e) {
     open_if(e, &exists);
     emit_operand(e, &tiling->sides[0], "a", false);
     emit_operand(e, &tiling->sides[1], "b", false);
-    BodyCost body = body_cost(tiling->kernel);
     bool has_ragged_k = is_ragged(tiling, k) || tiling->extents[k] % tiling->depth != 0;
-    emit_epilogue(e,
-                  string_format(e->compiler, "staged_product<%s, %d, %s, %d>(a, b, %s, workspace",
-                                tiling->uses_tf32 ? "TensorCores" : "ScalarCores", tiling->depth,
-                                has_ragged_k ? "true" : "false",
-                                (int)min_i64(body_unroll(&body), 4), axis_size(e, k)));
+    emit_epilogue(
+        e, string_format(e->compiler, "staged_product<Early, %s, %d, %s, %d>(a, b, %s, workspace",
+                         tiling->uses_tf32 ? "TensorCores" : "ScalarCores", tiling->depth,
+                         has_ragged_k ? "true" : "false", tiling->batch, axis_size(e, k)));
     close_if(e, &exists);
     close_passes(e);
 }
@@ -378,6 +447,7 @@ void emit_kernel(Emitter *e, const Tiling *tiling) {
     e->is_wide = needs_wide_indices(tiling->kernel);
     open_kernel(e, tiling->kernel);
     emit_sizes(e);
+    emit_body_prologue(e);
     switch (tiling->kind) {
     case TILING_POINTS: emit_points(e); break;
     case TILING_STREAMED: emit_streamed(e); break;

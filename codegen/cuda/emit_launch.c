@@ -13,6 +13,9 @@ typedef struct {
 
 typedef VEC(Use) Uses;
 
+/* What a kernel that raises a fault writes, though it has no access for it. */
+static const Buffer fault_words = {NO_VALUE, SPACE_CALL, .dtype = I64, .elements = FAULT_COUNT};
+
 static int64_t buffer_end(const Buffer *buffer) {
     return buffer->offset + buffer->elements * dtype_bytes(buffer->dtype);
 }
@@ -48,8 +51,11 @@ static void add_uses(Compiler *c, Uses *uses, const Uses *more) {
 }
 
 /* What the step itself touches, apart from its bodies. */
-static Uses step_uses(Compiler *c, const Step *step) {
+static Uses step_uses(const Emitter *e, const Step *step) {
+    Compiler *c = e->compiler;
     Uses uses = {0};
+    if (step->kind == STEP_KERNEL && e->list->code.reads_faults && kernel_can_fault(step->kernel))
+        add_use(c, &uses, (Use){&fault_words, true});
     if (step->kind == STEP_IF)
         add_use(c, &uses, (Use){step->control.condition.buffer, false});
     for (int i = 0; step->kind == STEP_KERNEL && i < step->kernel->accesses.count; i++) {
@@ -60,12 +66,12 @@ static Uses step_uses(Compiler *c, const Step *step) {
     return uses;
 }
 
-static void collect_uses(Compiler *c, const Steps *steps, Uses *uses) {
+static void collect_uses(const Emitter *e, const Steps *steps, Uses *uses) {
     FOR_EACH (step, *steps) {
-        Uses own = step_uses(c, *step);
-        add_uses(c, uses, &own);
+        Uses own = step_uses(e, *step);
+        add_uses(e->compiler, uses, &own);
         for (int i = 0; i < COUNT((*step)->bodies); i++)
-            collect_uses(c, &(*step)->bodies[i], uses);
+            collect_uses(e, &(*step)->bodies[i], uses);
     }
 }
 
@@ -111,22 +117,24 @@ static void emit_branch(Emitter *e, const Task *task, const Step *step, Uses *pe
 }
 
 static void emit_step(Emitter *e, const Task *task, const Step *step, Uses *pending) {
-    Uses uses = step_uses(e->compiler, step);
+    Tiling tiling;
+    bool is_kernel =
+        tile_step(step, (Setting){.task = task, .allow_tf32 = e->list->allow_tf32}, &tiling);
+    Uses uses = step_uses(e, step);
+    if (is_kernel)
+        collect_uses(e, &step->bodies[0], &uses);
     FOR_EACH (use, uses)
         if (conflicts(pending, *use))
             emit_barrier(e, pending);
     add_uses(e->compiler, pending, &uses);
-    switch (step->kind) {
-    case STEP_KERNEL: {
-        Setting setting = {.task = task, .allow_tf32 = e->list->allow_tf32};
-        Tiling tiling = tile_kernel(step->kernel, &setting);
+    if (is_kernel)
         emit_kernel(e, &tiling);
-        break;
-    }
-    case STEP_LOOP: emit_loop(e, task, step, pending); break;
-    case STEP_IF: emit_branch(e, task, step, pending); break;
-    case STEP_RANK_SUM: fail_internal(e->compiler, "a task holds a sum over ranks");
-    }
+    else if (step->kind == STEP_LOOP)
+        emit_loop(e, task, step, pending);
+    else if (step->kind == STEP_IF)
+        emit_branch(e, task, step, pending);
+    else
+        fail_internal(e->compiler, "a task holds a sum over ranks");
 }
 
 static void emit_steps(Emitter *e, const Task *task, const Steps *steps, Uses *pending) {
@@ -160,12 +168,13 @@ static void emit_guard(Emitter *e, const Guard *guard, const Uses *in_launch) {
 
 static void emit_part(Emitter *e, const Part *part, int64_t first_block, const Uses *in_launch) {
     Uses uses = {0}, pending = {0};
-    collect_uses(e->compiler, &part->task->steps, &uses);
+    collect_uses(e, &part->task->steps, &uses);
     emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
     emit_line(e, "float *workspace = (float *)(shared + %" PRId64 ");",
               workspace_offset(part->task));
     FOR_EACH (use, uses)
-        declare_buffer(e, use->buffer, in_launch);
+        if (use->buffer != &fault_words)
+            declare_buffer(e, use->buffer, in_launch);
     if (part->is_alone)
         emit_kernel(e, &part->tiling);
     else
@@ -176,7 +185,7 @@ static void emit_launch(Emitter *e, const Launch *launch) {
     const CudaEntry *ports = &e->list->code;
     Uses uses = {0};
     FOR_EACH (part, launch->parts)
-        collect_uses(e->compiler, &part->task->steps, &uses);
+        collect_uses(e, &part->task->steps, &uses);
     text_printf(e->out, "\n");
     /* Registers are traded for resident blocks only where there are blocks to be resident. */
     emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name,
@@ -184,8 +193,6 @@ static void emit_launch(Emitter *e, const Launch *launch) {
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
                   ports->words_offset);
-    if (ports->can_fault)
-        emit_line(e, "i64 *faults = (i64 *)(ports + %" PRId64 ");", ports->faults_offset);
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (launch->loop_depths >> depth & 1)
             emit_line(e, "const int t%d = loops.steps[%d];", depth, depth);

@@ -45,13 +45,23 @@ static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int
     return offsets;
 }
 
+bool kernel_can_fault(const Kernel *kernel) {
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE)
+            return true;
+    return false;
+}
+
 static void note_words(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     CudaEntry *code = context;
-    FOR_EACH (access, kernel->accesses)
-        code->reads_words |= access->buffer && access->buffer->space == SPACE_CALL;
-    FOR_EACH (instr, kernel->body)
-        code->can_fault |= instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE;
+    FOR_EACH (access, kernel->accesses) {
+        const Buffer *buffer = access->buffer;
+        bool is_word = buffer && buffer->space == SPACE_CALL;
+        code->reads_words |= is_word;
+        code->reads_faults |= is_word && buffer->index < CALL_FAULTS + FAULT_COUNT;
+    }
+    code->can_fault |= kernel_can_fault(kernel);
 }
 
 static CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan) {

@@ -61,6 +61,8 @@ Address buffer_address(const LaunchList *list, const Buffer *buffer);
 /* Where a block's workspace starts in its shared memory, after the task's local buffers. */
 int64_t workspace_offset(const Task *task);
 
+bool kernel_can_fault(const Kernel *kernel);
+
 /* Whether cuBLAS can take the operands of this matmul. */
 bool library_accepts(const Kernel *matmul);
 /* The calls that a PLACE_LIBRARY kernel takes, and one of them. */

@@ -2,6 +2,7 @@
 #include "codegen/cuda/tiling.h"
 
 #include "base/numbers.h"
+#include "codegen/cuda/loads.h"
 
 #include <math.h>
 
@@ -9,6 +10,8 @@ enum {
     BLOCKS_BEFORE_PASSES = 8 * SM_COUNT, /* Past this many blocks, each takes several pieces. */
     BLOCK_LIMIT = 1 << 20,
     PASSES_WANTED = 4,
+    EARLY_VALUES = 24, /* What a thread holds of a batch's early loads. */
+    LONGEST_BATCH = 8,
 };
 
 int64_t tiling_points(const Tiling *tiling, AxisRole role) {
@@ -17,6 +20,19 @@ int64_t tiling_points(const Tiling *tiling, AxisRole role) {
         if (tiling->kernel->axes[axis].role == role)
             points *= tiling->extents[axis];
     return points;
+}
+
+int tiling_batch(const Tiling *tiling, const BodyCost *body, int most) {
+    int loads = count_early_loads(tiling->kernel, tiling->loop != NULL);
+    int batch = body_unroll(body);
+    while (batch > 1 && (batch > most || batch * loads > EARLY_VALUES))
+        batch /= 2;
+    return batch;
+}
+
+bool tiling_has_inner_loop(const Tiling *tiling) {
+    return tiling->loop ||
+           tiling_points(tiling, AXIS_REDUCED) * tiling_points(tiling, AXIS_ORDERED) > 1;
 }
 
 static int64_t passes_in_grid(const Tiling *tiling, int64_t pieces) {
@@ -36,6 +52,8 @@ void tiling_consider(Tiling *best, Tiling candidate, Cost piece, const Setting *
     int64_t pieces = ceil_div(candidate.units, tiling_units_per_piece(&candidate));
     candidate.passes = setting->task ? pieces : passes_in_grid(&candidate, pieces);
     candidate.blocks = ceil_div(pieces, candidate.passes);
+    if (candidate.kind == TILING_POINTS && !tiling_has_inner_loop(&candidate))
+        piece.waiting /= (double)min_i64(candidate.batch, candidate.passes);
     cost_add(&candidate.cost, piece, (double)candidate.passes);
     if (!best->kernel || tiling_score(&candidate, setting) < tiling_score(best, setting))
         *best = candidate;
@@ -81,9 +99,10 @@ static Cost points_cost(const Tiling *tiling, const BodyCost *body) {
     int64_t reduced = tiling_points(tiling, AXIS_REDUCED);
     double units = (double)min_i64(tiling->units, tiling_units_per_piece(tiling));
     double warps = ceil(units * tiling->lanes / WARP);
-    double ordered = (double)tiling_points(tiling, AXIS_ORDERED);
+    double ordered =
+        (double)(tiling->loop ? tiling->loop->count : tiling_points(tiling, AXIS_ORDERED));
     double steps = (double)ceil_div(reduced, tiling->lanes) * ordered;
-    double rounds = ordered > 1 ? steps : ceil(steps / body_unroll(body));
+    double rounds = ordered > 1 && !tiling->loop ? steps : ceil(steps / tiling->batch);
 
     /* Neighbouring threads touch `run` neighbouring elements, out of `contiguous`. */
     double run = reduces_fastest_axis(tiling) ? tiling->lanes : tiling->width;
@@ -109,6 +128,7 @@ static Tiling tile_points(Tiling tiling, const Setting *setting) {
     int64_t reduced = tiling_points(&tiling, AXIS_REDUCED);
     tiling.kind = TILING_POINTS;
     tiling.units = tiling_points(&tiling, AXIS_PARALLEL);
+    tiling.batch = tiling_batch(&tiling, &body, LONGEST_BATCH);
     Tiling best = {0};
     for (int lanes = 1; lanes <= THREADS && lanes < 2 * reduced; lanes *= 2) {
         tiling.lanes = lanes;
@@ -121,7 +141,7 @@ static Tiling tile_points(Tiling tiling, const Setting *setting) {
 }
 
 Tiling tile_kernel(const Kernel *kernel, const Setting *setting) {
-    Tiling tiling = {.kernel = kernel, .row_axis = NO_VALUE};
+    Tiling tiling = {.kernel = kernel, .row_axis = NO_VALUE, .loop = setting->loop};
     for (int axis = 0; axis < kernel->axis_count; axis++)
         tiling.extents[axis] = kernel->axes[axis].extent.size;
     const Task *task = setting->task;
@@ -136,20 +156,32 @@ Tiling tile_kernel(const Kernel *kernel, const Setting *setting) {
     return tile_points(tiling, setting);
 }
 
-typedef struct {
-    Setting setting;
-    Cost total;
-} TaskCost;
+bool tile_step(const Step *step, Setting setting, Tiling *out_tiling) {
+    const Kernel *looped = private_loop_kernel(step);
+    if (!looped && step->kind != STEP_KERNEL)
+        return false;
+    setting.loop = looped ? &step->control : NULL;
+    *out_tiling = tile_kernel(looped ? looped : step->kernel, &setting);
+    return true;
+}
 
-static void add_kernel_cost(Kernel *kernel, int64_t repeats, void *context) {
-    TaskCost *cost = context;
-    Cost each = tile_kernel(kernel, &cost->setting).cost;
-    each.waiting += SHARED_LATENCY;
-    cost_add(&cost->total, each, (double)repeats);
+static Cost steps_cost(const Steps *steps, Setting setting) {
+    Cost total = {0};
+    FOR_EACH (item, *steps) {
+        const Step *step = *item;
+        Tiling tiling;
+        total.waiting += SHARED_LATENCY;
+        if (tile_step(step, setting, &tiling)) {
+            cost_add(&total, tiling.cost, 1);
+            continue;
+        }
+        double repeats = step->kind == STEP_LOOP ? (double)step->control.count : 1;
+        for (int i = 0; i < COUNT(step->bodies); i++)
+            cost_add(&total, steps_cost(&step->bodies[i], setting), repeats);
+    }
+    return total;
 }
 
 Cost task_cost(const Task *task, bool allow_tf32) {
-    TaskCost cost = {.setting = {.task = task, .allow_tf32 = allow_tf32}};
-    steps_visit(&task->steps, add_kernel_cost, &cost);
-    return cost.total;
+    return steps_cost(&task->steps, (Setting){.task = task, .allow_tf32 = allow_tf32});
 }

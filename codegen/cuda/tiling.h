@@ -30,7 +30,9 @@ typedef struct {
     int lanes, width;          /* As in device/reduce.cuh. */
     int64_t units, passes, blocks;
     Side sides[2];
-    int depth, unroll; /* A matmul's k at a time, and how many of those are loaded at once. */
+    int depth, unroll;   /* A matmul's k at a time, and how many of those are loaded at once. */
+    const Control *loop; /* If not NULL, each thread takes its point through all of this loop. */
+    int batch;           /* The runs of the body whose early loads are issued together. */
     bool uses_tf32;
     int workspace_bytes;
     Cost cost;
@@ -41,9 +43,12 @@ typedef struct {
     const Task *task; /* If not NULL, one block runs the kernel for one of this task's tiles. */
     double sms;       /* Otherwise it has a grid of its own, and can expect so many SMs. */
     bool allow_tf32;
+    const Control *loop; /* The private loop that the kernel is the body of, or NULL. */
 } Setting;
 
 Tiling tile_kernel(const Kernel *kernel, const Setting *setting);
+/* Tiles a step of the setting's task. False for a branch, or a loop that the block runs in step. */
+bool tile_step(const Step *step, Setting setting, Tiling *out_tiling);
 /* What one block takes for its tile of a task. */
 Cost task_cost(const Task *task, bool allow_tf32);
 
@@ -57,6 +62,10 @@ static inline int tiling_units_per_piece(const Tiling *tiling) {
     return THREADS / tiling->lanes;
 }
 
+/* A power of two, up to `most`, for the tiling's `batch`. */
+int tiling_batch(const Tiling *tiling, const BodyCost *body, int most);
+/* Whether a thread of TILING_POINTS runs the body several times for one unit. */
+bool tiling_has_inner_loop(const Tiling *tiling);
 /* The product of the extents of the axes that have this role. */
 int64_t tiling_points(const Tiling *tiling, AxisRole role);
 

@@ -10,6 +10,7 @@ enum {
     STREAMED_ROWS = 8,        /* The most lines of the narrow side in a thread's tile. */
     FLOATS_IN_FLIGHT = 32,    /* What a thread loads of the wide side before it uses any. */
     EPILOGUE_CODE_LIMIT = 96, /* Instructions that copies of an epilogue may add. */
+    STAGED_BATCH = 4,
     GRID_WORKSPACE_BYTES = 48 << 10,
 };
 
@@ -114,7 +115,7 @@ static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
     double latency = line_bytes(tiling, 0) + line_bytes(tiling, 1) ? L2_LATENCY : SHARED_LATENCY;
     return (Cost){
         .waiting = ceil(steps / tiling->unroll) * latency + log2(tiling->lanes) * SHARED_LATENCY +
-                   body->load_latency + 2 * body->instructions,
+                   2 * body->instructions,
         .busy = busy_cycles(warps, instructions, wavefronts, bytes),
         .bytes = bytes,
     };
@@ -199,11 +200,12 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
     double warps = (double)THREADS / WARP, finishes = elements / THREADS;
     double round = busy_cycles(warps, instructions, wavefronts, 0);
     double sums = 2.0 * sums_per_thread(tiling);
+    double late_batches = finishes > tiling->batch ? finishes / tiling->batch : 0;
     return (Cost){
         /* Each round's loads are under way during the round before. */
         .waiting = L2_LATENCY + (rounds - 1) * fmax(0, L2_LATENCY - round) +
-                   (rounds + 1) * 3 * SHARED_LATENCY +
-                   ceil(finishes / body_unroll(body)) * body->load_latency + 2 * body->instructions,
+                   (rounds + 1) * 3 * SHARED_LATENCY + late_batches * body->load_latency +
+                   2 * body->instructions,
         .busy = busy_cycles(warps, rounds * instructions + sums + finishes * body->instructions,
                             rounds * wavefronts + sums + finishes * body->accesses, bytes),
         .bytes = bytes,
@@ -233,6 +235,8 @@ static void try_staged(Tiling *best, Tiling tiling, const Setting *setting) {
         tiling.sides[0].tile = staged_tiles[i].rows;
         tiling.sides[1].tile = staged_tiles[i].columns;
         tiling.units = count_tiles(&tiling);
+        int outputs = staged_tiles[i].rows * staged_tiles[i].columns / THREADS;
+        tiling.batch = tiling_batch(&tiling, &body, (int)min_i64(outputs, STAGED_BATCH));
         int least_depth = (int)max_i64(WARP, staged_groups(&tiling) * (tiling.uses_tf32 ? 8 : 4));
         for (tiling.depth = least_depth; tiling.depth <= 4 * WARP; tiling.depth *= 2) {
             int held = (staged_tiles[i].rows + staged_tiles[i].columns) * tiling.depth / THREADS;

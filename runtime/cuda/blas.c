@@ -29,14 +29,23 @@ static bool check(cublasStatus_t result, const char *function, polc_status *stat
            FAIL(status, code, "cuBLAS: %s gave status %d", function, (int)result);
 }
 
-bool blas_open(Gpu *gpu, polc_status *status) {
+/* Release 12, which many builds of PyTorch bring with them, has the same functions. */
+static bool load_functions(Blas *blas, polc_status *status) {
     static const Symbol symbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
+    size_t count = sizeof symbols / sizeof *symbols;
+    polc_status newer, older;
+    if (library_load("libcublas.so.13", symbols, count, blas, &newer) ||
+        library_load("libcublas.so.12", symbols, count, blas, &older))
+        return true;
+    *status = newer;
+    return false;
+}
+
+bool blas_open(Gpu *gpu, polc_status *status) {
     Blas *blas = gpu->blas = heap_allocate(gpu->setup->heap, sizeof *blas, status);
     cublasMath_t math = gpu->code->allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
     /* Setting the stream drops the workspace, so that comes second. */
-    return blas &&
-           library_load("libcublas.so." SYMBOL_NAME(CUBLAS_VER_MAJOR), symbols,
-                        sizeof symbols / sizeof *symbols, blas, status) &&
+    return blas && load_functions(blas, status) &&
            DRIVER(gpu, status, cuStreamCreate, &gpu->library_stream, CU_STREAM_NON_BLOCKING) &&
            DRIVER(gpu, status, cuMemAlloc, &blas->workspace, WORKSPACE_BYTES) &&
            BLAS(blas, status, cublasCreate, &blas->handle) &&

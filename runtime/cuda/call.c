@@ -145,8 +145,8 @@ static bool send_inputs(const Call *c) {
     GpuEntry *entry = c->entry;
     const Side *side = &c->inputs;
     size_t words_size = sizeof entry->words;
-    bool needs_words = entry->code->reads_words &&
-                       !(entry->has_words && memcmp(entry->words, c->call->words, words_size) == 0);
+    bool are_there = entry->has_words && memcmp(entry->words, c->call->words, words_size) == 0;
+    bool needs_words = entry->code->reads_faults || (entry->code->reads_words && !are_there);
     entry->has_words = false;
     for (int i = 0, run_start = 0; i < side->count; i++) {
         if (!is_on_host(&side->operands[i])) {

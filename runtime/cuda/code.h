@@ -56,6 +56,9 @@ typedef struct {
     const int64_t *input_offsets, *output_offsets;
     int64_t words_offset, faults_offset, port_bytes;
     bool reads_words, can_fault;
+    /* The fault words stay set until the host looks, maybe several calls later. An entry that reads
+     * its own faults also raises them among its call words, which it gets afresh at each call. */
+    bool reads_faults;
     const CudaLaunch *launches;
     int32_t launch_count;
 } CudaEntry;

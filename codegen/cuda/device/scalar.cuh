@@ -5,6 +5,8 @@ typedef unsigned long long u64;
 typedef unsigned char u8;
 
 #define DEVICE static __device__ __forceinline__
+// For long code, which would cost far more to compile at each use than it costs to call.
+#define OUTLINED static __device__ __noinline__
 
 DEVICE float op_neg(float a) {
     return -a;
@@ -33,10 +35,10 @@ DEVICE float op_log(float a) {
 DEVICE float op_log1p(float a) {
     return log1pf(a);
 }
-DEVICE float op_sin(float a) {
+OUTLINED float op_sin(float a) {
     return sinf(a);
 }
-DEVICE float op_cos(float a) {
+OUTLINED float op_cos(float a) {
     return cosf(a);
 }
 DEVICE float op_tanh(float a) {
@@ -60,7 +62,7 @@ DEVICE float op_mul(float a, float b) {
 DEVICE float op_div(float a, float b) {
     return a / b;
 }
-DEVICE float op_pow(float a, float b) {
+OUTLINED float op_pow(float a, float b) {
     return powf(a, b);
 }
 DEVICE float op_max(float a, float b) {
@@ -128,7 +130,7 @@ DEVICE i64 truncate_to_i64(float a) {
     return a != a ? 0 : __float2ll_rz(a);
 }
 
-DEVICE i64 op_philox(i64 key, i64 stream, i64 element) {
+OUTLINED i64 op_philox(i64 key, i64 stream, i64 element) {
     unsigned k0 = key, k1 = (u64)key >> 32;
     unsigned c0 = element, c1 = (u64)element >> 32, c2 = stream, c3 = (u64)stream >> 32;
 #pragma unroll

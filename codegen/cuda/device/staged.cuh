@@ -25,8 +25,7 @@ template <class Op, int DEPTH, bool TF32> struct Panel {
 #pragma unroll
             for (int j = 0; j < Op::VECTOR; j++)
                 held[i][j] = 0.0f;
-            if (!holds(element) || (op.lines != Op::TILE && line >= op.lines) ||
-                (RAGGED_K && k >= k_size))
+            if (!holds(element) || !op.has(line) || (RAGGED_K && k >= k_size))
                 continue;
             if constexpr (Op::VECTOR == 1)
                 held[i][0] = *op.at(line, k);
@@ -193,15 +192,30 @@ template <class A, class B, int ROWS> struct TensorCores {
     }
 };
 
-// The whole block computes a tile and calls finish(line of a, line of b, sum), UNROLL calls at a
-// time. RAGGED_K is whether DEPTH may fail to divide k_size.
-template <template <class, class, int> class Cores, int DEPTH, bool RAGGED_K, int UNROLL, class A,
-          class B, class Finish>
-DEVICE void staged_product(A a, B b, int k_size, float *workspace, Finish finish) {
+// The whole block computes a tile. For each of its elements, one thread calls fetch(line of a, line
+// of b, early) and later finish(..., early, sum), BATCH elements at a time. RAGGED_K is whether
+// DEPTH may fail to divide k_size.
+template <class Early, template <class, class, int> class Cores, int DEPTH, bool RAGGED_K,
+          int BATCH, class A, class B, class Fetch, class Finish>
+DEVICE void staged_product(A a, B b, int k_size, float *workspace, Fetch fetch, Finish finish) {
     constexpr int ELEMENTS = A::TILE * B::TILE;
     typedef Cores<A, B, (ELEMENTS > 16 * THREADS ? 8 : 4)> C;
     constexpr bool TF32 = C::STEP == 8;
     static_assert(DEPTH % (C::GROUPS * C::STEP) == 0, "every group takes the same share of k");
+
+    constexpr int OWNED = ELEMENTS / THREADS, LINES_APART = THREADS / B::TILE;
+    const int first_line = threadIdx.x / B::TILE, j = threadIdx.x % B::TILE;
+    Early early[BATCH];
+    const auto fetch_batch = [&](int first) {
+#pragma unroll
+        for (int n = 0; n < BATCH; n++) {
+            const int i = first_line + (first + n) * LINES_APART;
+            if (a.has(i) && b.has(j))
+                fetch(i, j, early[n]);
+        }
+    };
+    if constexpr (BATCH == OWNED)
+        fetch_batch(0);
 
     Panel<A, DEPTH, TF32> panel_a = {workspace};
     Panel<B, DEPTH, TF32> panel_b = {workspace + panel_a.FLOATS};
@@ -226,14 +240,19 @@ DEVICE void staged_product(A a, B b, int k_size, float *workspace, Finish finish
     cores.store(workspace);
     __syncthreads();
 
-#pragma unroll UNROLL
-    for (int pass = 0; pass < ELEMENTS / THREADS; pass++) {
-        const int i = pass * (THREADS / B::TILE) + threadIdx.x / B::TILE, j = threadIdx.x % B::TILE;
-        float sum = workspace[C::row_of(0, i) * C::PITCH + j];
+#pragma unroll 1
+    for (int first = 0; first < OWNED; first += BATCH) {
+        if constexpr (BATCH < OWNED)
+            fetch_batch(first);
 #pragma unroll
-        for (int group = 1; group < C::GROUPS; group++)
-            sum += workspace[C::row_of(group, i) * C::PITCH + j];
-        if ((a.lines == A::TILE || i < a.lines) && (b.lines == B::TILE || j < b.lines))
-            finish(i, j, sum);
+        for (int n = 0; n < BATCH; n++) {
+            const int i = first_line + (first + n) * LINES_APART;
+            float sum = workspace[C::row_of(0, i) * C::PITCH + j];
+#pragma unroll
+            for (int group = 1; group < C::GROUPS; group++)
+                sum += workspace[C::row_of(group, i) * C::PITCH + j];
+            if (a.has(i) && b.has(j))
+                finish(i, j, early[n], sum);
+        }
     }
 }

@@ -11,6 +11,10 @@ template <int TILE_, i64 LINE_STRIDE_, i64 K_STRIDE_, bool ALONG_K_, int VECTOR_
     const float *start;
     int lines; // How many of the TILE exist: at least 1, and a whole number of vectors.
 
+    __device__ __forceinline__ bool has(int line) const {
+        return lines == TILE || line < lines;
+    }
+
     __device__ __forceinline__ const float *at(int line, int k) const {
         return start + line * LINE_STRIDE + k * K_STRIDE;
     }
@@ -65,15 +69,27 @@ DEVICE void stream_steps(float (&sums)[A::TILE * B::TILE], A a, B b, int first, 
     }
 }
 
-// LANES threads of a warp share out k, DEPTH at a time, for one tile of the product, and then call
-// finish(line of a, line of b, sum). Whole warps call this. K is k's size, or its limit if BOUNDED.
-template <int WIDTH, int LANES, int DEPTH, int UNROLL, int K, bool BOUNDED, class A, class B,
-          class Finish>
-DEVICE void streamed_product(A a, B b, int k_size, bool is_wanted, Finish finish) {
+// LANES threads of a warp share out k, DEPTH at a time, for one tile of the product. For each of
+// its elements, one thread calls fetch(line of a, line of b, early) and later finish(..., early,
+// sum). Whole warps call this. K is k's size, or its limit if BOUNDED.
+template <class Early, int WIDTH, int LANES, int DEPTH, int UNROLL, int K, bool BOUNDED, class A,
+          class B, class Fetch, class Finish>
+DEVICE void streamed_product(A a, B b, int k_size, bool is_wanted, Fetch fetch, Finish finish) {
+    typedef Share<WIDTH, LANES, A::TILE * B::TILE> Own;
     constexpr int STRIDE = LANES * DEPTH, ROUND = STRIDE * UNROLL;
     constexpr int LAST_STEPS = BOUNDED ? 0 : (K % ROUND + STRIDE - 1) / STRIDE;
     const int first = lane_in_unit<WIDTH, LANES>() * DEPTH;
     const int rounds = BOUNDED ? (k_size + ROUND - 1) / ROUND : K / ROUND;
+    const bool is_owner = is_wanted && Own::is_owner();
+    const unsigned first_owned = Own::first();
+
+    Early early[Own::SIZE];
+#pragma unroll
+    for (int n = 0; n < Own::SIZE; n++) {
+        const int i = (first_owned + n) / B::TILE, j = (first_owned + n) % B::TILE;
+        if (is_owner && a.has(i) && b.has(j))
+            fetch(i, j, early[n]);
+    }
     float sums[A::TILE * B::TILE] = {};
 #pragma unroll 1
     for (int round = 0; round < rounds; round++)
@@ -81,9 +97,11 @@ DEVICE void streamed_product(A a, B b, int k_size, bool is_wanted, Finish finish
     if constexpr (LAST_STEPS > 0)
         stream_steps<LAST_STEPS, DEPTH, STRIDE, K % STRIDE != 0>(sums, a, b, first + rounds * ROUND,
                                                                  K);
-    share_out_sums<WIDTH, WIDTH * LANES>(sums, 0, is_wanted, [&](unsigned index, float sum) {
-        const int i = index / B::TILE, j = index % B::TILE;
-        if ((a.lines == A::TILE || i < a.lines) && (b.lines == B::TILE || j < b.lines))
-            finish(i, j, sum);
-    });
+    share_out_sums<WIDTH, WIDTH * LANES, A::TILE * B::TILE>(sums);
+#pragma unroll
+    for (int n = 0; n < Own::SIZE; n++) {
+        const int i = (first_owned + n) / B::TILE, j = (first_owned + n) % B::TILE;
+        if (is_owner && a.has(i) && b.has(j))
+            finish(i, j, early[n], sums[n]);
+    }
 }
