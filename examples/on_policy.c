@@ -3,13 +3,17 @@
  *
  * The model has `act`, which also gives `value`; `advantages`, whose inputs [T, ENVS] set the size
  * of a rollout; and `update`. An `update` with the input `is_init: bool[B, T]` is given sequences.
- * If there is an entry `observe`, it sees each whole rollout after the last epoch. */
+ * If there is an entry `observe`, it sees each whole rollout after the last epoch.
+ *
+ * Under mpirun, as on_policy_mpi, each rank has its own environments, a model compiled with
+ * --data-parallel averages their gradients, and rank 0 reports. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "examples/common/collector.h"
 #include "examples/common/fail.h"
 #include "examples/common/progress.h"
+#include "examples/common/ranks.h"
 
 enum { ENV_STREAM, SHUFFLE_STREAM, STREAMS };
 
@@ -179,6 +183,12 @@ int main(int argc, char **argv) {
         {0},
     };
     parse_options(argc, argv, &config.settings, options);
+    const polc_collectives *ranks = ranks_join();
+    if (ranks) {
+        config.settings.model.collectives = ranks;
+        config.rank = ranks->rank;
+        config.rank_count = ranks->rank_count;
+    }
 
     polc_artifact artifact;
     polc_model *model = NULL;
@@ -189,5 +199,6 @@ int main(int argc, char **argv) {
     train(&config, model);
     polc_destroy(model);
     polc_close(&artifact);
+    ranks_leave();
     return 0;
 }
