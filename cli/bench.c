@@ -13,23 +13,36 @@ typedef struct {
     Session *session;
     Batch batches[BATCHES]; /* Taken in turn, so that the inputs change as a trainer's do. */
     int64_t calls;
+    polc_tensor *resident; /* If not NULL, calls are queued, on these inputs in device memory. */
 } Workload;
 
 typedef struct {
     const char *entry;
     double median_us, least_us;
+    double resident_us; /* 0 on the CPU. */
     int64_t calls;
     int32_t stage_count; /* 0 if the device cannot time them. */
     const char *const *stage_lines;
     double *stage_us;
 } Timing;
 
+static polc_status make_call(Workload *workload) {
+    const Batch *batch = &workload->batches[workload->calls++ % BATCHES];
+    if (!workload->resident)
+        return batch_call(workload->session, batch);
+    return polc_call_async(workload->session->model, batch->index, workload->resident,
+                           batch->entry->input_count, NULL, 0, NULL);
+}
+
 /* In microseconds a call. */
 static double time_calls(Workload *workload, int64_t count) {
     int64_t start = process_nanoseconds();
     for (int64_t i = 0; i < count; i++) {
-        polc_status status =
-            batch_call(workload->session, &workload->batches[workload->calls++ % BATCHES]);
+        polc_status status = make_call(workload);
+        require(workload->session, &status);
+    }
+    if (workload->resident) {
+        polc_status status = polc_synchronize(workload->session->model);
         require(workload->session, &status);
     }
     return (double)(process_nanoseconds() - start) / 1e3 / (double)count;
@@ -70,6 +83,26 @@ static void time_stages(Workload *workload, int64_t count, Timing *timing) {
     }
 }
 
+/* Fills `rounds`, from the fastest to the slowest, and gives the calls in each. */
+static int64_t time_rounds(Workload *workload, double round_us, double *rounds) {
+    int64_t count = calls_per_round(workload, round_us);
+    for (int i = 0; i < ROUNDS; i++)
+        rounds[i] = time_calls(workload, count);
+    qsort(rounds, ROUNDS, sizeof *rounds, compare_times);
+    return count;
+}
+
+/* The entry's own buffers, which still hold the inputs of its last call. */
+static polc_tensor *resident_inputs(Session *session, const Batch *batch) {
+    polc_tensor *views = NEW_ARRAY(session->compiler, polc_tensor, batch->entry->input_count + 1);
+    for (int32_t i = 0; i < batch->entry->input_count; i++) {
+        polc_status status = polc_view(session->model, batch->index, POLC_INPUT, i, &views[i]);
+        require(session, &status);
+        views[i].shape = batch->inputs[i].shape;
+    }
+    return views;
+}
+
 static Timing time_entry(Session *session, int32_t entry) {
     const Options *options = &session->options;
     Workload workload = {session};
@@ -77,14 +110,16 @@ static Timing time_entry(Session *session, int32_t entry) {
     for (int i = 0; i < BATCHES; i++)
         workload.batches[i] = batch_for_options(session, entry, &random);
     int64_t milliseconds = options->milliseconds ? options->milliseconds : DEFAULT_MILLISECONDS;
-    int64_t count = calls_per_round(&workload, 1e3 * (double)milliseconds / (ROUNDS + 5));
-    double rounds[ROUNDS];
-    for (int i = 0; i < ROUNDS; i++)
-        rounds[i] = time_calls(&workload, count);
-    qsort(rounds, ROUNDS, sizeof *rounds, compare_times);
+    double rounds[ROUNDS], round_us = 1e3 * (double)milliseconds / (ROUNDS + 5);
+    int64_t count = time_rounds(&workload, round_us, rounds);
     Timing timing = {workload.batches[0].entry->name, rounds[ROUNDS / 2], rounds[0],
-                     ROUNDS * count};
+                     .calls = ROUNDS * count};
     time_stages(&workload, 3 * count, &timing);
+    if (session->model->device.type == POLC_CUDA) {
+        workload.resident = resident_inputs(session, &workload.batches[0]);
+        time_rounds(&workload, round_us, rounds);
+        timing.resident_us = rounds[ROUNDS / 2];
+    }
     return timing;
 }
 
@@ -92,6 +127,9 @@ static void print_timing(const Timing *timing) {
     printf("\n%s: %.2f us a call (the median of %d rounds, %" PRId64
            " calls; the best took %.2f)\n",
            timing->entry, timing->median_us, ROUNDS, timing->calls, timing->least_us);
+    if (timing->resident_us > 0)
+        printf("  %.2f us a queued call, with the inputs already on the device\n",
+               timing->resident_us);
     double total = 0;
     for (int32_t i = 0; i < timing->stage_count; i++)
         total += timing->stage_us[i];
@@ -106,6 +144,8 @@ static void put_timing(Json *json, const Timing *timing) {
     json_open(json, timing->entry, '{');
     json_put_number(json, "median_us", timing->median_us);
     json_put_number(json, "min_us", timing->least_us);
+    if (timing->resident_us > 0)
+        json_put_number(json, "resident_us", timing->resident_us);
     json_put_int(json, "calls", timing->calls);
     json_open(json, "stages", '[');
     for (int32_t i = 0; i < timing->stage_count; i++) {
