@@ -6,6 +6,8 @@ void command_explain(Session *session) {
     const polc_info *info = session->artifact.info;
     if (session->options.json)
         puts(info->explain_json);
+    else if (session->options.dot)
+        fputs(info->explain_dot, stdout);
     else
         fputs(info->explain_text, stdout);
 }

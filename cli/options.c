@@ -61,10 +61,12 @@ static const Option known_options[] = {
     {"--save", "STATE", WORD, AT(save), ONLY_RUN, "write a checkpoint afterwards"},
     {"--no-trace", NULL, FLAG, AT(no_trace), ONLY_RUN,
      "in the reference, do not trace NaN and infinity"},
+    {"--mpi", NULL, FLAG, AT(mpi), ONLY_RUN, "be one rank of a job that mpirun starts"},
     {"--steps", "N", POSITIVE, AT(steps), 1 << CHECK, "calls of each entry (default: 3)"},
     {"--time", "MS", POSITIVE, AT(milliseconds), 1 << BENCH,
      "milliseconds for each entry (default: 500)"},
     {"--json", NULL, FLAG, AT(json), 1 << BENCH | 1 << EXPLAIN, "print JSON"},
+    {"--dot", NULL, FLAG, AT(dot), 1 << EXPLAIN, "print a graph for Graphviz"},
     {"-D", "NAME=VALUE", DEFINE, AT(defines), FROM_SOURCE, "override a const"},
     {"--target", "cpu|cuda|cpu,cuda", CHOICE, AT(target), FROM_SOURCE,
      "default: every back end that this polc has"},
@@ -242,6 +244,10 @@ static void check_combination(const Parser *parser) {
         FAIL_USAGE(parser, "--depfile needs -o");
     if (options->command == RUN && !options->entry)
         FAIL_USAGE(parser, "no entry is given");
+    if (options->dot && options->json)
+        FAIL_USAGE(parser, "give --dot or --json, not both");
+    if (options->mpi && is_source(options))
+        FAIL_USAGE(parser, "--mpi needs an artifact; compile the model with --data-parallel");
     if (options->partial && !options->load)
         FAIL_USAGE(parser, "--partial needs --load");
     if (options->command == BENCH && options->inputs && !options->entry)

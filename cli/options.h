@@ -22,7 +22,7 @@ typedef struct {
     int64_t threads, repeat, steps, milliseconds;
     uint64_t seed;
     const char *load, *save, *inputs, *outputs;
-    bool partial, no_graph, no_trace, json;
+    bool partial, no_graph, no_trace, mpi, dot, json;
 } Options;
 
 enum { MATMUL_HIGH = 2 };

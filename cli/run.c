@@ -2,6 +2,7 @@
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/eager.h"
+#include "cli/job.h"
 #include "cli/scalars.h"
 #include "runtime/arguments.h"
 #include "runtime/file/safetensors.h"
@@ -46,11 +47,14 @@ static void write_results(Session *session, const Batch *batch, AtomicFile *outp
 
 void command_run(Session *session) {
     const Options *options = &session->options;
+    if (options->mpi)
+        job_join(session);
+    int32_t rank = session->ranks ? session->ranks->rank : 0;
     if (is_source(options))
         eager_open(session);
     else
         session_open_artifact(session);
-    Random random = {options->seed};
+    Random random = {options->seed + (uint64_t)rank};
     Batch batch = batch_for_options(session, session_entry(session), &random);
     AtomicFile *outputs =
         options->outputs ? session_create_file(session, options->outputs, 0666) : NULL;
@@ -61,6 +65,8 @@ void command_run(Session *session) {
         require(session, &status);
     }
     write_results(session, &batch, outputs);
-    for (int32_t i = 0; !outputs && i < batch.entry->output_count; i++)
+    for (int32_t i = 0; !outputs && rank == 0 && i < batch.entry->output_count; i++)
         print_output(session->compiler, batch.entry->outputs[i]->name, &batch.outputs[i]);
+    if (options->mpi)
+        job_leave();
 }

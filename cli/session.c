@@ -51,6 +51,8 @@ void session_create_model(Session *session) {
     const Options *given = &session->options;
     polc_options options = {.seed = given->seed,
                             .device = given->device,
+                            .device_id = session->gpu,
+                            .collectives = session->ranks,
                             .threads = (int32_t)given->threads,
                             .flags = given->no_graph ? POLC_NO_GRAPH : 0};
     polc_status status = polc_create(&session->artifact, &options, &session->model);

@@ -15,6 +15,9 @@ typedef struct {
     int failure_code; /* The exit code, should the command fail now. */
     bool colour;      /* Of the standard output. */
 
+    const polc_collectives *ranks; /* NULL without --mpi. */
+    int32_t gpu;
+
     polc_artifact artifact;
     polc_model *model;
     Heap heap;

@@ -7,5 +7,6 @@
 
 const char *explain_as_text(const Unit *unit);
 const char *explain_as_json(const Unit *unit);
+const char *explain_as_dot(const Unit *unit);
 
 #endif

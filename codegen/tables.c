@@ -79,8 +79,10 @@ static void print_entry(Text *out, const Unit *unit, int index) {
 
 static void add_texts(const Unit *unit, LinkInputs *link) {
     const char *text = explain_as_text(unit), *json = explain_as_json(unit);
+    const char *dot = explain_as_dot(unit);
     add_blob(link, "polc_explain_text", text, strlen(text));
     add_blob(link, "polc_explain_json", json, strlen(json));
+    add_blob(link, "polc_explain_dot", dot, strlen(dot));
     for (int32_t i = 0; i < unit->info->source_count; i++) {
         const char *source = unit->info->sources[i]->text;
         add_blob(link, string_format(unit->compiler, "polc_source_%d", i), source, strlen(source));
@@ -107,7 +109,7 @@ static void print_info(Text *out, const Unit *unit) {
     }
     text_printf(out, "0},\n");
     print_strings(out, info->defines, info->define_count);
-    text_printf(out, "polc_explain_text, polc_explain_json};\n");
+    text_printf(out, "polc_explain_text, polc_explain_json, polc_explain_dot};\n");
 }
 
 static void print_artifact(Text *out, const Unit *unit) {

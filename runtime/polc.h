@@ -140,7 +140,7 @@ typedef struct polc_info {
     const polc_tensor_info *const *states;
     const polc_source_info *const *sources; /* The model's file, then those that it imports. */
     const char *const *defines;             /* "NAME=VALUE" */
-    const char *explain_text, *explain_json;
+    const char *explain_text, *explain_json, *explain_dot;
 } polc_info;
 
 /* ---- Options --------------------------------------------------------------------------------- */
