@@ -50,6 +50,8 @@ static Node *new_node(const Builder *b, Op op, Type type, Node *const *inputs, i
 
 static Node *append(Builder *b, Node *node) {
     verify_node(b->compiler, b->entry, node);
+    if (b->intercept)
+        return b->intercept(b, node);
     PUSH(b->compiler, b->region->nodes, node);
     return node;
 }
@@ -74,6 +76,10 @@ Node *build_const(Builder *b, Type type, Scalar value) {
 Node *build_like(Builder *b, const Node *like, double value) {
     Scalar scalar = like->type.dtype == F32 ? (Scalar){.f = value} : (Scalar){.i = (int64_t)value};
     return build_const(b, like->type, scalar);
+}
+
+Node *build_zeros(Builder *b, Type type) {
+    return build_const(b, type, (Scalar){.i = 0});
 }
 
 Node *build_table(Builder *b, Type type, const Scalar *elements) {

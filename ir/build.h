@@ -6,12 +6,15 @@
 
 #include "ir/node_map.h"
 
-typedef struct {
+typedef struct Builder {
     Compiler *compiler;
     Entry *entry;
     Region *region;
     const Span *span; /* Given to each new node, like `backward`. */
     bool backward;
+    /* If set, gets each new node in place of the region, and returns the node to use for it. */
+    Node *(*intercept)(struct Builder *b, Node *node);
+    void *context; /* For `intercept`. */
 } Builder;
 
 #define MAX_ELEMENTS (INT64_C(1) << 40)
@@ -27,6 +30,7 @@ Node *build_node(Builder *b, Op op, Type type, Node *const *inputs, int input_co
 Node *build_const(Builder *b, Type type, Scalar value);
 /* A constant of the type of `like`, whichever its dtype. */
 Node *build_like(Builder *b, const Node *like, double value);
+Node *build_zeros(Builder *b, Type type);
 Node *build_table(Builder *b, Type type, const Scalar *elements);
 Node *build_iota(Builder *b, Dim size);
 Node *build_input(Builder *b, int index);

@@ -22,12 +22,19 @@ bool node_has_effects(const Node *node) {
 }
 
 void region_visit(const Region *region, NodeVisitor *visit, void *context) {
-    FOR_EACH (item, region->nodes) {
-        Node *node = *item;
-        visit(node, context);
-        for (int i = 0; i < node_region_count(node); i++)
-            region_visit(node->regions[i], visit, context);
-    }
+    FOR_EACH (node, region->nodes)
+        node_visit(*node, visit, context);
+}
+
+void node_visit(Node *node, NodeVisitor *visit, void *context) {
+    visit(node, context);
+    for (int i = 0; i < node_region_count(node); i++)
+        region_visit(node->regions[i], visit, context);
+}
+
+void region_number_arguments(Region *region) {
+    for (int i = 0; i < region->arguments.count; i++)
+        region->arguments.items[i]->attrs.index = i;
 }
 
 void node_visit_uses(Node *node, UseVisitor *visit, void *context) {

@@ -129,6 +129,11 @@ typedef void UseVisitor(Node **use, void *context);
 void node_visit_uses(Node *node, UseVisitor *visit, void *context);
 void region_visit_uses(Region *region, UseVisitor *visit, void *context);
 
+/* Calls `visit` on the node, then on each node of its regions. */
+void node_visit(Node *node, NodeVisitor *visit, void *context);
+/* Gives each argument the index of its place, after they have been rearranged. */
+void region_number_arguments(Region *region);
+
 /* Whether the node writes state, itself or in its regions. */
 bool node_writes_state(const Node *node);
 /* Whether the node reads a fault word, whose value depends on its place among the effects. */

@@ -49,6 +49,15 @@ bool node_map_add(NodeMap *map, Node *node) {
     return true;
 }
 
+NodeMap region_definitions(Compiler *c, const Region *region) {
+    NodeMap defined = {c};
+    FOR_EACH (argument, region->arguments)
+        node_map_add(&defined, *argument);
+    FOR_EACH (node, region->nodes)
+        node_map_add(&defined, *node);
+    return defined;
+}
+
 Node *node_map_apply(const NodeMap *map, Node *node) {
     Node *mapped = node_map_get(map, node);
     return mapped ? mapped : node;

@@ -22,6 +22,9 @@ bool node_map_has(const NodeMap *map, const Node *node);
 /* Maps the node to itself, and returns true, unless it already has a value. */
 bool node_map_add(NodeMap *map, Node *node);
 
+/* The set of the region's own arguments and nodes, without those of nested regions. */
+NodeMap region_definitions(Compiler *c, const Region *region);
+
 /* In a map to nodes: the node's value, or failing that the node. */
 Node *node_map_apply(const NodeMap *map, Node *node);
 /* The same as a UseVisitor, whose context is the map. */

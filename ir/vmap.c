@@ -58,9 +58,7 @@ static void find_mapped_state(Node *node, void *context) {
 static bool differs_between_members(const Mapper *m, Node *node) {
     Search search = {m};
     node_visit_uses(node, find_batched_use, &search);
-    find_mapped_state(node, &search);
-    for (int i = 0; i < node_region_count(node); i++)
-        region_visit(node->regions[i], find_mapped_state, &search);
+    node_visit(node, find_mapped_state, &search);
     return search.found;
 }
 
@@ -348,4 +346,10 @@ void vmap_region(Builder *b, const Region *region, int64_t count, Node *const *a
     map_nodes(&m, b, region);
     for (int i = 0; i < region->results.count; i++)
         out_results[i] = batch(&m, b, region->results.items[i]);
+}
+
+Node *vmap_node(Builder *b, Node *node, int64_t count, NodeMap *wholes) {
+    Builder at = builder_at(b, node);
+    return map_value(&(Mapper){.members = {count, 0}, .values = wholes, .batched = wholes}, &at,
+                     node);
 }

@@ -18,4 +18,8 @@ typedef struct {
 void vmap_region(Builder *b, const Region *region, int64_t count, Node *const *arguments,
                  const MappedState *states, int state_count, Node **out_results);
 
+/* Appends one node that has no regions, effects or state. `wholes` maps the operands that differ
+ * between members to their values for all members; the others are used as they are. */
+Node *vmap_node(Builder *b, Node *node, int64_t count, NodeMap *wholes);
+
 #endif
