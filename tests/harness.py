@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("POLC_BUILD", ROOT / "build")).resolve()
 POLC = BUILD / "polc"
 MODELS = ROOT / "examples" / "models"
+LEARNER = ROOT / "tests" / "runtime" / "models" / "learner.ir"
 TEST_GPU = BUILD / "tests" / "device"
 
 COMPILED_DEVICES = ("cpu", "cuda")
@@ -48,6 +49,13 @@ def execute(*command, check=True, env=None, **options):
 
 def polc(*arguments, **options):
     return execute(POLC, *arguments, **options)
+
+
+def refusal(*arguments, **options):
+    """What polc says about input that it must refuse."""
+    done = polc(*arguments, check=False, **options)
+    assert done.returncode == 1, done.stdout + done.stderr
+    return done.stderr
 
 
 @cache
