@@ -7,13 +7,13 @@
 
 typedef struct CpuMachine CpuMachine;
 
-/* `name` is "native" or one of LLVM's names for an x86-64 or AArch64 CPU. Fails on any other. */
+/* `name` is "native" or the name of an x86-64 or AArch64 CPU. Fails on any other. */
 const CpuMachine *cpu_machine(Compiler *c, const char *name);
 const Target *cpu_target(const CpuMachine *machine);
 /* "x86_64" or "aarch64". */
 const char *cpu_architecture(const CpuMachine *machine);
 /* The extensions that the code may use, comma-separated, from among sse4.2, avx2, fma, avx512f,
- * avx512dq, avx512bw and avx512vl. The runtime checks them. */
+ * avx512dq, avx512bw, avx512vl and neon. The runtime checks them. */
 const char *cpu_required_features(const CpuMachine *machine);
 
 typedef struct {
@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     VEC(CpuObject) objects; /* Position-independent ELF objects that need only libc and libm. */
     VEC(CpuTaskCode) tasks;
+    CpuTaskCode *by_task; /* The same, sorted for cpu_task_code. */
 } CpuCode;
 
 CpuCode cpu_compile(Compiler *c, const CpuMachine *machine, const Plan *plan);

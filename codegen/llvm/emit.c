@@ -98,19 +98,33 @@ Value intrinsic(Emitter *e, const char *name, Value *arguments, int count) {
 
 /* ---- Control flow ---------------------------------------------------------------------------- */
 
-Loop loop_begin(Emitter *e, Value first, Value end, int64_t step) {
+static Loop open_loop(Emitter *e, Value first, Value end, int64_t step, bool may_be_empty) {
     Loop loop = {first, end, integer(e, step)};
     int64_t from, to;
-    if (is_constant(first, &from) && is_constant(end, &to) && from < to && to - from <= step)
-        return loop;
+    if (is_constant(first, &from) && is_constant(end, &to) && from < to) {
+        if (to - from <= step)
+            return loop;
+        may_be_empty = false;
+    }
     LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
     loop.body = new_block(e);
     loop.exit = new_block(e);
-    LLVMBuildCondBr(e->builder, less(e, first, end), loop.body, loop.exit);
+    if (may_be_empty)
+        LLVMBuildCondBr(e->builder, less(e, first, end), loop.body, loop.exit);
+    else
+        LLVMBuildBr(e->builder, loop.body);
     LLVMPositionBuilderAtEnd(e->builder, loop.body);
     loop.index = LLVMBuildPhi(e->builder, e->i64, "");
     LLVMAddIncoming(loop.index, &first, &before, 1);
     return loop;
+}
+
+Loop loop_begin(Emitter *e, Value first, Value end, int64_t step) {
+    return open_loop(e, first, end, step, true);
+}
+
+Loop repeat_begin(Emitter *e, Value first, Value end, int64_t step) {
+    return open_loop(e, first, end, step, false);
 }
 
 void loop_end(Emitter *e, const Loop *loop) {

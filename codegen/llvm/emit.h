@@ -50,6 +50,8 @@ typedef struct {
 } Loop;
 
 Loop loop_begin(Emitter *e, Value first, Value end, int64_t step);
+/* For a loop that is known to run at least once. */
+Loop repeat_begin(Emitter *e, Value first, Value end, int64_t step);
 void loop_end(Emitter *e, const Loop *loop);
 
 typedef struct {

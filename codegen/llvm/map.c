@@ -211,7 +211,9 @@ static void emit_depth(Map *m, int depth);
 
 static void emit_loop(Map *m, int depth, Value first, Value end, bool is_masked) {
     Emitter *e = m->emitter;
-    Loop loop = loop_begin(e, first, end, depth == m->vectors.range ? m->vectors.lanes : 1);
+    int step = depth == m->vectors.range ? m->vectors.lanes : 1;
+    bool is_whole_range = first == integer(e, 0) && end == m->nest.ranges[depth].extent;
+    Loop loop = (is_whole_range ? repeat_begin : loop_begin)(e, first, end, step);
     Value outer_mask = m->mask;
     m->indices[depth] = loop.index;
     if (is_masked)
@@ -226,7 +228,7 @@ static void emit_range(Map *m, int depth) {
     const Range *range = &m->nest.ranges[depth];
     int lanes = depth == m->vectors.range ? m->vectors.lanes : 1;
     Value zero = integer(e, 0);
-    if (lanes == 1 || (range->last && range->last % lanes == 0 && range->size % lanes == 0)) {
+    if (range_is_multiple(range, lanes)) {
         emit_loop(m, depth, zero, range->extent, false);
     } else if (range->size <= lanes || (e->machine->isa->has_masks && m->count > SHORT_BODY)) {
         emit_loop(m, depth, zero, range->extent, true);

@@ -56,7 +56,7 @@ void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inne
     Nest rest = nest_copy(e->compiler, nest);
     Loop loops[MAX_AXES];
     for (int range = 0; range < count; range++) {
-        loops[range] = loop_begin(e, integer(e, 0), nest->ranges[range].extent, 1);
+        loops[range] = repeat_begin(e, integer(e, 0), nest->ranges[range].extent, 1);
         nest_advance(e, &rest, range, loops[range].index);
     }
     int order[MAX_AXES];

@@ -11,6 +11,10 @@ typedef struct {
     Value extent; /* At least 1, and constant if `last` is `size`. */
 } Range;
 
+static inline bool range_is_multiple(const Range *range, int64_t of) {
+    return of == 1 || (range->last && range->last % of == 0 && range->size % of == 0);
+}
+
 typedef struct {
     Value base; /* An address; for an INSTR_INDEX, a number. */
     int64_t strides[MAX_AXES];

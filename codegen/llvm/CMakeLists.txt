@@ -1,0 +1,1 @@
+polc_library(polc_codegen_llvm USES polc_ir polc_llvm Threads::Threads m)
