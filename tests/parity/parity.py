@@ -76,7 +76,7 @@ def discrete_transitions():
 
 
 def as_tensordict(inputs):
-    """The same batch for TorchRL, in which further steps are truncated: that must change nothing."""
+    """The same batch for TorchRL, with further steps truncated, which must change nothing."""
     terminated = inputs["terminated"].unsqueeze(-1)
     following = {
         "observation": inputs["next_obs"],

@@ -171,8 +171,9 @@ def train_side_by_side(model, learner, device):
 def with_noise_inputs(name, action_type):
     """The example as it is written, except that the caller gives its two draws."""
     source = (harness.MODELS / name).read_text()
+    draws = f"next_noise: {action_type}, noise: {action_type}"
     for old, new in {
-        "terminated: bool[B]": f"terminated: bool[B], next_noise: {action_type}, noise: {action_type}",
+        "terminated: bool[B]": f"terminated: bool[B], {draws}",
         "sample(policy(next_obs))": "sample(policy(next_obs), noise=next_noise)",
         "rsample(policy(obs))": "rsample(policy(obs), noise=noise)",
     }.items():

@@ -98,7 +98,8 @@ def test_multi_agent_sac(build, shared, centralized):
       }}
     }}
     layer team_critic() {{
-      module team = multi_agent(network, OBS + ACT, 1, {agents}, {str(centralized).lower()}, {options})
+      module team = multi_agent(network, OBS + ACT, 1, {agents}, {options},
+                                centralized={str(centralized).lower()})
       fn forward(obs, action) {{
         return squeeze(team(cat([obs, action], dim=-1)), -1)
       }}
