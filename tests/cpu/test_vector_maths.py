@@ -1,0 +1,69 @@
+"""The error bounds that docs/performance.md states, on every instruction set."""
+
+import math
+
+import numpy as np
+import pytest
+
+COUNT = 1 << 16
+TINY = np.finfo(np.float32).tiny
+
+# The float64 function, and the most error allowed, in units in the last place.
+FUNCTIONS = {
+    "exp": (np.exp, 1.5),
+    "expm1": (np.expm1, 2),
+    "log": (np.log, 1.5),
+    "log1p": (np.log1p, 2),
+    "sin": (np.sin, 2),
+    "cos": (np.cos, 2),
+    "tanh": (np.tanh, 3),
+    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 3),
+    "erf": (np.vectorize(math.erf), 3),
+    "sqrt": (np.sqrt, 0.5),
+}
+POWER_BOUND = 1.5
+
+SPECIALS = np.float32(
+    [0, -0.0, 1, -1, 2, -2, 0.5, -0.5, 3, -3, np.inf, -np.inf, np.nan, TINY, -TINY, 3.4e38, -3.4e38]
+    + [88.72, 88.73, -87.3, -87.4, -104, 1e5, 1.1e5, np.pi, np.pi / 2]
+)
+
+SOURCE = f"""
+entry f(x: f32[{COUNT}], y: f32[{COUNT}]) {{
+  {"; ".join(f"{name}_x = {name}(x)" for name in FUNCTIONS).replace("; ", chr(10))}
+  power = x ** y
+  return {", ".join(f"{name}_x" for name in FUNCTIONS)}, power
+}}
+"""
+
+
+def operands():
+    """Every pair of special values, then a third each of all magnitudes, of 100 and of 2."""
+    random = np.random.default_rng(0)
+    third = COUNT // 3
+    any_size = random.choice([-1, 1], COUNT) * 2.0 ** random.uniform(-126, 127, COUNT)
+    x = np.concatenate([random.uniform(-100, 100, third), random.normal(0, 2, third), any_size])
+    x, y = np.float32(x[:COUNT]), np.float32(random.normal(0, 4, COUNT))
+    pairs = len(SPECIALS) ** 2
+    x[:pairs], y[:pairs] = np.repeat(SPECIALS, len(SPECIALS)), np.tile(SPECIALS, len(SPECIALS))
+    return x, y
+
+
+def assert_within(actual, exact, bound, name):
+    rounded = np.float32(exact)
+    is_special = ~np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[is_special], rounded[is_special], err_msg=name)
+    is_denormal = np.abs(exact) < TINY
+    assert np.all(np.abs(actual[is_denormal]) <= TINY), name
+    usual = ~is_special & ~is_denormal
+    error = np.abs(actual[usual] - exact[usual]) / np.spacing(np.abs(rounded[usual]))
+    assert error.max() <= bound, f"{name} is off by {error.max():.2f} units"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_error_bounds_and_special_values(run_on_each_cpu):
+    x, y = operands()
+    outputs = run_on_each_cpu(SOURCE, "f", {"x": x, "y": y})
+    for name, (function, bound) in FUNCTIONS.items():
+        assert_within(outputs[f"{name}_x"], function(np.float64(x)), bound, name)
+    assert_within(outputs["power"], np.float64(x) ** np.float64(y), POWER_BOUND, "power")
