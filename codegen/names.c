@@ -2,7 +2,8 @@
 
 #include <ctype.h>
 
-/* Keywords of C and C++, and macros that compilers or common headers define. */
+/* Keywords of C and C++, macros that compilers or common headers define, and functions of libc
+ * that an entry could displace. */
 static const char reserved[] =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await"
     " co_return co_yield compl complex concept const const_cast consteval constexpr constinit"
@@ -13,7 +14,8 @@ static const char reserved[] =
     " static_cast stderr stdin stdout struct switch template this thread_local throw true try"
     " typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile"
     " while xor xor_eq char8_t char16_t char32_t wchar_t int64_t uint64_t uint8_t size_t BUFSIZ EOF"
-    " FILENAME_MAX INFINITY NAN NULL SEEK_CUR SEEK_END SEEK_SET SIZE_MAX TMP_MAX ";
+    " FILENAME_MAX INFINITY NAN NULL SEEK_CUR SEEK_END SEEK_SET SIZE_MAX TMP_MAX st_atime st_ctime"
+    " st_mtime clock_gettime pthread_create pthread_join sched_yield ";
 
 const char *c_identifier(Compiler *c, const char *name) {
     Text out = {c};

@@ -236,6 +236,12 @@ typedef struct polc_artifact {
     void *handle;
 } polc_artifact;
 
+#ifdef __aarch64__
+#define POLC_ELF_MACHINE 183
+#else
+#define POLC_ELF_MACHINE 62
+#endif
+
 /* The loader maps whatever the headers describe, so it would crash on a file that is cut short. */
 static inline polc_status polc_check_file(const char *path) {
     unsigned char header[64];
@@ -248,11 +254,14 @@ static inline polc_status polc_check_file(const char *path) {
     if (!is_elf)
         return polc_make_status(POLC_BAD_FILE, path, " is not a polc artifact");
     uint64_t sections_at;
-    uint16_t section_count;
+    uint16_t machine, section_count;
+    memcpy(&machine, header + 18, sizeof machine);
     memcpy(&sections_at, header + 40, sizeof sections_at);
     memcpy(&section_count, header + 60, sizeof section_count);
     if (sections_at > size || size - sections_at < (uint64_t)section_count * 64)
         return polc_make_status(POLC_BAD_FILE, path, " is cut short");
+    if (machine != POLC_ELF_MACHINE)
+        return polc_make_status(POLC_UNAVAILABLE, path, " was compiled for another kind of CPU");
     return polc_make_status(POLC_OK, "", "");
 }
 

@@ -1,0 +1,27 @@
+"""Each folder here was made by one release, and never changes. Every later release must pass it.
+
+It holds a model, the header and a checkpoint that the release made of it, a program, and what the
+program printed.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import execute, polc
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/model.ir"))
+
+
+@pytest.mark.parametrize("header", ["old", "new"])
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_an_old_program_resumes_an_old_checkpoint(release, header, tmp_path):
+    artifact, program = tmp_path / "model.so", tmp_path / "program"
+    polc(release / "model.ir", "-o", artifact, "--target", "cpu")
+    if header == "old":
+        shutil.copy(release / "model.h.frozen", tmp_path / "model.h")
+    execute("cc", "-Werror", "-I", tmp_path, release / "program.c", artifact, "-o", program)
+    printed = execute(program, release / "checkpoint.safetensors", artifact).stdout
+    expected = np.loadtxt(release / "expected.txt")
+    np.testing.assert_allclose(np.float64(printed.split()), expected, atol=1e-5, rtol=0)
