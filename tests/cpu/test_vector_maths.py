@@ -28,13 +28,15 @@ SPECIALS = np.float32(
     + [88.72, 88.73, -87.3, -87.4, -104, 1e5, 1.1e5, np.pi, np.pi / 2]
 )
 
-SOURCE = f"""
-entry f(x: f32[{COUNT}], y: f32[{COUNT}]) {{
-  {"; ".join(f"{name}_x = {name}(x)" for name in FUNCTIONS).replace("; ", chr(10))}
-  power = x ** y
-  return {", ".join(f"{name}_x" for name in FUNCTIONS)}, power
-}}
-"""
+SOURCE = "\n".join(
+    [
+        f"entry f(x: f32[{COUNT}], y: f32[{COUNT}]) {{",
+        *(f"  {name}_x = {name}(x)" for name in FUNCTIONS),
+        "  power = x ** y",
+        f"  return {', '.join(f'{name}_x' for name in FUNCTIONS)}, power",
+        "}",
+    ]
+)
 
 
 def operands():
@@ -63,7 +65,7 @@ def assert_within(actual, exact, bound, name):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_error_bounds_and_special_values(run_on_each_cpu):
     x, y = operands()
-    outputs = run_on_each_cpu(SOURCE, "f", {"x": x, "y": y})
+    outputs, _ = run_on_each_cpu(SOURCE, "f", {"x": x, "y": y})
     for name, (function, bound) in FUNCTIONS.items():
         assert_within(outputs[f"{name}_x"], function(np.float64(x)), bound, name)
     assert_within(outputs["power"], np.float64(x) ** np.float64(y), POWER_BOUND, "power")

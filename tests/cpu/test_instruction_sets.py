@@ -1,0 +1,59 @@
+"""Register tiles, masks and gathers differ with the instruction set. The results must not."""
+
+import harness
+import numpy as np
+import pytest
+
+# Sizes that leave a part of a vector, of a panel and of a row tile, on every set.
+MIXED = """
+module net = mlp(17, [53, 100], 7, activation=tanh)
+module core = lstm(7, 19)
+module picture = conv2d(3, 5, 3, stride=2)
+
+entry f(x: f32[37, 5, 17], action: i64[37, 5], keep: bool[37, 5], pixels: u8[2, 3, 9, 9]) {
+  logits = net(x)
+  y, h, _ = core(logits, zeros([37, 1, 19]), zeros([37, 1, 19]), mask=keep)
+  seen = picture(f32(pixels) / 255)
+  logp = log_prob(categorical(logits), action)
+  loss = mean(y ** 2) - mean(where(keep, logp, 0.0)) + mean(seen * randn(shape(seen)))
+  by_weight = grad(loss, net[2].weight)
+  by_recurrence = grad(loss, core.weight_hh_l0)
+  by_kernel = grad(loss, picture.weight)
+  best = argmax(logits, dim=-1)
+  is_high = amax(logits, dim=-1) > 0.1
+  counts = scatter_add(zeros([37, 7]), 1, action, f32(keep))
+  return loss, h, by_weight, by_recurrence, by_kernel, best, is_high, counts
+}
+"""
+
+
+def test_each_set_matches_the_reference(run_on_each_cpu):
+    random = np.random.default_rng(0)
+    inputs = {
+        "x": np.float32(random.normal(size=(37, 5, 17))),
+        "action": random.integers(0, 7, (37, 5)),
+        "keep": random.random((37, 5)) < 0.8,
+        "pixels": random.integers(0, 256, (2, 3, 9, 9), np.uint8),
+    }
+    outputs, expected = run_on_each_cpu(MIXED, "f", inputs)
+    for name, value in expected.items():
+        error = np.linalg.norm(np.float64(outputs[name]) - value)
+        assert error <= 1e-5 * np.linalg.norm(np.float64(value)), name
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v4", "znver3", "sapphirerapids", "neoverse-v2"])
+def test_named_cpus_compile(build, cpu):
+    artifact = build(harness.MODELS / "dqn.ir", flags=["--cpu", cpu]).artifact()
+    assert artifact.read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_cpu_without_the_instructions_gets_an_error(build, caller):
+    artifact = build(harness.MODELS / "dqn.ir", flags=["--cpu", "x86-64-v3"]).artifact()
+    done = harness.execute(*caller("x86-64-v2", emulated=True), artifact, "act", check=False)
+    assert done.returncode == 1
+    assert "this CPU lacks avx2" in done.stderr
+
+
+def test_an_unknown_cpu_is_refused(tmp_path):
+    message = harness.refusal(harness.MODELS / "dqn.ir", "--cpu", "z80", "-o", tmp_path / "m.so")
+    assert "unknown CPU 'z80'" in message
