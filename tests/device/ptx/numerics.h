@@ -60,13 +60,15 @@ static inline uint32_t permute(uint64_t bytes, uint32_t selectors) {
     return result;
 }
 
-/* Conversions to integers clamp. NaN becomes 0, or 1 << 63 for a 64-bit result. */
-static inline int32_t clamp_s32(double whole) {
+/* Conversions to integers clamp. NaN becomes 0 if both types have 32 bits, else the top bit. */
+static inline int32_t clamp_s32(double whole, bool is_wide) {
     double clamped = whole < INT32_MIN ? INT32_MIN : whole > INT32_MAX ? INT32_MAX : whole;
-    return (int32_t)(isnan(whole) ? 0 : clamped);
+    return (int32_t)(isnan(whole) ? (is_wide ? INT32_MIN : 0) : clamped);
 }
 
-static inline uint32_t clamp_u32(double whole) {
+static inline uint32_t clamp_u32(double whole, bool is_wide) {
+    if (isnan(whole))
+        return (uint32_t)is_wide << 31;
     return (uint32_t)(whole > UINT32_MAX ? UINT32_MAX : whole > 0 ? whole : 0);
 }
 

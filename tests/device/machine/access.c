@@ -1,0 +1,256 @@
+/* A warp's loads, stores and atomics. */
+#include "tests/device/machine/warp.h"
+
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* The part of an instruction's access that falls in one region. */
+typedef struct {
+    Warp *warp;
+    const Instruction *instruction;
+    Region *region;
+    LaneMask lanes;
+    unsigned bytes;
+    alignas(ROW_BYTES) uint64_t offsets[LANES];
+} Request;
+
+static void find_addresses(const Warp *warp, const Instruction *instruction,
+                           uint64_t *restrict addresses) {
+    const uint64_t *wide = row_at(&warp->banks, instruction->inputs[0]);
+    const uint32_t *narrow = row_at(&warp->banks, instruction->inputs[0]);
+    uint64_t offset = (uint64_t)instruction->offset, window = space_window(instruction->variant);
+    uint64_t kept = window ? UINT32_MAX : UINT64_MAX;
+    if (instruction->has_wide_address) {
+        for (int lane = 0; lane < LANES; lane++)
+            addresses[lane] = window + ((wide[lane] + offset) & kept);
+    } else {
+        for (int lane = 0; lane < LANES; lane++)
+            addresses[lane] = window + (uint32_t)(narrow[lane] + offset);
+    }
+}
+
+static Region *find_region(Block *block, uint64_t address) {
+    Machine *m = block->machine;
+    uint64_t window = address & ~(uint64_t)UINT32_MAX;
+    if (window == space_window(SPACE_SHARED))
+        return (uint32_t)address < DYNAMIC_SHARED_START / 2 ? &m->static_shared
+                                                            : &m->dynamic_shared;
+    if (window == space_window(SPACE_LOCAL))
+        return &m->local;
+    return window == space_window(SPACE_PARAM) ? &block->parameters : memory_find(m, address);
+}
+
+static bool may_use(const Machine *m, const Instruction *instruction, const Region *region) {
+    if (instruction->variant != SPACE_GENERIC && instruction->variant != region->space)
+        return false;
+    if (region->space == SPACE_PARAM)
+        return instruction->action == DO_LOAD;
+    return region->space != SPACE_GLOBAL || region->is_pinned || region->device == m->device;
+}
+
+/* Fills in the request for the first of `lanes`, and for the others that use the same region. */
+static bool locate(Request *request, const uint64_t *restrict addresses, LaneMask lanes) {
+    Warp *warp = request->warp;
+    Machine *m = warp->block->machine;
+    unsigned lead = first_lane(lanes);
+    uint64_t address = addresses[lead], bytes = request->bytes;
+    Region *region = request->region = find_region(warp->block, address);
+    if (!memory_holds(region, address, bytes) || !may_use(m, request->instruction, region)) {
+        memory_fail_outside(m, region, address, bytes);
+        return blame(warp, lead);
+    }
+    if (address & (bytes - 1)) {
+        machine_fail(m, CUDA_ERROR_MISALIGNED_ADDRESS,
+                     "misaligned access of %" PRIu64 " bytes at offset %" PRIu64, bytes,
+                     address - region->address);
+        return blame(warp, lead);
+    }
+    uint64_t start = region->address, last = region->size - bytes, fitting = 0;
+#pragma omp simd reduction(| : fitting)
+    for (uint64_t lane = 0; lane < LANES; lane++) {
+        uint64_t offset = request->offsets[lane] = addresses[lane] - start;
+        fitting |= (uint64_t)((offset <= last) & ((offset & (bytes - 1)) == 0)) << lane;
+    }
+    request->lanes = lanes & (LaneMask)fitting;
+    if (region->space == SPACE_LOCAL) {
+        uint64_t frame = (uint64_t)round_up((int64_t)region->size, FRAME_ALIGNMENT);
+        for (unsigned lane = 0; lane < LANES; lane++)
+            request->offsets[lane] += (warp->first_thread + lane) * frame;
+    }
+    return true;
+}
+
+static AccessKind kind_of(const Instruction *instruction) {
+    if (instruction->action == DO_LOAD)
+        return instruction->is_read_only ? ACCESS_READ_ONLY : ACCESS_READ;
+    return instruction->action == DO_STORE ? ACCESS_WRITE : ACCESS_ATOMIC;
+}
+
+static bool check_in_full(const Request *request, unsigned lane) {
+    Warp *warp = request->warp;
+    Access access = {kind_of(request->instruction), warp->barrier + warp->first_thread + lane,
+                     warp->barrier};
+    return shadow_access(warp->block->machine, request->region, request->offsets[lane],
+                         request->bytes, access) ||
+           blame(warp, lane);
+}
+
+/* The stamps of up to four words. The quick checks pass an access only if all that it follows is
+ * from an ordered task, from before the block's last barrier, or from the same thread. */
+typedef Stamp Stamps __attribute__((vector_size(16)));
+typedef int32_t Truths __attribute__((vector_size(16)));
+
+INLINE Stamps load_stamps(const Stamp *stamps, int words) {
+    if (words == 4) {
+        Stamps all;
+        memcpy(&all, stamps, sizeof all);
+        return all;
+    }
+    return (Stamps){stamps[0], stamps[words - 1], stamps[0], stamps[0]};
+}
+
+INLINE bool are_all(Truths truths) {
+    uint64_t halves[2];
+    memcpy(halves, &truths, sizeof halves);
+    return (halves[0] & halves[1]) == UINT64_MAX;
+}
+
+INLINE bool check_quickly(const Request *request, AccessKind kind, int words) {
+    const Timeline *timeline = &request->warp->block->machine->timeline;
+    const Shadow shadow = request->region->shadow;
+    const bool is_global = request->region->space == SPACE_GLOBAL;
+    const Stamp block = timeline->block, block_age = timeline->barrier - block;
+    const Stamp task = is_global ? timeline->task : block;
+    const Stamp ordered = is_global ? timeline->ordered_before : block;
+    const Stamp initialised = is_global ? ordered - STAMP_ANCIENT : 0;
+    const Stamp first = timeline->barrier + request->warp->first_thread;
+    FOR_LANES (lane, request->lanes) {
+        Stamp own = first + lane, *writers = shadow.writers + request->offsets[lane] / 4;
+        Stamp *readers = shadow.readers + request->offsets[lane] / 4;
+        Stamps writer = load_stamps(writers, words), reader = load_stamps(readers, words);
+        Truths passes =
+            kind == ACCESS_WRITE ? writer < ordered : writer - STAMP_ANCIENT < initialised;
+        Truths is_reader_past = (reader - block < block_age) | (reader == own);
+        if (kind != ACCESS_READ_ONLY)
+            passes |= (writer - block < block_age) | (writer == own);
+        if (kind == ACCESS_WRITE)
+            passes &= is_reader_past | (reader < ordered);
+        if (!are_all(passes)) {
+            if (!check_in_full(request, lane))
+                return false;
+            continue;
+        }
+        Stamps stamps = (Stamps){0} + (kind == ACCESS_READ_ONLY ? task : own);
+        if (kind == ACCESS_READ) {
+            Stamps replaces = (Stamps)(is_reader_past | (reader < task));
+            stamps = (stamps & replaces) | ((reader | STAMP_MANY) & ~replaces);
+        }
+        memcpy(kind == ACCESS_WRITE ? writers : readers, &stamps, sizeof(Stamp) * (size_t)words);
+    }
+    return true;
+}
+
+INLINE bool check_words(const Request *request, AccessKind kind) {
+    switch (request->bytes) {
+    case 4: return check_quickly(request, kind, 1);
+    case 8: return check_quickly(request, kind, 2);
+    default: return check_quickly(request, kind, 4);
+    }
+}
+
+static bool check(const Request *request) {
+    const Warp *warp = request->warp;
+    if (request->region->space == SPACE_PARAM)
+        return true;
+    if (request->bytes >= 4 && warp->barrier == warp->block->machine->timeline.barrier) {
+        switch (kind_of(request->instruction)) {
+        case ACCESS_READ: return check_words(request, ACCESS_READ);
+        case ACCESS_READ_ONLY: return check_words(request, ACCESS_READ_ONLY);
+        case ACCESS_WRITE: return check_words(request, ACCESS_WRITE);
+        case ACCESS_ATOMIC: break;
+        }
+    }
+    FOR_LANES (lane, request->lanes)
+        if (!check_in_full(request, lane))
+            return false;
+    return true;
+}
+
+INLINE void move_elements(const Request *request, size_t bytes, int count) {
+    const Instruction *instruction = request->instruction;
+    const bool is_load = instruction->action == DO_LOAD;
+    const size_t cell = bytes == 8 ? 8 : 4;
+    char *rows[MAX_OUTPUTS], *data = request->region->data;
+    for (int i = 0; i < count; i++)
+        rows[i] = row_at(&request->warp->banks,
+                         is_load ? instruction->outputs[i] : instruction->inputs[1 + i]);
+    FOR_LANES (lane, request->lanes) {
+        char *element = data + request->offsets[lane];
+        for (int i = 0; i < count; i++, element += bytes) {
+            if (!is_load) {
+                memcpy(element, rows[i] + lane * cell, bytes);
+                continue;
+            }
+            uint64_t value = 0;
+            memcpy(&value, element, bytes);
+            if (bytes < 4 && instruction->is_signed && value >> (8 * bytes - 1))
+                value |= UINT64_MAX << 8 * bytes;
+            memcpy(rows[i] + lane * cell, &value, cell);
+        }
+    }
+}
+
+static void move(const Request *request) {
+    int bytes = request->instruction->element_bytes, count = request->instruction->element_count;
+    if (bytes == 4 && count == 4)
+        move_elements(request, 4, 4);
+    else if (bytes == 4 && count == 1)
+        move_elements(request, 4, 1);
+    else if (bytes == 8 && count == 1)
+        move_elements(request, 8, 1);
+    else
+        move_elements(request, (size_t)bytes, count);
+}
+
+/* Lanes take turns, each through lane 0 of a scratch row. */
+static void combine_atomically(const Request *request) {
+    const Instruction *instruction = request->instruction;
+    const Banks *banks = &request->warp->banks;
+    size_t bytes = request->bytes;
+    alignas(ROW_BYTES) uint64_t operands[2][LANES] = {0}, result[LANES];
+    const Banks scratch = {{(char *)operands}};
+    FOR_LANES (lane, request->lanes) {
+        char *element = request->region->data + request->offsets[lane];
+        memcpy(operands[0], element, bytes);
+        memcpy(operands[1], (char *)row_at(banks, instruction->inputs[1]) + lane * bytes, bytes);
+        instruction->compute(result, &scratch, (Ref[4]){0, sizeof operands[0]});
+        memcpy(element, result, bytes);
+        memcpy((char *)row_at(banks, instruction->outputs[0]) + lane * bytes, operands[0], bytes);
+    }
+}
+
+bool warp_access(Warp *warp, const Instruction *instruction, LaneMask lanes) {
+    alignas(ROW_BYTES) uint64_t addresses[LANES];
+    find_addresses(warp, instruction, addresses);
+    Request request;
+    request.warp = warp;
+    request.instruction = instruction;
+    request.bytes = instruction->element_bytes * instruction->element_count;
+    for (; lanes; lanes &= ~request.lanes) {
+        if (!locate(&request, addresses, lanes) || !check(&request))
+            return false;
+        if (instruction->action == DO_ATOMIC)
+            combine_atomically(&request);
+        else
+            move(&request);
+        if (warp->block->machine->counts_traffic)
+            count_traffic(warp->block->launch->counters, instruction, request.region->space,
+                          request.offsets, request.lanes);
+    }
+    return true;
+}
