@@ -5,6 +5,9 @@
 
 #include <inttypes.h>
 
+/* The hardware fetches ahead along a run of cache lines, but not across long strides. */
+enum { LINE_FLOATS = 16, LONG_STRIDE = 64, STEPS_AHEAD = 6 };
+
 enum { LEFT, RIGHT, DEPTH, SUMS, PARAMETER_COUNT };
 
 typedef struct {
@@ -22,6 +25,11 @@ static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
     Value left = advance(e, e->f32, code->parameters[LEFT], scaled(e, k, tile->left_k_stride));
     Value right = advance(e, e->f32, code->parameters[RIGHT], scaled(e, k, tile->right_k_stride));
+    if (tile->left_k_stride > LONG_STRIDE)
+        prefetch(e, at(e, left, STEPS_AHEAD * tile->left_k_stride));
+    for (int column = 0; tile->right_k_stride > LONG_STRIDE && column < tile->columns;
+         column += LINE_FLOATS)
+        prefetch(e, at(e, right, STEPS_AHEAD * tile->right_k_stride + column));
     Value *columns = NEW_ARRAY(e->compiler, Value, code->vectors);
     for (int vector = 0; vector < code->vectors; vector++) {
         int first = vector * code->lanes, remaining = tile->columns - first;
