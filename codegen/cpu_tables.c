@@ -19,7 +19,8 @@ static const char *space_name(Compiler *c, Space space) {
     case SPACE_CALL: return "CPU_CALL";
     case SPACE_SCRATCH: return "CPU_SCRATCH";
     case SPACE_CACHE: return "CPU_CACHE";
-    case SPACE_LOCAL: break;
+    case SPACE_LOCAL:
+    case SPACE_PROLOGUE: break;
     }
     fail_internal(c, "a stage uses a tile's local memory");
 }

@@ -58,6 +58,8 @@ static void visit_stages(const Stages *stages, int64_t repeats, KernelVisitor *v
                          void *context) {
     FOR_EACH (item, *stages) {
         const Stage *stage = *item;
+        if (stage->prologue)
+            visit_steps(&stage->prologue->steps, repeats, visit, context);
         FOR_EACH (task, stage->tasks)
             visit_steps(&(*task)->steps, repeats, visit, context);
         int64_t inner = stage->kind == STAGE_LOOP ? repeats * stage->control.count : repeats;

@@ -20,6 +20,7 @@ typedef enum {
     SPACE_SCRATCH,  /* Holds nothing between calls. */
     SPACE_CACHE,    /* Written by the entry's `prepare` stages, and kept between calls. */
     SPACE_LOCAL,    /* Private to one tile: a thread's own memory, or a block's shared memory. */
+    SPACE_PROLOGUE, /* Private to a worker too, and filled by its stage's prologue. */
 } Space;
 
 typedef struct Buffer {
@@ -156,6 +157,9 @@ typedef enum {
 struct Stage {
     StageKind kind;
     VEC(Task *) tasks;
+    /* If not NULL, a task of one row, which each worker runs before a tile that reads its results.
+     * It writes only SPACE_PROLOGUE, whose size is its local_bytes. */
+    Task *prologue;
     Control control;
     Stages bodies[2];
     Buffer *summed;

@@ -24,7 +24,7 @@ static void print_buffer(Text *out, const Buffer *buffer) {
     static const char *const spaces[] = {
         [SPACE_INPUT] = "input",       [SPACE_OUTPUT] = "output", [SPACE_STATE] = "state",
         [SPACE_CONSTANT] = "constant", [SPACE_CALL] = "call",     [SPACE_SCRATCH] = "scratch",
-        [SPACE_CACHE] = "cache",       [SPACE_LOCAL] = "local"};
+        [SPACE_CACHE] = "cache",       [SPACE_LOCAL] = "local",   [SPACE_PROLOGUE] = "prologue"};
     bool is_numbered = buffer->space <= SPACE_STATE || buffer->space == SPACE_CALL;
     text_printf(out, "%s%d", spaces[buffer->space], is_numbered ? buffer->index : buffer->id);
 }
@@ -136,6 +136,11 @@ static void print_stages(Text *out, const Stages *stages, const char *title, int
             text_printf(out, "\n");
         } else {
             print_control(out, &stage->control, stage->kind == STAGE_LOOP);
+        }
+        if (stage->prologue) {
+            indent(out, depth + 1);
+            text_printf(out, "prologue: %" PRId64 " bytes\n", stage->prologue->local_bytes);
+            print_steps(out, &stage->prologue->steps, depth + 2);
         }
         FOR_EACH (task, stage->tasks) {
             indent(out, depth + 1);

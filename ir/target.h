@@ -18,6 +18,8 @@ struct Target {
     int (*pack_panel)(const Target *target, const Kernel *matmul);
     /* Rows in a tile of `task`, given the local memory that it would like for each row. */
     int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
+    /* Whether it is better for every worker to run this than to wait at a barrier. May be NULL. */
+    bool (*accepts_prologue)(const Target *target, const Task *prologue);
     const void *context; /* The back end's own. */
 };
 

@@ -61,7 +61,7 @@ BodyCost body_cost(const Kernel *kernel) {
         if (instr->access == NO_VALUE || instr->kind == INSTR_INDEX || instr->kind == INSTR_REDUCE)
             continue;
         const Buffer *buffer = kernel->accesses.items[instr->access].buffer;
-        bool is_local = buffer->space == SPACE_LOCAL;
+        bool is_local = is_in_shared_memory(buffer);
         cost.accesses++;
         if (!is_local && buffer->elements > 1)
             cost.bytes += dtype_bytes(buffer->dtype);

@@ -39,6 +39,10 @@ void load_add(Load *load, Cost block, int64_t blocks, double sms);
 double load_cycles(const Load *load, double sms);
 double grid_cycles(Cost block, int64_t blocks, double sms);
 
+static inline bool is_in_shared_memory(const Buffer *buffer) {
+    return buffer->space == SPACE_LOCAL || buffer->space == SPACE_PROLOGUE;
+}
+
 /* One run of a kernel's body by one thread. */
 typedef struct {
     double instructions, accesses, bytes;

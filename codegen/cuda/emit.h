@@ -12,8 +12,9 @@ typedef struct {
     Text *out;
     int indent;
     const LaunchList *list;
-    const Tiling *tiling; /* Of the kernel being printed, or NULL. */
-    bool is_wide;         /* Whether its indices need 64 bits. */
+    const Control *innermost_loop; /* Of the loops within the block, or NULL. */
+    const Tiling *tiling;          /* Of the kernel being printed, or NULL. */
+    bool is_wide;                  /* Whether its indices need 64 bits. */
 } Emitter;
 
 void emit_line(Emitter *e, const char *format, ...) PRINTF(2, 3);

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { NARROW_LIMIT = 1 << 30, SPANS_SHOWN = 6 };
+enum { NARROW_LIMIT = 1 << 30, SPANS_SHOWN = 6, ZIGZAG_FLOATS = 16 << 10 };
 
 /* One digit of a flat index: it counts `step`s along `axis`. */
 typedef struct {
@@ -237,7 +237,7 @@ static void emit_reduction(Emitter *e, Text exists, int unroll) {
 /* Declares the thread's point in this pass, and gives the condition that it exists. */
 static Text emit_unit(Emitter *e) {
     const Tiling *tiling = e->tiling;
-    emit_line(e, "const %s unit = %sunit_in_block<%d, %d>();", flat_type(e), first_unit(e),
+    emit_line(e, "const %s unit = %sunit_in_block<%d, %d>(thread);", flat_type(e), first_unit(e),
               tiling->width, tiling->lanes);
     return emit_point(e, AXIS_PARALLEL, "unit", units_covered(tiling));
 }
@@ -376,10 +376,29 @@ static void emit_epilogue(Emitter *e, const char *call) {
     emit_close(e, ");");
 }
 
+/* Weights that every step of a loop reads may be a little too large for L1, and would then evict
+ * each other to the last line. So odd steps start with what even steps have read last. */
+static const char *goes_backward(const Emitter *e) {
+    const Tiling *tiling = e->tiling;
+    const Access *wide = &tiling->kernel->accesses.items[tiling->sides[1].access];
+    const Control *loop = e->innermost_loop;
+    int64_t floats = tiling->extents[tiling->sides[1].axis] * tiling_points(tiling, AXIS_REDUCED);
+    if (!loop || wide->loop_strides[loop->depth] || floats < ZIGZAG_FLOATS)
+        return NULL;
+    return string_format(e->compiler, "t%d %% 2", loop->depth);
+}
+
 static void emit_streamed(Emitter *e) {
     const Tiling *tiling = e->tiling;
     int k = tiling->kernel->axis_count - 1;
-    open_passes(e);
+    const char *backward = goes_backward(e);
+    if (backward && tiling->passes > 1) {
+        open_loop(e, "turn", tiling->passes, 1);
+        emit_line(e, "const auto pass = %s ? %" PRId64 " - turn : turn;", backward,
+                  tiling->passes - 1);
+    } else {
+        open_passes(e);
+    }
     const char *first = first_unit(e);
     const char *lanes = string_format(e->compiler, "%d, %d", tiling->width, tiling->lanes);
     bool has_spares = units_covered(tiling) > tiling->units;
@@ -388,11 +407,10 @@ static void emit_streamed(Emitter *e) {
         add_condition(&warp_works, string_format(e->compiler, "n%d > 0", tiling->row_axis));
     if (has_spares)
         add_condition(&warp_works,
-                      string_format(e->compiler,
-                                    "%sunit_in_block<%s>(threadIdx.x & -WARP) < %" PRId64, first,
-                                    lanes, tiling->units));
+                      string_format(e->compiler, "%sunit_in_block<%s>(thread & -WARP) < %" PRId64,
+                                    first, lanes, tiling->units));
     open_if(e, &warp_works);
-    emit_line(e, "const %s wanted = %sunit_in_block<%s>();", flat_type(e), first, lanes);
+    emit_line(e, "const %s wanted = %sunit_in_block<%s>(thread);", flat_type(e), first, lanes);
     if (has_spares)
         emit_line(e, "const %s unit = min(wanted, (%s)%" PRId64 ");", flat_type(e), flat_type(e),
                   tiling->units - 1);
@@ -404,9 +422,10 @@ static void emit_streamed(Emitter *e) {
     emit_operand(e, &tiling->sides[1], "b", exists.size > 0);
     emit_epilogue(e, string_format(e->compiler,
                                    "streamed_product<Early, %s, %d, %d, %" PRId64
-                                   ", %s>(a, b, %s, exists && unit == wanted",
+                                   ", %s>(a, b, %s, %s, exists && unit == wanted",
                                    lanes, tiling->depth, tiling->unroll, tiling->extents[k],
-                                   is_ragged(tiling, k) ? "true" : "false", axis_size(e, k)));
+                                   is_ragged(tiling, k) ? "true" : "false", axis_size(e, k),
+                                   backward ? backward : "false"));
     close_if(e, &warp_works);
     close_passes(e);
 }
@@ -446,6 +465,12 @@ void emit_kernel(Emitter *e, const Tiling *tiling) {
     e->tiling = tiling;
     e->is_wide = needs_wide_indices(tiling->kernel);
     open_kernel(e, tiling->kernel);
+    Text has_work = {e->compiler};
+    if (tiling->kind != TILING_STAGED)
+        emit_line(e, "const unsigned thread = threadIdx.x - %d;", tiling->first_warp * WARP);
+    if (tiling_warps(tiling) * WARP < THREADS)
+        text_printf(&has_work, "thread < %d", tiling_warps(tiling) * WARP);
+    open_if(e, &has_work);
     emit_sizes(e);
     emit_body_prologue(e);
     switch (tiling->kind) {
@@ -453,6 +478,7 @@ void emit_kernel(Emitter *e, const Tiling *tiling) {
     case TILING_STREAMED: emit_streamed(e); break;
     case TILING_STAGED: emit_staged(e); break;
     }
+    close_if(e, &has_work);
     emit_close(e, "");
     e->tiling = NULL;
 }

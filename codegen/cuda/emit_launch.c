@@ -6,89 +6,12 @@
 static const char *const memory_names[CUDA_MEMORY_COUNT] = {"state", "scratch", "ports",
                                                             "constants"};
 
-typedef struct {
-    const Buffer *buffer;
-    bool writes;
-} Use;
+static void emit_steps(Emitter *e, const Task *task, const Steps *steps);
 
-typedef VEC(Use) Uses;
-
-/* What a kernel that raises a fault writes, though it has no access for it. */
-static const Buffer fault_words = {NO_VALUE, SPACE_CALL, .dtype = I64, .elements = FAULT_COUNT};
-
-static int64_t buffer_end(const Buffer *buffer) {
-    return buffer->offset + buffer->elements * dtype_bytes(buffer->dtype);
-}
-
-/* Buffers that are not alive together may share memory. */
-static bool buffers_overlap(const Buffer *a, const Buffer *b) {
-    bool is_port = a->space == SPACE_INPUT || a->space == SPACE_OUTPUT;
-    if (a->space != b->space || (is_port && a->index != b->index))
-        return false;
-    return a->offset < buffer_end(b) && b->offset < buffer_end(a);
-}
-
-static bool conflicts(const Uses *uses, Use use) {
-    FOR_EACH (other, *uses)
-        if ((use.writes || other->writes) && buffers_overlap(use.buffer, other->buffer))
-            return true;
-    return false;
-}
-
-static void add_use(Compiler *c, Uses *uses, Use use) {
-    FOR_EACH (known, *uses) {
-        if (known->buffer->id == use.buffer->id) {
-            known->writes |= use.writes;
-            return;
-        }
-    }
-    PUSH(c, *uses, use);
-}
-
-static void add_uses(Compiler *c, Uses *uses, const Uses *more) {
-    FOR_EACH (use, *more)
-        add_use(c, uses, *use);
-}
-
-/* What the step itself touches, apart from its bodies. */
-static Uses step_uses(const Emitter *e, const Step *step) {
-    Compiler *c = e->compiler;
-    Uses uses = {0};
-    if (step->kind == STEP_KERNEL && e->list->code.reads_faults && kernel_can_fault(step->kernel))
-        add_use(c, &uses, (Use){&fault_words, true});
-    if (step->kind == STEP_IF)
-        add_use(c, &uses, (Use){step->control.condition.buffer, false});
-    for (int i = 0; step->kind == STEP_KERNEL && i < step->kernel->accesses.count; i++) {
-        const Buffer *buffer = step->kernel->accesses.items[i].buffer;
-        if (buffer)
-            add_use(c, &uses, (Use){buffer, kernel_writes(step->kernel, i)});
-    }
-    return uses;
-}
-
-static void collect_uses(const Emitter *e, const Steps *steps, Uses *uses) {
-    FOR_EACH (step, *steps) {
-        Uses own = step_uses(e, *step);
-        add_uses(e->compiler, uses, &own);
-        for (int i = 0; i < COUNT((*step)->bodies); i++)
-            collect_uses(e, &(*step)->bodies[i], uses);
-    }
-}
-
-/* `pending` is what has been touched since the last barrier. */
-static void emit_barrier(Emitter *e, Uses *pending) {
-    emit_line(e, "__syncthreads();");
-    pending->count = 0;
-}
-
-static void emit_steps(Emitter *e, const Task *task, const Steps *steps, Uses *pending);
-
-static void emit_loop(Emitter *e, const Task *task, const Step *step, Uses *pending) {
+static void emit_loop(Emitter *e, const Task *task, const Step *step) {
     const Control *control = &step->control;
     const char *type = control->count > INT32_MAX ? "i64" : "int";
     int depth = control->depth;
-    if (pending->count > 0)
-        emit_barrier(e, pending);
     emit_line(e, "#pragma unroll 1");
     if (control->reverse)
         emit_open(e, "for (%s t%d = %" PRId64 "; t%d >= 0; t%d--)", type, depth, control->count - 1,
@@ -96,115 +19,125 @@ static void emit_loop(Emitter *e, const Task *task, const Step *step, Uses *pend
     else
         emit_open(e, "for (%s t%d = 0; t%d < %" PRId64 "; t%d++)", type, depth, depth,
                   control->count, depth);
-    emit_steps(e, task, &step->bodies[0], pending);
-    if (pending->count > 0)
-        emit_barrier(e, pending);
+    const Control *outer = e->innermost_loop;
+    e->innermost_loop = control;
+    emit_steps(e, task, &step->bodies[0]);
+    e->innermost_loop = outer;
+    emit_line(e, "__syncthreads();");
     emit_close(e, "");
 }
 
-static void emit_branch(Emitter *e, const Task *task, const Step *step, Uses *pending) {
-    Uses otherwise = {0};
-    add_uses(e->compiler, &otherwise, pending);
+static void emit_branch(Emitter *e, const Task *task, const Step *step) {
     emit_open(e, "if (%s)", condition_expression(e, &step->control.condition));
-    emit_steps(e, task, &step->bodies[0], pending);
+    emit_steps(e, task, &step->bodies[0]);
     if (step->bodies[1].count > 0) {
         e->indent--;
         emit_open(e, "} else");
-        emit_steps(e, task, &step->bodies[1], &otherwise);
+        emit_steps(e, task, &step->bodies[1]);
     }
     emit_close(e, "");
-    add_uses(e->compiler, pending, &otherwise);
 }
 
-static void emit_step(Emitter *e, const Task *task, const Step *step, Uses *pending) {
-    Tiling tiling;
-    bool is_kernel =
-        tile_step(step, (Setting){.task = task, .allow_tf32 = e->list->allow_tf32}, &tiling);
-    Uses uses = step_uses(e, step);
-    if (is_kernel)
-        collect_uses(e, &step->bodies[0], &uses);
-    FOR_EACH (use, uses)
-        if (conflicts(pending, *use))
-            emit_barrier(e, pending);
-    add_uses(e->compiler, pending, &uses);
-    if (is_kernel)
-        emit_kernel(e, &tiling);
-    else if (step->kind == STEP_LOOP)
-        emit_loop(e, task, step, pending);
-    else if (step->kind == STEP_IF)
-        emit_branch(e, task, step, pending);
-    else
-        fail_internal(e->compiler, "a task holds a sum over ranks");
-}
-
-static void emit_steps(Emitter *e, const Task *task, const Steps *steps, Uses *pending) {
-    FOR_EACH (step, *steps)
-        emit_step(e, task, *step, pending);
+static void emit_steps(Emitter *e, const Task *task, const Steps *steps) {
+    Setting setting = {.task = task, .allow_tf32 = e->list->allow_tf32};
+    Intervals intervals = group_intervals(e->compiler, steps, setting);
+    FOR_EACH (interval, intervals) {
+        if (interval != intervals.items)
+            emit_line(e, "__syncthreads();");
+        FOR_EACH (tiling, interval->kernels)
+            emit_kernel(e, tiling);
+        if (interval->control && interval->control->kind == STEP_LOOP)
+            emit_loop(e, task, interval->control);
+        else if (interval->control)
+            emit_branch(e, task, interval->control);
+    }
 }
 
 /* Memory that the launch never writes is reached through a __restrict__ pointer, which lets its
  * loads move ahead of stores and barriers. */
-static void declare_buffer(Emitter *e, const Buffer *buffer, const Uses *in_launch) {
+static void declare_buffer(Emitter *e, const Launch *launch, const Buffer *buffer,
+                           const Uses *in_launch) {
     const char *type = stored_type(buffer->dtype);
     Address address = buffer_address(e->list, buffer);
-    const char *memory = buffer->space == SPACE_LOCAL ? "shared" : memory_names[address.memory];
-    bool is_fixed = buffer->space != SPACE_LOCAL && !conflicts(in_launch, (Use){buffer, false});
+    bool is_shared = is_in_shared_memory(buffer);
+    if (buffer->space == SPACE_LOCAL)
+        address.offset += workspace_offset(launch, NULL);
+    bool is_fixed = !is_shared && !uses_conflict(in_launch, (Use){buffer, false});
     const char *qualifier = is_fixed ? "const " : "";
     emit_line(e, "%s%s *b%d = (%s%s *)(%s%s + %" PRId64 ");", qualifier, type, buffer->id,
-              qualifier, type, is_fixed ? "fixed_" : "", memory, address.offset);
+              qualifier, type, is_fixed ? "fixed_" : "",
+              is_shared ? "shared" : memory_names[address.memory], address.offset);
 }
 
-static void emit_guard(Emitter *e, const Guard *guard, const Uses *in_launch) {
+static void emit_guard(Emitter *e, const Launch *launch, const Guard *guard,
+                       const Uses *in_launch) {
     if (!guard)
         return;
-    emit_guard(e, guard->outer, in_launch);
+    emit_guard(e, launch, guard->outer, in_launch);
     emit_line(e, "{ // A branch");
     e->indent++;
-    declare_buffer(e, guard->condition->buffer, in_launch);
+    declare_buffer(e, launch, guard->condition->buffer, in_launch);
     emit_line(e, "if (%s%s) return;", guard->wanted ? "!" : "",
               condition_expression(e, guard->condition));
     emit_close(e, "");
 }
 
-static void emit_part(Emitter *e, const Part *part, int64_t first_block, const Uses *in_launch) {
-    Uses uses = {0}, pending = {0};
-    collect_uses(e, &part->task->steps, &uses);
-    emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
+static void declare_memory(Emitter *e, const Launch *launch, const Task *task,
+                           const Uses *in_launch) {
+    Uses uses = {0};
+    collect_uses(e->compiler, &task->steps, &uses);
     emit_line(e, "float *workspace = (float *)(shared + %" PRId64 ");",
-              workspace_offset(part->task));
+              workspace_offset(launch, task == launch->prologue ? NULL : task));
     FOR_EACH (use, uses)
         if (use->buffer != &fault_words)
-            declare_buffer(e, use->buffer, in_launch);
-    if (part->is_alone)
-        emit_kernel(e, &part->tiling);
-    else
-        emit_steps(e, part->task, &part->task->steps, &pending);
+            declare_buffer(e, launch, use->buffer, in_launch);
+}
+
+static void emit_prologue(Emitter *e, const Launch *launch, const Uses *in_launch) {
+    int64_t blocks = 0;
+    FOR_EACH (part, launch->parts)
+        blocks += part->needs_prologue ? part->blocks : 0;
+    emit_open(e, "if (blockIdx.x < %" PRId64 ")", blocks);
+    declare_memory(e, launch, launch->prologue, in_launch);
+    emit_steps(e, launch->prologue, &launch->prologue->steps);
+    emit_line(e, "__syncthreads();");
+    emit_close(e, "");
+}
+
+static void emit_parts(Emitter *e, const Launch *launch, const Uses *in_launch) {
+    int64_t first_block = 0;
+    FOR_EACH (part, launch->parts) {
+        emit_open(e, "if (blockIdx.x < %" PRId64 ")", first_block + part->blocks);
+        emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
+        declare_memory(e, launch, part->task, in_launch);
+        if (part->is_alone)
+            emit_kernel(e, &part->tiling);
+        else
+            emit_steps(e, part->task, &part->task->steps);
+        emit_line(e, "return;");
+        emit_close(e, "");
+        first_block += part->blocks;
+    }
 }
 
 static void emit_launch(Emitter *e, const Launch *launch) {
-    const CudaEntry *ports = &e->list->code;
     Uses uses = {0};
     FOR_EACH (part, launch->parts)
-        collect_uses(e, &part->task->steps, &uses);
+        collect_uses(e->compiler, &part->task->steps, &uses);
     text_printf(e->out, "\n");
     /* Registers are traded for resident blocks only where there are blocks to be resident. */
     emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name,
               launch->code.kernel.blocks > SM_COUNT ? 2 : 1);
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
-                  ports->words_offset);
+                  e->list->code.words_offset);
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (launch->loop_depths >> depth & 1)
             emit_line(e, "const int t%d = loops.steps[%d];", depth, depth);
-    emit_guard(e, launch->guard, &uses);
-    int64_t first_block = 0;
-    FOR_EACH (part, launch->parts) {
-        emit_open(e, "if (blockIdx.x < %" PRId64 ")", first_block + part->blocks);
-        emit_part(e, part, first_block, &uses);
-        emit_line(e, "return;");
-        emit_close(e, "");
-        first_block += part->blocks;
-    }
+    emit_guard(e, launch, launch->guard, &uses);
+    if (launch->prologue)
+        emit_prologue(e, launch, &uses);
+    emit_parts(e, launch, &uses);
     emit_close(e, "");
 }
 

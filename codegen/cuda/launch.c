@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { PORT_ALIGNMENT = 128 };
+enum { PORT_ALIGNMENT = 128, SHARED_ALIGNMENT = 128 };
 
 _Static_assert((int)CUDA_LOOP_DEPTH == (int)MAX_LOOP_DEPTH, "a kernel gets the step of every loop");
 
@@ -27,13 +27,15 @@ Address buffer_address(const LaunchList *list, const Buffer *buffer) {
     case SPACE_CONSTANT: return (Address){CUDA_CONSTANTS, buffer->offset};
     case SPACE_SCRATCH:
     case SPACE_CACHE:
-    case SPACE_LOCAL: break;
+    case SPACE_LOCAL:
+    case SPACE_PROLOGUE: break;
     }
     return (Address){CUDA_SCRATCH, buffer->offset};
 }
 
-int64_t workspace_offset(const Task *task) {
-    return round_up(task->local_bytes, 128);
+int64_t workspace_offset(const Launch *launch, const Task *task) {
+    return round_up(launch->prologue ? launch->prologue->local_bytes : 0, SHARED_ALIGNMENT) +
+           round_up(task ? task->local_bytes : 0, SHARED_ALIGNMENT);
 }
 
 static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int64_t *end) {
@@ -43,13 +45,6 @@ static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int
         *end = offsets[i] + shape_elements(&ports[i].type.shape) * dtype_bytes(ports[i].type.dtype);
     }
     return offsets;
-}
-
-bool kernel_can_fault(const Kernel *kernel) {
-    FOR_EACH (instr, kernel->body)
-        if (instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE)
-            return true;
-    return false;
 }
 
 static void note_words(Kernel *kernel, int64_t repeats, void *context) {
@@ -113,13 +108,19 @@ static double add_library_calls(Lister *lister, const Kernel *matmul, const Laun
 }
 
 static Part make_part(const Lister *lister, const Task *task, double sms) {
+    bool allow_tf32 = lister->list->allow_tf32;
     const Kernel *kernel = lone_kernel(task);
-    if (!kernel)
-        return (Part){task, .blocks = task_tiles(task),
-                      .cost = task_cost(task, lister->list->allow_tf32)};
-    Tiling tiling =
-        tile_kernel(kernel, &(Setting){.sms = sms, .allow_tf32 = lister->list->allow_tf32});
-    return (Part){task, true, tiling, tiling.blocks, tiling.cost};
+    Part part = {task, .is_alone = kernel != NULL, .blocks = task_tiles(task)};
+    if (kernel) {
+        part.tiling = tile_kernel(kernel, &(Setting){.sms = sms, .allow_tf32 = allow_tf32});
+        part.blocks = part.tiling.blocks;
+    }
+    part.cost = kernel ? part.tiling.cost : task_cost(lister->compiler, task, allow_tf32);
+    Uses uses = {0};
+    collect_uses(lister->compiler, &task->steps, &uses);
+    FOR_EACH (use, uses)
+        part.needs_prologue |= use->buffer->space == SPACE_PROLOGUE;
+    return part;
 }
 
 static double part_use(const Part *part) {
@@ -137,13 +138,18 @@ static void share_sms(const Lister *lister, Launch *launch) {
 }
 
 /* Blocks start in order, so the slowest go first. */
+static bool goes_before(const Part *a, const Part *b) {
+    if (a->needs_prologue != b->needs_prologue)
+        return a->needs_prologue;
+    return grid_cycles(a->cost, 1, SM_COUNT) > grid_cycles(b->cost, 1, SM_COUNT);
+}
+
 static void sort_parts(Launch *launch) {
     Part *parts = launch->parts.items;
     for (int i = 1; i < launch->parts.count; i++) {
         Part part = parts[i];
-        double cycles = grid_cycles(part.cost, 1, SM_COUNT);
         int place = i;
-        for (; place > 0 && grid_cycles(parts[place - 1].cost, 1, SM_COUNT) < cycles; place--)
+        for (; place > 0 && goes_before(&part, &parts[place - 1]); place--)
             parts[place] = parts[place - 1];
         parts[place] = part;
     }
@@ -159,11 +165,13 @@ static void note_kernel(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     const PartVisit *visit = context;
     const Part *part = visit->part;
+    Launch *launch = visit->launch;
     Setting setting = {.task = part->task, .allow_tf32 = visit->lister->list->allow_tf32};
     Tiling tiling = part->is_alone ? part->tiling : tile_kernel(kernel, &setting);
-    uint32_t *shared_bytes = &visit->launch->code.kernel.shared_bytes;
-    *shared_bytes = max_i64(*shared_bytes, workspace_offset(part->task) + tiling.workspace_bytes);
-    PUSH(visit->lister->compiler, visit->launch->kernels, kernel);
+    int64_t offset = workspace_offset(launch, part->task == launch->prologue ? NULL : part->task);
+    uint32_t *shared_bytes = &launch->code.kernel.shared_bytes;
+    *shared_bytes = max_i64(*shared_bytes, offset + tiling.workspace_bytes);
+    PUSH(visit->lister->compiler, launch->kernels, kernel);
 }
 
 static double add_kernel_launch(Lister *lister, Launch launch) {
@@ -171,10 +179,16 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
     sort_parts(&launch);
     launch.code = (CudaLaunch){.kind = CUDA_KERNEL};
     launch.code.kernel.name = string_format(lister->compiler, "%s_%d", lister->name, lister->slots);
+    Part prologue = {launch.prologue};
+    if (launch.prologue) {
+        prologue.cost = task_cost(lister->compiler, prologue.task, lister->list->allow_tf32);
+        steps_visit(&prologue.task->steps, note_kernel, &(PartVisit){lister, &launch, &prologue});
+    }
     Load load = {0};
     int64_t blocks = 0;
     FOR_EACH (part, launch.parts) {
         steps_visit(&part->task->steps, note_kernel, &(PartVisit){lister, &launch, part});
+        cost_add(&part->cost, prologue.cost, part->needs_prologue);
         load_add(&load, part->cost, part->blocks, SM_COUNT);
         blocks += part->blocks;
     }
@@ -190,6 +204,7 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
 static void add_tasks(Lister *lister, const Stage *stage, const Launch *context) {
     LaunchList *list = lister->list;
     Launch launch = *context;
+    launch.prologue = stage->prologue;
     double library = 0, own = 0;
     FOR_EACH (task, stage->tasks) {
         if (goes_to_library(*task, context))

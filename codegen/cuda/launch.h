@@ -3,13 +3,14 @@
 #define POLC_CODEGEN_CUDA_LAUNCH_H
 
 #include "codegen/cuda/cuda.h"
-#include "codegen/cuda/tiling.h"
+#include "codegen/cuda/intervals.h"
 
 /* A task's share of a launch. */
 typedef struct {
     const Task *task;
     bool is_alone; /* Its one kernel has the blocks to itself; otherwise each takes a tile. */
     Tiling tiling; /* If it is alone. */
+    bool needs_prologue;
     int64_t blocks;
     Cost cost;
 } Part;
@@ -23,6 +24,7 @@ typedef struct Guard {
 
 typedef struct {
     CudaLaunch code;
+    const Task *prologue; /* Or NULL. The parts that need it come first. */
     VEC(Part) parts;
     VEC(const Kernel *) kernels;
     const Guard *guard;
@@ -56,12 +58,11 @@ typedef struct {
     int64_t offset;
 } Address;
 
-/* Of a buffer that is not local. */
+/* Of a buffer that is not in shared memory. */
 Address buffer_address(const LaunchList *list, const Buffer *buffer);
-/* Where a block's workspace starts in its shared memory, after the task's local buffers. */
-int64_t workspace_offset(const Task *task);
-
-bool kernel_can_fault(const Kernel *kernel);
+/* A block's shared memory holds the prologue's buffers, the task's, and then a workspace. Without
+ * a task, this is where the task's would start. */
+int64_t workspace_offset(const Launch *launch, const Task *task);
 
 /* Whether cuBLAS can take the operands of this matmul. */
 bool library_accepts(const Kernel *matmul);

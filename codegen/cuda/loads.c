@@ -1,5 +1,6 @@
 #include "codegen/cuda/loads.h"
 
+#include "codegen/cuda/cost.h"
 #include "passes/plan/geometry.h"
 
 static const Access *access_of(const Kernel *kernel, const Instr *instr) {
@@ -23,7 +24,7 @@ LoadTime load_time(const Kernel *kernel, int position, bool across_steps) {
         return LOAD_IN_PLACE;
     const Access *access = access_of(kernel, instr);
     bool is_written = is_written_before(kernel, access->buffer, kernel->body.count);
-    bool is_local = access->buffer->space == SPACE_LOCAL;
+    bool is_local = is_in_shared_memory(access->buffer);
     Access fixed = {.buffer = access->buffer, .offset = access->offset};
     if (!is_written && !is_local && access_equal(access, &fixed) && kernel->axis_count > 0)
         return LOAD_ONCE;

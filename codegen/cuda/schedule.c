@@ -15,6 +15,9 @@ enum {
     SHARED_BYTES = 96 << 10,       /* What a block can have on every card from sm_80 on. */
     OLDER_SHARED_BYTES = 64 << 10, /* And on sm_75. */
     SERIAL_WORK = 1 << 17,         /* One block does about this much in the time of a launch. */
+    PROLOGUE_BYTES = 8 << 10,
+    /* A launch, and the little that the stage would have taken on its own. */
+    PROLOGUE_CYCLES = LAUNCH_CYCLES + 3 * L2_LATENCY,
     LIBRARY_WORK = 1 << 28,
     LIBRARY_EXTENT = 128,
     TILE_ROW_LIMIT = 1024,
@@ -40,6 +43,7 @@ static const Policy policies[] = {
 };
 
 typedef struct {
+    Compiler *compiler;
     const Policy *policy;
     bool allow_tf32;
 } TargetContext;
@@ -74,14 +78,25 @@ static int64_t tile_rows(const Target *target, const Task *task, int64_t local_b
     for (int64_t rows = 1; rows <= most && rows < 2 * task->rows; rows *= 2) {
         Task trial = *task;
         trial.tile_rows = min_i64(rows, task->rows);
-        double cycles =
-            grid_cycles(task_cost(&trial, context->allow_tf32), task_tiles(&trial), sms);
+        double cycles = grid_cycles(task_cost(context->compiler, &trial, context->allow_tf32),
+                                    task_tiles(&trial), sms);
         if (!best || cycles <= best_cycles) {
             best = trial.tile_rows;
             best_cycles = cycles;
         }
     }
     return best;
+}
+
+static bool accepts_prologue(const Target *target, const Task *prologue) {
+    const TargetContext *context = target->context;
+    int64_t work = 0;
+    FOR_EACH (step, prologue->steps)
+        work += kernel_work((*step)->kernel);
+    if (prologue->local_bytes > PROLOGUE_BYTES || work > SERIAL_WORK)
+        return false;
+    Cost cost = task_cost(context->compiler, prologue, context->allow_tf32);
+    return grid_cycles(cost, 1, SM_COUNT) <= PROLOGUE_CYCLES;
 }
 
 /* Entry names may be any identifier of the language, so the position keeps them apart. */
@@ -97,12 +112,13 @@ static LaunchList plan_with(Compiler *c, const CudaProgram *program, const Entry
                             const Policy *policy) {
     bool allow_tf32 = program->allow_tf32 && entry != program->plan->program->init;
     int shared_bytes = program->archs.items[0] < 80 ? OLDER_SHARED_BYTES : SHARED_BYTES;
-    TargetContext context = {policy, allow_tf32};
+    TargetContext context = {c, policy, allow_tf32};
     Target target = {
-        .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES,
+        .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES - PROLOGUE_BYTES,
         .serial_work = SERIAL_WORK,
         .place_matmul = place_matmul,
         .tile_rows = tile_rows,
+        .accepts_prologue = accepts_prologue,
         .context = &context,
     };
     EntryPlan *plan = NEW(c, EntryPlan);

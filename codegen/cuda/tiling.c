@@ -156,32 +156,9 @@ Tiling tile_kernel(const Kernel *kernel, const Setting *setting) {
     return tile_points(tiling, setting);
 }
 
-bool tile_step(const Step *step, Setting setting, Tiling *out_tiling) {
-    const Kernel *looped = private_loop_kernel(step);
-    if (!looped && step->kind != STEP_KERNEL)
-        return false;
-    setting.loop = looped ? &step->control : NULL;
-    *out_tiling = tile_kernel(looped ? looped : step->kernel, &setting);
-    return true;
-}
-
-static Cost steps_cost(const Steps *steps, Setting setting) {
-    Cost total = {0};
-    FOR_EACH (item, *steps) {
-        const Step *step = *item;
-        Tiling tiling;
-        total.waiting += SHARED_LATENCY;
-        if (tile_step(step, setting, &tiling)) {
-            cost_add(&total, tiling.cost, 1);
-            continue;
-        }
-        double repeats = step->kind == STEP_LOOP ? (double)step->control.count : 1;
-        for (int i = 0; i < COUNT(step->bodies); i++)
-            cost_add(&total, steps_cost(&step->bodies[i], setting), repeats);
-    }
-    return total;
-}
-
-Cost task_cost(const Task *task, bool allow_tf32) {
-    return steps_cost(&task->steps, (Setting){.task = task, .allow_tf32 = allow_tf32});
+int tiling_warps(const Tiling *tiling) {
+    if (tiling->kind == TILING_STAGED || tiling->workspace_bytes > 0)
+        return THREADS / WARP;
+    int64_t units = min_i64(tiling->units, tiling_units_per_piece(tiling));
+    return (int)ceil_div(round_up(units, tiling->width) * tiling->lanes, WARP);
 }

@@ -28,6 +28,7 @@ typedef struct {
     int64_t extents[MAX_AXES]; /* What it covers. */
     int order[MAX_AXES];       /* The axes, from the fastest to the slowest. */
     int lanes, width;          /* As in device/reduce.cuh. */
+    int first_warp;            /* Of those that it takes, if it leaves some to others. */
     int64_t units, passes, blocks;
     Side sides[2];
     int depth, unroll;   /* A matmul's k at a time, and how many of those are loaded at once. */
@@ -47,10 +48,8 @@ typedef struct {
 } Setting;
 
 Tiling tile_kernel(const Kernel *kernel, const Setting *setting);
-/* Tiles a step of the setting's task. False for a branch, or a loop that the block runs in step. */
-bool tile_step(const Step *step, Setting setting, Tiling *out_tiling);
-/* What one block takes for its tile of a task. */
-Cost task_cost(const Task *task, bool allow_tf32);
+/* How many of a block's warps have work. */
+int tiling_warps(const Tiling *tiling);
 
 /* For the two halves of tile_kernel. Given a tiling's units and the cost of a piece, this divides
  * the pieces among blocks, and keeps the result if it is faster than `best`, which may be zeroed.

@@ -71,7 +71,7 @@ static int64_t count_tiles(const Tiling *tiling) {
 }
 
 static double line_bytes(const Tiling *tiling, int side) {
-    bool is_local = side_access(tiling, &tiling->sides[side])->buffer->space == SPACE_LOCAL;
+    bool is_local = is_in_shared_memory(side_access(tiling, &tiling->sides[side])->buffer);
     return is_local ? 0 : sizeof(float) * (double)tiling->extents[k_axis(tiling)];
 }
 

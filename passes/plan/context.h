@@ -33,6 +33,8 @@ void infer_row_axes(Planner *p, const Steps *steps);
 void fuse_kernels(Planner *p, Steps *steps);
 /* Groups steps into tasks and stages, with as few barriers as their dependences allow. */
 Stages schedule_steps(Planner *p, const Steps *steps);
+/* Merges each stage that does little into the next, as far as the target accepts prologues. */
+void fold_small_stages(Planner *p, Stages *stages);
 /* Sizes the tiles, and moves what never leaves one into local memory. Returns the most used. */
 int64_t tile_tasks(Planner *p, const Stages *stages);
 /* Places the buffers of a space, reusing memory between stages. Returns the size of the space. */

@@ -24,6 +24,8 @@ static void note_stages(Lifetimes *lifetimes, const Stages *stages) {
     FOR_EACH (item, *stages) {
         const Stage *stage = *item;
         int start = ++lifetimes->now;
+        if (stage->prologue)
+            note_steps(lifetimes, &stage->prologue->steps);
         FOR_EACH (task, stage->tasks)
             note_steps(lifetimes, &(*task)->steps);
         if (stage->kind == STAGE_RANK_SUM)

@@ -28,6 +28,7 @@ EntryPlan plan_entry(Compiler *c, Plan *plan, const Entry *entry, const Target *
     EntryPlan result = {.entry = entry, .writes_state = lowered.writes_state};
     result.prepare = schedule_steps(&p, &lowered.prepare);
     result.stages = schedule_steps(&p, &lowered.steps);
+    fold_small_stages(&p, &result.stages);
     tile_tasks(&p, &result.prepare);
     result.local_bytes = tile_tasks(&p, &result.stages);
     result.scratch_bytes = place_scratch(&p, &result.stages);

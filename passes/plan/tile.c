@@ -38,7 +38,7 @@ static void claim_steps(Tiler *t, const Task *task, const Steps *steps) {
         Kernel *kernel = step->kernel;
         if (step->kind == STEP_IF)
             claim(t, task, step->control.condition.buffer, 0);
-        if (kernel && task->rows == 1)
+        if (kernel && task && task->rows == 1)
             kernel->row_axis = NO_VALUE;
         for (int i = 0; kernel && i < kernel->accesses.count; i++) {
             const Access *access = &kernel->accesses.items[i];
@@ -57,6 +57,8 @@ static void claim_stages(Tiler *t, const Stages *stages) {
             claim(t, NULL, stage->control.condition.buffer, 0);
         if (stage->kind == STAGE_RANK_SUM)
             claim(t, NULL, stage->summed, 0);
+        if (stage->prologue)
+            claim_steps(t, NULL, &stage->prologue->steps);
         FOR_EACH (task, stage->tasks) {
             PUSH(t->planner->compiler, t->tasks, *task);
             claim_steps(t, *task, &(*task)->steps);

@@ -9,7 +9,7 @@ template <int WIDTH, int LANES> DEVICE unsigned lane_in_unit() {
     return threadIdx.x / WIDTH % LANES;
 }
 
-template <int WIDTH, int LANES> DEVICE unsigned unit_in_block(unsigned thread = threadIdx.x) {
+template <int WIDTH, int LANES> DEVICE unsigned unit_in_block(unsigned thread) {
     return thread / (WIDTH * LANES) * WIDTH + thread % WIDTH;
 }
 

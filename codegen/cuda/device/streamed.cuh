@@ -74,7 +74,8 @@ DEVICE void stream_steps(float (&sums)[A::TILE * B::TILE], A a, B b, int first, 
 // sum). Whole warps call this. K is k's size, or its limit if BOUNDED.
 template <class Early, int WIDTH, int LANES, int DEPTH, int UNROLL, int K, bool BOUNDED, class A,
           class B, class Fetch, class Finish>
-DEVICE void streamed_product(A a, B b, int k_size, bool is_wanted, Fetch fetch, Finish finish) {
+DEVICE void streamed_product(A a, B b, int k_size, bool backward, bool is_wanted, Fetch fetch,
+                             Finish finish) {
     typedef Share<WIDTH, LANES, A::TILE * B::TILE> Own;
     constexpr int STRIDE = LANES * DEPTH, ROUND = STRIDE * UNROLL;
     constexpr int LAST_STEPS = BOUNDED ? 0 : (K % ROUND + STRIDE - 1) / STRIDE;
@@ -93,7 +94,8 @@ DEVICE void streamed_product(A a, B b, int k_size, bool is_wanted, Fetch fetch, 
     float sums[A::TILE * B::TILE] = {};
 #pragma unroll 1
     for (int round = 0; round < rounds; round++)
-        stream_steps<UNROLL, DEPTH, STRIDE, BOUNDED>(sums, a, b, first + round * ROUND, k_size);
+        stream_steps<UNROLL, DEPTH, STRIDE, BOUNDED>(
+            sums, a, b, first + (backward ? rounds - 1 - round : round) * ROUND, k_size);
     if constexpr (LAST_STEPS > 0)
         stream_steps<LAST_STEPS, DEPTH, STRIDE, K % STRIDE != 0>(sums, a, b, first + rounds * ROUND,
                                                                  K);
