@@ -1,0 +1,299 @@
+"""Rules for the operations behind layers. They call a layer of polc's library where one fits."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from polc._torch.expression import Expr, binary, call, call_module, lib, typed
+from polc._torch.members import Members
+from polc._torch.rule import Unsupported, rule
+from polc._torch.rules_shape import flip, pad, permute
+
+
+def _plus(value: Expr, bias: Expr | None) -> Expr:
+    return value + bias if bias else value
+
+
+def _affine(value: Expr, weight: Expr | None, bias: Expr | None) -> Expr:
+    return _plus(value * weight if weight else value, bias)
+
+
+@rule("linear")
+def linear(x: Expr, weight: Expr, bias: Expr | None, members: Members) -> Expr:
+    if path := members.library_layer("linear", [weight, bias]):
+        return call_module(path, x)
+    return _plus(x @ permute(weight, range(weight.ndim)[::-1]), bias)
+
+
+@rule("native_dropout")
+def dropout(x: Expr, p: float, train: bool | None) -> list[Expr]:
+    return [x if train is False else lib.dropout(x, p)]
+
+
+@rule("native_layer_norm")
+def layer_norm(
+    x: Expr,
+    normalized_shape: list[int],
+    weight: Expr | None,
+    bias: Expr | None,
+    eps: float,
+    members: Members,
+) -> list[Expr]:
+    if path := members.library_layer("layer_norm", [weight, bias], eps):
+        return [call_module(path, x)]
+    return [_affine(lib.normalize(x, list(range(-len(normalized_shape), 0)), eps), weight, bias)]
+
+
+def _per_channel(value: Expr | None, ndim: int) -> Expr | None:
+    """[C] as [1, C, 1, ...]."""
+    return lib.reshape(value, [1, -1] + [1] * (ndim - 2)) if value and ndim > 2 else value
+
+
+@rule("native_group_norm")
+def group_norm(
+    x: Expr, weight: Expr | None, bias: Expr | None, N: int, C: int, HxW: int, group: int, eps: float
+) -> list[Expr]:
+    normal = lib.reshape(lib.normalize(lib.reshape(x, [N, group, -1]), -1, eps), lib.shape(x))
+    return [_affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))]
+
+
+@rule("_native_batch_norm_legit_no_training")
+@rule("_native_batch_norm_legit", "_native_batch_norm_legit_functional")
+def batch_norm(
+    x: Expr,
+    weight: Expr | None,
+    bias: Expr | None,
+    momentum: float,
+    eps: float,
+    running_mean: Expr | None = None,
+    running_var: Expr | None = None,
+    training: bool = False,
+) -> list[Expr | None]:
+    """The last two of its five results are the new running statistics."""
+    dims = [0, *range(2, x.ndim)]
+    if training:
+        normal = lib.normalize(x, dims, eps)
+    else:
+        mean, var = (_per_channel(each, x.ndim) for each in (running_mean, running_var))
+        normal = (x - mean) / lib.sqrt(binary(var, "+", eps))
+    y = _affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))
+    if training and running_mean and running_var:
+        running_mean = running_mean + momentum * (lib.mean(x, dim=dims) - running_mean)
+        running_var = running_var + momentum * (lib.var(x, dim=dims) - running_var)
+    return [y, None, None, running_mean, running_var]
+
+
+def _each(values: int | Sequence[int], count: int) -> list[int]:
+    listed = [values] if isinstance(values, int) else list(values)
+    return listed * (count // len(listed))
+
+
+def _padded(x: Expr, before: Sequence[int], after: Sequence[int], value: float = 0) -> Expr:
+    pairs = reversed(list(zip(before, after, strict=True)))
+    return pad(x, [width for pair in pairs for width in pair], value)
+
+
+def _windows(x: Expr, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]) -> Expr:
+    """The last axes become positions, and an axis of offsets follows for each."""
+    first = x.ndim - len(kernel)
+    for axis, (size, step, gap) in enumerate(zip(kernel, stride, dilation, strict=True), first):
+        span = gap * (size - 1) + 1
+        shape = [*x.shape, size]
+        shape[axis] = (shape[axis] - span) // step + 1
+        x = typed(lib.unfold(x, axis, span, step), shape, x.dtype)
+        x = typed(x.subscript(x.ndim - 1, f"::{gap}"), shape, x.dtype) if gap > 1 else x
+    return x
+
+
+def _correlate(x: Expr, weight: Expr, stride: list[int], dilation: list[int], groups: int) -> Expr:
+    count = len(stride)
+    windows = _windows(x, weight.shape[2:], stride, dilation)
+    positions, offsets = range(2, 2 + count), range(2 + count, 2 + 2 * count)
+    columns = permute(windows, [0, 1, *offsets, *positions])
+    depth, sizes = math.prod(weight.shape[1:]), windows.shape[2 : 2 + count]
+    columns = lib.reshape(columns, [x.shape[0], groups, depth, math.prod(sizes)])
+    product = lib.reshape(weight, [1, groups, -1, depth]) @ columns
+    return lib.reshape(product, [x.shape[0], weight.shape[0], *sizes])
+
+
+def _spread(x: Expr, stride: list[int]) -> Expr:
+    """Puts stride - 1 zeros after each element of the spatial axes."""
+    for axis, step in enumerate(stride, 2):
+        if step > 1:
+            shape = [size * step if at == axis else size for at, size in enumerate(x.shape)]
+            spaced = lib.pad_axis(lib.unsqueeze(x, axis + 1), axis + 1, 0, step - 1, 0.0)
+            x = typed(lib.flatten(spaced, axis, axis + 1), shape, "f32")
+    return x
+
+
+def _transposed_weight(weight: Expr, groups: int) -> Expr:
+    inputs, outputs, *kernel = weight.shape
+    grouped = lib.reshape(weight, [groups, inputs // groups, outputs, *kernel])
+    shape = [groups * outputs, inputs // groups, *kernel]
+    swapped = typed(lib.reshape(lib.transpose(grouped, 1, 2), shape), shape, "f32")
+    return flip(swapped, range(2, weight.ndim))
+
+
+@rule("convolution")
+def convolution(
+    x: Expr,
+    weight: Expr,
+    bias: Expr | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+    members: Members,
+    result: Tensor,
+) -> Expr:
+    count = weight.ndim - 2
+    stride, padding, dilation = (_each(each, count) for each in (stride, padding, dilation))
+    settings = (stride, padding, dilation, groups)
+    if not transposed and (path := members.library_layer("conv2d", [weight, bias], settings)):
+        return call_module(path, x)
+    after = padding
+    if transposed:
+        x, weight, stride = _spread(x, stride), _transposed_weight(weight, groups), [1] * count
+        reaches = [gap * (size - 1) for gap, size in zip(dilation, weight.shape[2:], strict=True)]
+        padding = [reach - width for reach, width in zip(reaches, padding, strict=True)]
+        sizes = zip(result.shape[2:], x.shape[2:], reaches, padding, strict=True)
+        after = [wanted + reach - size - before for wanted, size, reach, before in sizes]
+    y = _correlate(_padded(x, padding, after), weight, stride, dilation, groups)
+    return _plus(y, _per_channel(bias, x.ndim))
+
+
+def _pool(
+    name: str, x: Expr, value: float, sizes: Sequence[int], *geometry: Sequence[int] | int
+) -> Expr:
+    """Reduces windows, with `value` around `x` as far as they reach, to positions of `sizes`."""
+    kernel, stride, padding, dilation = (_each(each, len(sizes)) for each in geometry)
+    axes = zip(sizes, x.shape[-len(sizes) :], kernel, stride, padding, dilation, strict=True)
+    after = [
+        max((wanted - 1) * step + gap * (width - 1) + 1 - size - before, 0)
+        for wanted, size, width, step, before, gap in axes
+    ]
+    windows = _windows(_padded(x, padding, after, value), kernel, stride, dilation)
+    return call(name, windows, dim=list(range(-len(sizes), 0)))
+
+
+def _register_pools(count: int) -> None:
+    @rule(f"max_pool{count}d_with_indices")
+    def max_pool(
+        x: Expr,
+        kernel_size: list[int],
+        stride: list[int],
+        padding: list[int],
+        dilation: list[int],
+        ceil_mode: bool,
+        result: Any,
+    ) -> list[Expr]:
+        geometry = kernel_size, stride or kernel_size, padding, dilation
+        return [_pool("amax", x, -math.inf, result[0].shape[-count:], *geometry)]
+
+    @rule(f"avg_pool{count}d")
+    def average_pool(
+        x: Expr,
+        kernel_size: list[int],
+        stride: list[int],
+        padding: list[int],
+        ceil_mode: bool,
+        count_include_pad: bool,
+        result: Tensor,
+        divisor_override: int | None = None,
+    ) -> Expr:
+        sizes, stride, padding = result.shape[-count:], stride or kernel_size, _each(padding, count)
+        if not (ceil_mode or divisor_override) and (count_include_pad or not any(padding)):
+            return _pool("mean", x, 0, sizes, kernel_size, stride, padding, 1)
+        total = _pool("sum", x, 0, sizes, kernel_size, stride, padding, 1)
+        counted = typed(lib.ones(list(x.shape[-count:])), x.shape[-count:], "f32")
+        if count_include_pad:
+            counted, padding = _padded(counted, padding, padding, 1), [0] * count
+        divisor = _pool("sum", counted, 0, sizes, kernel_size, stride, padding, 1)
+        return total / (divisor_override or divisor)
+
+    @rule(f"_adaptive_avg_pool{count}d", f"adaptive_avg_pool{count}d")
+    def adaptive_average_pool(x: Expr, output_size: list[int]) -> Expr:
+        return _adaptive("mean", x, output_size)
+
+    @rule(f"adaptive_max_pool{count}d")
+    def adaptive_max_pool(x: Expr, output_size: list[int]) -> list[Expr]:
+        return [_adaptive("amax", x, output_size)]
+
+
+def _adaptive(name: str, x: Expr, sizes: list[int]) -> Expr:
+    first, shape = x.ndim - len(sizes), x.shape
+    for axis, wanted in enumerate(sizes, first):
+        size = shape[axis]
+        if size % wanted == 0:
+            x = call(name, lib.unfold(x, axis, size // wanted, size // wanted), dim=-1)
+            continue
+        ranges = [f"{i * size // wanted}:{-(-(i + 1) * size // wanted)}" for i in range(wanted)]
+        x = lib.stack([call(name, x.subscript(axis, each), dim=axis) for each in ranges], dim=axis)
+    return x
+
+
+for _count in (1, 2, 3):
+    _register_pools(_count)
+
+
+def _scanned(
+    kind: str, x: Expr, states: list[Expr], weights: list[Expr], has_biases: bool, reverse: bool
+) -> list[Expr]:
+    """One direction of one layer, over [B, T, F]: its outputs, then its last states."""
+    w_ih, w_hh, *rest = weights
+    b_ih, b_hh = (rest.pop(0), rest.pop(0)) if has_biases else (None, 0.0)
+    inputs = _plus(x @ permute(w_ih, [1, 0]), b_ih)
+    options: dict[str, Any] = {"projection": rest[0]} if rest else {}
+    if kind.startswith("rnn_"):
+        kind, options = "rnn", {"activation": Expr("", function=kind.removeprefix("rnn_"))}
+    scan = call(f"{kind}_scan", inputs, *states, w_hh, b_hh, reverse, **options)
+    return scan.unpack(1 + len(states))
+
+
+def _register_recurrent(kind: str) -> None:
+    @rule(kind)
+    def recurrent(
+        x: Expr,
+        hx: Expr | list[Expr],
+        params: list[Expr],
+        has_biases: bool,
+        num_layers: int,
+        dropout: float,
+        train: bool,
+        bidirectional: bool,
+        members: Members,
+        batch_first: bool | None = None,
+    ) -> list[Expr]:
+        if batch_first is None:
+            raise Unsupported("on a packed sequence")
+        states = hx if isinstance(hx, list) else [hx]
+        drops = train and dropout > 0 and num_layers > 1
+        y = x if batch_first else lib.transpose(x, 0, 1)
+        if not drops and (path := members.library_layer(kind, params)):
+            swapped = [lib.transpose(state, 0, 1) for state in states]
+            y, *last = call_module(path, y, *swapped).unpack(1 + len(states))
+            finals = [lib.transpose(state, 0, 1) for state in last]
+            return [y if batch_first else lib.transpose(y, 0, 1), *finals]
+
+        directions = 1 + bidirectional
+        width = len(params) // (num_layers * directions)
+        ends = []
+        for layer in range(num_layers):
+            source, outputs = lib.dropout(y, dropout) if drops and layer else y, []
+            for at in range(layer * directions, (layer + 1) * directions):
+                starts = [state.subscript(0, str(at)) for state in states]
+                weights = list(params[at * width : (at + 1) * width])
+                y, *last = _scanned(kind, source, starts, weights, has_biases, at % directions == 1)
+                outputs.append(y)
+                ends.append(last)
+            y = lib.cat(outputs, dim=-1) if bidirectional else y
+        finals = [lib.stack(list(each)) for each in zip(*ends, strict=True)]
+        return [y if batch_first else lib.transpose(y, 0, 1), *finals]
+
+
+for _kind in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+    _register_recurrent(_kind)
