@@ -22,7 +22,7 @@ typedef struct {
 } Optimised;
 
 unsigned available_targets(void) {
-#ifdef POLC_CODEGEN_CUDA
+#ifdef POLC_HAVE_CUDA
     return TARGET_CPU | TARGET_CUDA;
 #else
     return TARGET_CPU;
@@ -120,7 +120,7 @@ static Unit run_back_ends(Compiler *c, const Optimised *model) {
         unit.cpu_plan = plan_for_cpu(c, model);
         unit.cpu = cpu_compile(c, model->machine, unit.cpu_plan);
     }
-#ifdef POLC_CODEGEN_CUDA
+#ifdef POLC_HAVE_CUDA
     if (model->targets & TARGET_CUDA) {
         const CudaProgram *program = cuda_schedule(c, model->program, &model->options->cuda);
         unit.cuda_plan = cuda_plan(program);
@@ -154,7 +154,7 @@ static void print_for_cuda(Text *out, const Optimised *model, const char *stage)
     Compiler *c = out->compiler;
     if (!(model->targets & TARGET_CUDA))
         fail_at(c, NULL, "--emit %s needs the CUDA back end among the targets", stage);
-#ifdef POLC_CODEGEN_CUDA
+#ifdef POLC_HAVE_CUDA
     const CudaProgram *program = cuda_schedule(c, model->program, &model->options->cuda);
     if (strcmp(stage, "cuda") == 0)
         cuda_print_source(out, program);

@@ -1,38 +1,37 @@
 /* The stages of the CPU plan, as runtime/cpu/program.h has them. */
 #include "codegen/tables.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct {
-    Text *out;
+    Image *image;
     const CpuCode *code;
     int stage_count; /* So far in this entry, in the order of list_stages. */
 } StageWriter;
 
-static const char *space_name(Compiler *c, Space space) {
+static CpuSpace space_of(Compiler *c, Space space) {
     switch (space) {
-    case SPACE_INPUT: return "CPU_INPUT";
-    case SPACE_OUTPUT: return "CPU_OUTPUT";
-    case SPACE_STATE: return "CPU_STATE";
-    case SPACE_CONSTANT: return "CPU_CONSTANT";
-    case SPACE_CALL: return "CPU_CALL";
-    case SPACE_SCRATCH: return "CPU_SCRATCH";
-    case SPACE_CACHE: return "CPU_CACHE";
+    case SPACE_INPUT: return CPU_INPUT;
+    case SPACE_OUTPUT: return CPU_OUTPUT;
+    case SPACE_STATE: return CPU_STATE;
+    case SPACE_CONSTANT: return CPU_CONSTANT;
+    case SPACE_CALL: return CPU_CALL;
+    case SPACE_SCRATCH: return CPU_SCRATCH;
+    case SPACE_CACHE: return CPU_CACHE;
     case SPACE_LOCAL:
     case SPACE_PROLOGUE: break;
     }
     fail_internal(c, "a stage uses a tile's local memory");
 }
 
-static void print_place(Text *out, const Access *access) {
+static void set_place(Compiler *c, CpuPlace *place, const Access *access) {
     const Buffer *buffer = access->buffer;
     int width = dtype_bytes(buffer->dtype);
-    text_printf(out, ".place = {%s, %d, %" PRId64 ", {", space_name(out->compiler, buffer->space),
-                buffer->index, buffer->offset + access->offset * width);
+    place->space = space_of(c, buffer->space);
+    place->index = buffer->index;
+    place->offset = buffer->offset + access->offset * width;
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
-        text_printf(out, "%" PRId64 ", ", access->loop_strides[depth] * width);
-    text_printf(out, "}}, ");
+        place->loop_strides[depth] = access->loop_strides[depth] * width;
 }
 
 static int compare_tile_work(const void *left, const void *right) {
@@ -41,55 +40,62 @@ static int compare_tile_work(const void *left, const void *right) {
     return a_work != b_work ? (a_work < b_work ? 1 : -1) : strcmp(a->symbol, b->symbol);
 }
 
-static void print_tasks(StageWriter *writer, const Stage *stage) {
+static const CpuTask *add_tasks(const StageWriter *writer, const Stage *stage) {
+    Image *image = writer->image;
     int count = stage->tasks.count;
-    CpuTaskCode *tasks = NEW_ARRAY(writer->out->compiler, CpuTaskCode, count);
+    CpuTaskCode *sorted = NEW_ARRAY(image->compiler, CpuTaskCode, count);
     for (int i = 0; i < count; i++)
-        tasks[i] = *cpu_task_code(writer->code, stage->tasks.items[i]);
-    qsort(tasks, (size_t)count, sizeof *tasks, compare_tile_work);
-    text_printf(writer->out, "CPU_TASKS, %d, %d, (const CpuTask[]){", writer->stage_count++, count);
-    for (int i = 0; i < count; i++)
-        text_printf(writer->out, "{%s, %" PRId64 ", %" PRId64 "}, ", tasks[i].symbol,
-                    tasks[i].tiles, tasks[i].work);
-    text_printf(writer->out, "{0}}, ");
+        sorted[i] = *cpu_task_code(writer->code, stage->tasks.items[i]);
+    qsort(sorted, (size_t)count, sizeof *sorted, compare_tile_work);
+    CpuTask *tasks = IMAGE_NEW(image, CpuTask, count);
+    for (int i = 0; i < count; i++) {
+        IMAGE_POINT(image, tasks[i].run, image_symbol(image, sorted[i].symbol));
+        tasks[i].tiles = sorted[i].tiles;
+        tasks[i].work = sorted[i].work;
+    }
+    return tasks;
 }
 
-static void print_stages(StageWriter *writer, const Stages *stages);
+static void set_stages(StageWriter *writer, CpuStages *target, const Stages *stages);
 
-static void print_stage(StageWriter *writer, const Stage *stage) {
-    Text *out = writer->out;
-    text_printf(out, "\n  &(const CpuStage){");
-    switch (stage->kind) {
-    case STAGE_TASKS: print_tasks(writer, stage); break;
+static const CpuStage *add_stage(StageWriter *writer, const Stage *source) {
+    Image *image = writer->image;
+    CpuStage *stage = IMAGE_NEW(image, CpuStage, 1);
+    switch (source->kind) {
+    case STAGE_TASKS:
+        stage->kind = CPU_TASKS;
+        stage->index = writer->stage_count++;
+        stage->count = source->tasks.count;
+        IMAGE_POINT(image, stage->tasks, add_tasks(writer, source));
+        break;
     case STAGE_LOOP:
-        text_printf(out, "CPU_LOOP, .count = %" PRId64 ", .depth = %d, .reverse = %d, ",
-                    stage->control.count, stage->control.depth, stage->control.reverse);
+        stage->kind = CPU_LOOP;
+        stage->count = source->control.count;
+        stage->depth = source->control.depth;
+        stage->reverse = source->control.reverse;
         break;
     case STAGE_IF:
-        text_printf(out, "CPU_IF, ");
-        print_place(out, &stage->control.condition);
+        stage->kind = CPU_IF;
+        set_place(image->compiler, &stage->place, &source->control.condition);
         break;
     case STAGE_RANK_SUM:
-        text_printf(out, "CPU_RANK_SUM, %d, %" PRId64 ", ", writer->stage_count++,
-                    stage->summed->elements);
-        print_place(out, &(Access){stage->summed});
+        stage->kind = CPU_RANK_SUM;
+        stage->index = writer->stage_count++;
+        stage->count = source->summed->elements;
+        set_place(image->compiler, &stage->place, &(Access){source->summed});
         break;
     }
-    text_printf(out, ".bodies = {");
-    print_stages(writer, &stage->bodies[0]);
-    print_stages(writer, &stage->bodies[1]);
-    text_printf(out, "}}, ");
+    for (int i = 0; i < COUNT(stage->bodies); i++)
+        set_stages(writer, &stage->bodies[i], &source->bodies[i]);
+    return stage;
 }
 
-static void print_stages(StageWriter *writer, const Stages *stages) {
-    if (!stages->count) {
-        text_printf(writer->out, "{0}, ");
-        return;
-    }
-    text_printf(writer->out, "{(const CpuStage *const[]){");
-    FOR_EACH (stage, *stages)
-        print_stage(writer, *stage);
-    text_printf(writer->out, "}, %d}, ", stages->count);
+static void set_stages(StageWriter *writer, CpuStages *target, const Stages *stages) {
+    const CpuStage **items = IMAGE_NEW(writer->image, const CpuStage *, stages->count);
+    for (int i = 0; i < stages->count; i++)
+        IMAGE_POINT(writer->image, items[i], add_stage(writer, stages->items[i]));
+    IMAGE_POINT(writer->image, target->items, items);
+    target->count = stages->count;
 }
 
 /* A flag for each state, set if some kernel writes it or, failing `only_writes`, uses it at all. */
@@ -134,48 +140,48 @@ static const bool *states_of(const Unit *unit, const Stages *stages, bool only_w
 }
 
 /* So an entry that only fills a replay store, say, does not make any other pack its weights. */
-static void print_dependents(Text *out, const Unit *unit, const EntryPlan *plan,
-                             const bool *const *cached) {
+static void set_dependents(Image *image, const Unit *unit, const EntryPlan *plan,
+                           const bool *const *cached, CpuEntry *entry) {
     const bool *written = states_of(unit, &plan->stages, true);
-    Text list = {unit->compiler};
-    int count = 0;
-    for (int entry = 0; entry < unit->program->entries.count; entry++) {
+    VEC(int32_t) found = {0};
+    for (int other = 0; other < unit->program->entries.count; other++) {
         bool depends = false;
         for (int state = 0; state < unit->program->states.count; state++)
-            depends |= written[state] && cached[entry][state];
+            depends |= written[state] && cached[other][state];
         if (depends)
-            text_printf(&list, "%d, ", entry);
-        count += depends;
+            PUSH(unit->compiler, found, other);
     }
-    text_printf(out, "%d, (const int32_t[]){%s0}", count, text_string(&list));
+    entry->dependent_count = found.count;
+    IMAGE_POINT(image, entry->dependents,
+                image_copy(image, found.items, (size_t)found.count * sizeof *found.items));
 }
 
-static void print_entry(Text *out, const Unit *unit, const EntryPlan *plan,
-                        const bool *const *cached) {
-    StageWriter writer = {out, &unit->cpu};
-    text_printf(out, "{");
-    print_stages(&writer, &plan->prepare);
-    print_stages(&writer, &plan->stages);
-    text_printf(out, "%" PRId64 ", %" PRId64 ", %" PRId64 ", %d, ", plan->scratch_bytes,
-                plan->cache_bytes, plan->local_bytes, writer.stage_count);
-    print_dependents(out, unit, plan, cached);
-    text_printf(out, "},\n");
+static void set_entry(Image *image, const Unit *unit, const EntryPlan *plan, CpuEntry *entry) {
+    StageWriter writer = {image, &unit->cpu};
+    set_stages(&writer, &entry->prepare, &plan->prepare);
+    set_stages(&writer, &entry->stages, &plan->stages);
+    entry->stage_count = writer.stage_count;
+    entry->scratch_bytes = plan->scratch_bytes;
+    entry->cache_bytes = plan->cache_bytes;
+    entry->local_bytes = plan->local_bytes;
 }
 
-void cpu_tables_print(Text *out, const Unit *unit) {
-    text_printf(out, "#include \"runtime/cpu/program.h\"\n");
-    FOR_EACH (task, unit->cpu.tasks)
-        text_printf(out, "CpuTaskFunction %s;\n", task->symbol);
-    text_printf(out,
-                "static const CpuProgram polc_cpu_program = {\"%s\", polc_cpu_constants, "
-                "(const CpuEntry[]){\n",
-                unit->cpu_features);
+const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *constants) {
     int count = unit->program->entries.count;
+    const EntryPlan *plans = unit->cpu_plan->entries;
     const bool **cached = NEW_ARRAY(unit->compiler, const bool *, count);
     for (int i = 0; i < count; i++)
-        cached[i] = states_of(unit, &unit->cpu_plan->entries[i].prepare, false);
-    for (int i = 0; i < count; i++)
-        print_entry(out, unit, &unit->cpu_plan->entries[i], cached);
-    print_entry(out, unit, &unit->cpu_plan->init, cached);
-    text_printf(out, "}};\n");
+        cached[i] = states_of(unit, &plans[i].prepare, false);
+    CpuEntry *entries = IMAGE_NEW(image, CpuEntry, count + 1);
+    for (int i = 0; i < count; i++) {
+        set_entry(image, unit, &plans[i], &entries[i]);
+        set_dependents(image, unit, &plans[i], cached, &entries[i]);
+    }
+    set_entry(image, unit, &unit->cpu_plan->init, &entries[count]);
+
+    CpuProgram *program = IMAGE_NEW(image, CpuProgram, 1);
+    IMAGE_POINT(image, program->features, image_string(image, unit->cpu_features));
+    IMAGE_POINT(image, program->constants, constants);
+    IMAGE_POINT(image, program->entries, entries);
+    return program;
 }

@@ -1,4 +1,4 @@
-/* The runtime, as object code, and the headers that describe its tables: built into polc. */
+/* The runtime, as object code, and the headers that generated code includes: built into polc. */
 #ifndef POLC_CODEGEN_EMBEDDED_H
 #define POLC_CODEGEN_EMBEDDED_H
 

@@ -1,7 +1,7 @@
 #include "codegen/link.h"
 
 #include "codegen/embedded.h"
-#include "codegen/names.h"
+#include "codegen/image.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,26 +67,28 @@ static Text get_file(Compiler *c, const char *path) {
     return (Text){c, bytes, size, size + 1};
 }
 
-/* The assembler copies in a file far faster than the compiler parses an array. */
-static void include_blob(const Link *link, Text *source, const Blob *blob) {
-    Text assembly = {link->compiler};
-    text_printf(&assembly, ".pushsection .rodata\n.balign 256\n%s: .incbin ", blob->symbol);
-    print_c_string(&assembly, put_file(link, blob->symbol, blob->bytes, blob->size));
-    text_printf(&assembly, "\n.byte 0\n.popsection");
-    text_printf(source, "__asm__(");
-    print_c_string(source, text_string(&assembly));
-    text_printf(source, ");\n");
+static const char *put_assembly(const Link *link) {
+    Text out = {link->compiler};
+    text_printf(&out, ".file \"tables\"\n.section .note.GNU-stack, \"\"\n.section .rodata\n");
+    FOR_EACH (blob, link->inputs->blobs) {
+        const char *symbol = blob->symbol;
+        text_printf(&out, ".balign 256\n.globl %s\n.hidden %s\n%s:\n", symbol, symbol, symbol);
+        if (blob->size) {
+            text_printf(&out, ".incbin ");
+            print_assembler_string(&out, put_file(link, symbol, blob->bytes, blob->size));
+        }
+        text_printf(&out, "\n.byte 0\n");
+    }
+    text_append(&out, link->inputs->assembly.data, link->inputs->assembly.size);
+    return put_file(link, "tables.s", out.data, out.size);
 }
 
-static const char *put_tables(const Link *link) {
+/* It lies beside the headers, so it finds them. */
+static const char *put_c_source(const Link *link, const char *source) {
     for (const EmbeddedFile *file = embedded_files; file->name; file++)
         if (strcmp(strrchr(file->name, '.'), ".h") == 0)
             put_embedded(link, file);
-    Text source = {link->compiler};
-    FOR_EACH (blob, link->inputs->blobs)
-        include_blob(link, &source, blob);
-    text_append(&source, link->inputs->tables.data, link->inputs->tables.size);
-    return put_file(link, "tables.c", source.data, source.size);
+    return put_file(link, "descriptors.c", source, strlen(source));
 }
 
 /* $CC may be several words, such as "ccache gcc". No shell ever sees them. */
@@ -104,12 +106,12 @@ static Words compiler_words(Compiler *c, const char *architecture) {
     return words;
 }
 
-static void run_compiler(const Link *link, const Words *words) {
-    Compiler *c = link->compiler;
-    const char *log = path_of(link, "log");
+/* Gives whether it succeeded. What it printed is in the file `log`. */
+static bool run_compiler(Compiler *c, const Words *words, const char *log) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
+                                     0600);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t child;
     const char *program = words->items[0];
@@ -121,37 +123,48 @@ static void run_compiler(const Link *link, const Words *words) {
     int outcome = 0;
     while (waitpid(child, &outcome, 0) < 0 && errno == EINTR)
         continue;
-    if (outcome != 0)
-        fail_at(c, NULL, "%s could not link the artifact\n%s", program, get_file(c, log).data);
+    return outcome == 0;
+}
+
+static void add_inputs(const Link *link, Words *words) {
+    Compiler *c = link->compiler;
+    const LinkInputs *inputs = link->inputs;
+    PUSH(c, *words, put_assembly(link));
+    if (inputs->c_source)
+        PUSH(c, *words, put_c_source(link, inputs->c_source));
+    for (int i = 0; i < inputs->objects.count; i++) {
+        const CpuObject *object = &inputs->objects.items[i];
+        PUSH(c, *words,
+             put_file(link, string_format(c, "code%d.o", i), object->bytes, object->size));
+    }
+    PUSH(c, *words, put_embedded(link, runtime_for(c, inputs->architecture)));
 }
 
 static void link_in_folder(Compiler *c, void *context) {
-    static const char *const options[] = {
-        "-shared",
-        "-fPIC",
-        "-pipe",
-        "-w",
-        "-fvisibility=hidden",
-        "-Wl,--gc-sections,--as-needed,-z,noexecstack,-z,relro,-z,now",
-        "-I"};
     Link *link = context;
-    const LinkInputs *inputs = link->inputs;
-    Words words = compiler_words(c, inputs->architecture);
+    const char *output = path_of(link, "model.so"), *log = path_of(link, "log");
+    Words words = compiler_words(c, link->inputs->architecture);
+    add_inputs(link, &words);
+    /* gold takes little more than half the time of the default linker, but may be missing. */
+    const char *options[] = {"-shared",
+                             "-fPIC",
+                             "-pipe",
+                             "-w",
+                             "-Wl,--gc-sections,--as-needed,-z,noexecstack,-z,relro,-z,now",
+                             "-lm",
+                             "-o",
+                             output,
+                             "-fuse-ld=gold",
+                             NULL};
     for (int i = 0; i < COUNT(options); i++)
         PUSH(c, words, options[i]);
-    PUSH(c, words, link->folder);
-    PUSH(c, words, put_tables(link));
-    for (int i = 0; i < inputs->objects.count; i++) {
-        const CpuObject *object = &inputs->objects.items[i];
-        PUSH(c, words,
-             put_file(link, string_format(c, "code%d.o", i), object->bytes, object->size));
+    if (!run_compiler(c, &words, log)) {
+        words.items[words.count - 2] = NULL;
+        if (!run_compiler(c, &words, log))
+            fail_at(c, NULL, "%s could not link the artifact\n%s", words.items[0],
+                    get_file(c, log).data);
     }
-    PUSH(c, words, put_embedded(link, runtime_for(c, inputs->architecture)));
-    const char *ending[] = {"-o", path_of(link, "model.so"), "-lm", NULL};
-    for (int i = 0; i < COUNT(ending); i++)
-        PUSH(c, words, ending[i]);
-    run_compiler(link, &words);
-    link->artifact = get_file(c, ending[1]);
+    link->artifact = get_file(c, output);
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk) {

@@ -4,7 +4,7 @@
 
 #include "codegen/llvm/cpu.h"
 
-/* Bytes that the tables know as the hidden array `symbol`. A NUL follows them. */
+/* Bytes that the tables know by the hidden `symbol`. A NUL follows them. */
 typedef struct {
     const char *symbol;
     const void *bytes;
@@ -13,7 +13,8 @@ typedef struct {
 
 typedef struct {
     const char *architecture;
-    Text tables; /* C source. */
+    Text assembly;
+    const char *c_source; /* May be NULL. It may include the embedded headers. */
     VEC(Blob) blobs;
     VEC(CpuObject) objects;
 } LinkInputs;

@@ -61,14 +61,3 @@ PublicNames public_names(Compiler *c, const polc_info *info) {
     names.destroy = claim_joined(&scope, info->name, "destroy");
     return names;
 }
-
-void print_c_string(Text *out, const char *text) {
-    text_append(out, "\"", 1);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\' || *at == '?')
-            text_printf(out, "\\%03o", *at);
-        else
-            text_append(out, at, 1);
-    }
-    text_append(out, "\"", 1);
-}

@@ -1,4 +1,4 @@
-/* The user's names and text, made safe for generated C. */
+/* The user's names, made safe for the header and the linker. */
 #ifndef POLC_CODEGEN_NAMES_H
 #define POLC_CODEGEN_NAMES_H
 
@@ -28,8 +28,5 @@ typedef struct {
 } PublicNames;
 
 PublicNames public_names(Compiler *c, const polc_info *info);
-
-/* With quotes. The assembler reads a C string too. */
-void print_c_string(Text *out, const char *text);
 
 #endif

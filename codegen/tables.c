@@ -3,171 +3,202 @@
 #include "codegen/explain.h"
 #include "codegen/names.h"
 #include "codegen/summary.h"
+#include "runtime/artifact.h"
 
-#include <inttypes.h>
+typedef struct {
+    const Unit *unit;
+    Image *image;
+    LinkInputs *link;
+} Tables;
 
-static void add_blob(LinkInputs *link, const char *symbol, const void *bytes, size_t size) {
-    PUSH(link->tables.compiler, link->blobs, (Blob){symbol, bytes, size});
-    text_printf(&link->tables, "extern const char %s[] __attribute__((visibility(\"hidden\")));\n",
-                symbol);
+static const char *add_blob(const Tables *tables, const void *bytes, size_t size) {
+    Compiler *c = tables->unit->compiler;
+    const char *symbol = string_format(c, "polc_blob_%d", tables->link->blobs.count);
+    PUSH(c, tables->link->blobs, (Blob){symbol, bytes, size});
+    return image_symbol(tables->image, symbol);
 }
 
-/* An array literal ends in a spare zero, since C has no empty ones. */
-static void print_tensor(Text *out, const polc_tensor_info *tensor) {
-    text_printf(out, "  &(const polc_tensor_info){");
-    print_c_string(out, tensor->name);
-    text_printf(out, ", %d, {%d, %d, 1}, %d, (const int64_t[]){", tensor->role, tensor->dtype.code,
-                tensor->dtype.bits, tensor->ndim);
-    for (int axis = 0; axis < tensor->ndim; axis++)
-        text_printf(out, "%" PRId64 ", ", tensor->shape[axis]);
-    text_printf(out, "0}, (const int32_t[]){");
-    for (int axis = 0; axis < tensor->ndim; axis++)
-        text_printf(out, "%d, ", tensor->bounds[axis]);
-    text_printf(out, "0}, %" PRId64 ", %" PRId64 "},\n", tensor->bytes, tensor->index_limit);
+static const char *add_text(const Tables *tables, const char *text) {
+    return add_blob(tables, text, strlen(text));
 }
 
-static void print_tensors(Text *out, const polc_tensor_info *const *tensors, int32_t count) {
-    text_printf(out, "(const polc_tensor_info *const[]){\n");
+static const char **add_strings(Image *image, const char *const *strings, int32_t count) {
+    const char **list = IMAGE_NEW(image, const char *, count);
     for (int32_t i = 0; i < count; i++)
-        print_tensor(out, tensors[i]);
-    text_printf(out, "0},\n");
+        IMAGE_POINT(image, list[i], image_string(image, strings[i]));
+    return list;
 }
 
-static void print_strings(Text *out, const char *const *strings, int32_t count) {
-    text_printf(out, "(const char *const[]){");
-    for (int32_t i = 0; i < count; i++) {
-        print_c_string(out, strings[i]);
-        text_printf(out, ", ");
+static const polc_tensor_info *add_tensor(Image *image, const polc_tensor_info *source) {
+    polc_tensor_info *tensor = IMAGE_NEW(image, polc_tensor_info, 1);
+    size_t ndim = (size_t)source->ndim;
+    IMAGE_POINT(image, tensor->name, image_string(image, source->name));
+    IMAGE_POINT(image, tensor->shape, image_copy(image, source->shape, ndim * sizeof(int64_t)));
+    IMAGE_POINT(image, tensor->bounds, image_copy(image, source->bounds, ndim * sizeof(int32_t)));
+    tensor->role = source->role;
+    tensor->dtype = source->dtype;
+    tensor->ndim = source->ndim;
+    tensor->bytes = source->bytes;
+    tensor->index_limit = source->index_limit;
+    return tensor;
+}
+
+static const polc_tensor_info **add_tensors(Image *image, const polc_tensor_info *const *tensors,
+                                            int32_t count) {
+    const polc_tensor_info **list = IMAGE_NEW(image, const polc_tensor_info *, count);
+    for (int32_t i = 0; i < count; i++)
+        IMAGE_POINT(image, list[i], add_tensor(image, tensors[i]));
+    return list;
+}
+
+static const polc_bound_info **add_bounds(Image *image, const polc_entry_info *entry) {
+    const polc_bound_info **list = IMAGE_NEW(image, const polc_bound_info *, entry->bound_count);
+    for (int32_t i = 0; i < entry->bound_count; i++) {
+        polc_bound_info *bound = IMAGE_NEW(image, polc_bound_info, 1);
+        IMAGE_POINT(image, bound->name, image_string(image, entry->bounds[i]->name));
+        bound->limit = entry->bounds[i]->limit;
+        IMAGE_POINT(image, list[i], bound);
     }
-    text_printf(out, "0},\n");
+    return list;
 }
 
-static void print_stage_labels(Text *out, const Unit *unit, int entry) {
+static void add_stage_labels(Image *image, const Unit *unit, int index, polc_entry_info *entry) {
     Compiler *c = unit->compiler;
     VEC(const char *) cpu = {0}, cuda = {0};
     if (unit->cpu_plan) {
-        StageList stages = list_stages(c, &unit->cpu_plan->entries[entry]);
+        StageList stages = list_stages(c, &unit->cpu_plan->entries[index]);
         FOR_EACH (listed, stages)
             PUSH(c, cpu, stage_label(c, listed));
     }
     if (unit->cuda_plan)
-        FOR_EACH (launch, unit->cuda.entries[entry].launches)
+        FOR_EACH (launch, unit->cuda.entries[index].launches)
             PUSH(c, cuda, launch_label(c, launch));
-    text_printf(out, "%d, %d, ", cpu.count, cuda.count);
-    print_strings(out, cpu.items, cpu.count);
-    print_strings(out, cuda.items, cuda.count);
+    entry->cpu_stage_count = cpu.count;
+    entry->cuda_stage_count = cuda.count;
+    IMAGE_POINT(image, entry->cpu_stages, add_strings(image, cpu.items, cpu.count));
+    IMAGE_POINT(image, entry->cuda_stages, add_strings(image, cuda.items, cuda.count));
 }
 
-static void print_entry(Text *out, const Unit *unit, int index) {
-    const polc_entry_info *entry = unit->info->entries[index];
-    text_printf(out, "&(const polc_entry_info){");
-    print_c_string(out, entry->name);
-    text_printf(out, ", %d, %d, %d,\n", entry->input_count, entry->output_count,
-                entry->bound_count);
-    print_tensors(out, entry->inputs, entry->input_count);
-    print_tensors(out, entry->outputs, entry->output_count);
-    text_printf(out, "(const polc_bound_info *const[]){");
-    for (int32_t i = 0; i < entry->bound_count; i++) {
-        text_printf(out, "&(const polc_bound_info){");
-        print_c_string(out, entry->bounds[i]->name);
-        text_printf(out, ", %" PRId64 "}, ", entry->bounds[i]->limit);
+static const polc_entry_info **add_entries(Image *image, const Unit *unit) {
+    int32_t count = unit->info->entry_count;
+    const polc_entry_info **list = IMAGE_NEW(image, const polc_entry_info *, count);
+    for (int32_t i = 0; i < count; i++) {
+        const polc_entry_info *source = unit->info->entries[i];
+        polc_entry_info *entry = IMAGE_NEW(image, polc_entry_info, 1);
+        entry->input_count = source->input_count;
+        entry->output_count = source->output_count;
+        entry->bound_count = source->bound_count;
+        IMAGE_POINT(image, entry->name, image_string(image, source->name));
+        IMAGE_POINT(image, entry->inputs, add_tensors(image, source->inputs, source->input_count));
+        IMAGE_POINT(image, entry->outputs,
+                    add_tensors(image, source->outputs, source->output_count));
+        IMAGE_POINT(image, entry->bounds, add_bounds(image, source));
+        add_stage_labels(image, unit, i, entry);
+        IMAGE_POINT(image, list[i], entry);
     }
-    text_printf(out, "0},\n");
-    print_stage_labels(out, unit, index);
-    text_printf(out, "},\n");
+    return list;
 }
 
-static void add_texts(const Unit *unit, LinkInputs *link) {
-    const char *text = explain_as_text(unit), *json = explain_as_json(unit);
-    const char *dot = explain_as_dot(unit);
-    add_blob(link, "polc_explain_text", text, strlen(text));
-    add_blob(link, "polc_explain_json", json, strlen(json));
-    add_blob(link, "polc_explain_dot", dot, strlen(dot));
-    for (int32_t i = 0; i < unit->info->source_count; i++) {
-        const char *source = unit->info->sources[i]->text;
-        add_blob(link, string_format(unit->compiler, "polc_source_%d", i), source, strlen(source));
-    }
-}
-
-static void print_info(Text *out, const Unit *unit) {
-    const polc_info *info = unit->info;
-    text_printf(out, "static const polc_info polc_description = {\"%s\", \"%s\", %u,\n", info->name,
-                info->compiler_version, info->features);
-    text_printf(out, "0x%" PRIx64 "u, 0x%" PRIx64 "u, %d, %d, %d, %d,\n", info->signature,
-                info->fingerprint, info->entry_count, info->state_count, info->source_count,
-                info->define_count);
-    text_printf(out, "(const polc_entry_info *const[]){\n");
-    for (int32_t i = 0; i < info->entry_count; i++)
-        print_entry(out, unit, i);
-    text_printf(out, "0},\n");
-    print_tensors(out, info->states, info->state_count);
-    text_printf(out, "(const polc_source_info *const[]){");
+static const polc_source_info **add_sources(const Tables *tables) {
+    Image *image = tables->image;
+    const polc_info *info = tables->unit->info;
+    const polc_source_info **list = IMAGE_NEW(image, const polc_source_info *, info->source_count);
     for (int32_t i = 0; i < info->source_count; i++) {
-        text_printf(out, "&(const polc_source_info){");
-        print_c_string(out, info->sources[i]->path);
-        text_printf(out, ", polc_source_%d}, ", i);
+        polc_source_info *source = IMAGE_NEW(image, polc_source_info, 1);
+        IMAGE_POINT(image, source->path, image_string(image, info->sources[i]->path));
+        IMAGE_POINT(image, source->text, add_text(tables, info->sources[i]->text));
+        IMAGE_POINT(image, list[i], source);
     }
-    text_printf(out, "0},\n");
-    print_strings(out, info->defines, info->define_count);
-    text_printf(out, "polc_explain_text, polc_explain_json, polc_explain_dot};\n");
+    return list;
 }
 
-static void print_artifact(Text *out, const Unit *unit) {
-    const int64_t *offsets = state_offsets(unit->compiler, unit->program);
-    text_printf(out, "static const Artifact polc_this = {ARTIFACT_API(&polc_description),\n"
-                     "(const int64_t[]){");
-    for (int i = 0; i <= unit->program->states.count; i++)
-        text_printf(out, "%" PRId64 ", ", offsets[i]);
-    text_printf(out, "},\n{%s}, {%s}};\n",
-                unit->cpu_plan ? "&polc_cpu_device, &polc_cpu_program" : "0",
-                unit->cuda_plan ? "&polc_cuda_device, &polc_cuda_code" : "0");
+static const polc_info *add_info(const Tables *tables) {
+    Image *image = tables->image;
+    const Unit *unit = tables->unit;
+    const polc_info *source = unit->info;
+    polc_info *info = IMAGE_NEW(image, polc_info, 1);
+    info->features = source->features;
+    info->signature = source->signature;
+    info->fingerprint = source->fingerprint;
+    info->entry_count = source->entry_count;
+    info->state_count = source->state_count;
+    info->source_count = source->source_count;
+    info->define_count = source->define_count;
+    IMAGE_POINT(image, info->name, image_string(image, source->name));
+    IMAGE_POINT(image, info->compiler_version, image_string(image, source->compiler_version));
+    IMAGE_POINT(image, info->entries, add_entries(image, unit));
+    IMAGE_POINT(image, info->states, add_tensors(image, source->states, source->state_count));
+    IMAGE_POINT(image, info->sources, add_sources(tables));
+    IMAGE_POINT(image, info->defines, add_strings(image, source->defines, source->define_count));
+    IMAGE_POINT(image, info->explain_text, add_text(tables, explain_as_text(unit)));
+    IMAGE_POINT(image, info->explain_json, add_text(tables, explain_as_json(unit)));
+    IMAGE_POINT(image, info->explain_dot, add_text(tables, explain_as_dot(unit)));
+    return info;
 }
 
-/* The model's names appear only as assembler labels, where no word of C means anything. */
-static void start_export(Text *out, const char *declaration, const char *symbol) {
-    text_printf(out, "__attribute__((visibility(\"default\"))) %s __asm__(\"%s\");\n%s {\n",
-                declaration, symbol, declaration);
+static void add_cpu_code(const Tables *tables, DeviceCode *code) {
+    const Unit *unit = tables->unit;
+    Image *image = tables->image;
+    const char *constants =
+        add_blob(tables, unit->cpu_plan->constants.items, (size_t)unit->cpu_plan->constants.count);
+    IMAGE_POINT(image, code->api, image_symbol(image, "polc_cpu_device"));
+    IMAGE_POINT(image, code->program, add_cpu_program(image, unit, constants));
+    FOR_EACH (object, unit->cpu.objects)
+        PUSH(unit->compiler, tables->link->objects, *object);
 }
 
-static void print_exports(Text *out, const polc_info *info) {
-    Compiler *c = out->compiler;
-    PublicNames names = public_names(c, info);
-    start_export(out, "const polc_api *polc_get_api(uint32_t version)", "polc_get_api");
-    text_printf(out, "    return version == POLC_ABI_VERSION ? &polc_this.api : NULL;\n}\n");
-    start_export(out,
-                 "polc_status polc_export_create(uint64_t signature, const polc_options *options, "
-                 "size_t size, polc_model **model)",
-                 names.create_checked);
-    text_printf(out, "    return polc_runtime_create_typed(&polc_this.api, signature, options, "
-                     "size, model);\n}\n");
-    for (int32_t i = 0; i < info->entry_count; i++) {
-        const char *declaration = string_format(
-            c, "polc_status polc_export_%d(polc_model *model, const void **in, void **out)", i);
-        start_export(out, declaration, names.entries[i].call);
-        text_printf(out,
-                    "    return polc_runtime_call_typed(&polc_this.api, model, %d, in, out, "
-                    "in ? (const int64_t *)(in + %d) : NULL);\n}\n",
-                    i, info->entries[i]->input_count);
+static void add_cuda_code(const Tables *tables, DeviceCode *code) {
+    const Unit *unit = tables->unit;
+    IMAGE_POINT(tables->image, code->api, image_symbol(tables->image, "polc_cuda_device"));
+    IMAGE_POINT(tables->image, code->program, image_symbol(tables->image, "polc_cuda_code"));
+    tables->link->c_source = unit->cuda.descriptors;
+    FOR_EACH (blob, unit->cuda.blobs)
+        PUSH(unit->compiler, tables->link->blobs, (Blob){blob->symbol, blob->bytes, blob->size});
+}
+
+static const Artifact *add_artifact(const Tables *tables) {
+    const Unit *unit = tables->unit;
+    Image *image = tables->image;
+    Artifact *artifact = IMAGE_NEW(image, Artifact, 1);
+    artifact->api.version = POLC_ABI_VERSION;
+    artifact->api.size = sizeof artifact->api;
+    IMAGE_POINT(image, artifact->api.info, add_info(tables));
+#define POINT_TO_RUNTIME(name)                                                                     \
+    IMAGE_POINT(image, artifact->api.name, image_symbol(image, "polc_runtime_" #name));
+    API_FUNCTIONS(POINT_TO_RUNTIME)
+#undef POINT_TO_RUNTIME
+    size_t offset_bytes = ((size_t)unit->program->states.count + 1) * sizeof(int64_t);
+    IMAGE_POINT(image, artifact->state_offsets,
+                image_copy(image, state_offsets(unit->compiler, unit->program), offset_bytes));
+    if (unit->cpu_plan)
+        add_cpu_code(tables, &artifact->cpu);
+    if (unit->cuda_plan)
+        add_cuda_code(tables, &artifact->cuda);
+    return artifact;
+}
+
+static void print_exports(const Tables *tables, const polc_api *api) {
+    Text *out = &tables->link->assembly;
+    const char *architecture = tables->link->architecture;
+    PublicNames names = public_names(out->compiler, tables->unit->info);
+    image_print_export(out, architecture,
+                       &(ImageExport){"polc_get_api", "polc_runtime_get_api", 1, false, api});
+    image_print_export(
+        out, architecture,
+        &(ImageExport){names.create_checked, "polc_runtime_create_typed", 4, true, api});
+    for (int32_t i = 0; i < tables->unit->info->entry_count; i++) {
+        TypedEntry *entry = IMAGE_NEW(tables->image, TypedEntry, 1);
+        IMAGE_POINT(tables->image, entry->api, api);
+        entry->index = i;
+        image_print_export(
+            out, architecture,
+            &(ImageExport){names.entries[i].call, "polc_runtime_call_typed", 3, true, entry});
     }
 }
 
 void tables_write(const Unit *unit, LinkInputs *out) {
-    Compiler *c = unit->compiler;
-    text_printf(&out->tables, "#include \"runtime/artifact.h\"\n");
-    if (unit->cpu_plan) {
-        add_blob(out, "polc_cpu_constants", unit->cpu_plan->constants.items,
-                 (size_t)unit->cpu_plan->constants.count);
-        cpu_tables_print(&out->tables, unit);
-        FOR_EACH (object, unit->cpu.objects)
-            PUSH(c, out->objects, *object);
-    }
-    if (unit->cuda_plan) {
-        text_printf(&out->tables, "%s", unit->cuda.descriptors);
-        FOR_EACH (blob, unit->cuda.blobs)
-            PUSH(c, out->blobs, (Blob){blob->symbol, blob->bytes, blob->size});
-    }
-    add_texts(unit, out);
-    print_info(&out->tables, unit);
-    print_artifact(&out->tables, unit);
-    print_exports(&out->tables, unit->info);
+    Image image = {unit->compiler};
+    Tables tables = {unit, &image, out};
+    print_exports(&tables, &add_artifact(&tables)->api);
+    image_print(&out->assembly, &image);
 }

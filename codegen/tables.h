@@ -1,15 +1,16 @@
-/* Writes, as C, the constant tables through which the runtime knows a model. Every name in them
- * starts with polc_, which a model's own name never does. */
+/* The constant tables through which the runtime knows a model. Every symbol that they use starts
+ * with polc_, which a model's own name never does. */
 #ifndef POLC_CODEGEN_TABLES_H
 #define POLC_CODEGEN_TABLES_H
 
+#include "codegen/image.h"
 #include "codegen/link.h"
 #include "codegen/unit.h"
+#include "runtime/cpu/program.h"
 
-/* Adds the tables, and the blobs and objects that they name. */
+/* Adds the tables, the exported functions, and the blobs and objects that they name. */
 void tables_write(const Unit *unit, LinkInputs *out);
 
-/* Defines `polc_cpu_program`, which uses the blob `polc_cpu_constants`. */
-void cpu_tables_print(Text *out, const Unit *unit);
+const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *constants);
 
 #endif

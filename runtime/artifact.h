@@ -61,20 +61,27 @@ polc_status polc_runtime_load(polc_model *handle, const char *path, uint32_t fla
 polc_status polc_runtime_seed(polc_model *handle, uint64_t seed);
 polc_status polc_runtime_time_stages(polc_model *handle, int32_t entry, double *seconds);
 
-/* Behind the generated header: these refuse a header, or a model, with other signatures. */
-polc_status polc_runtime_create_typed(const polc_api *api, uint64_t signature,
-                                      const polc_options *options, size_t options_size,
-                                      polc_model **out_model);
-polc_status polc_runtime_call_typed(const polc_api *api, polc_model *model, int32_t entry,
-                                    const void *const *inputs, void *const *outputs,
-                                    const int64_t *bounds);
+/* clang-format off */
+#define API_FUNCTIONS(X)                                                                           \
+    X(create) X(destroy) X(call) X(call_async) X(call_dense) X(synchronize) X(view) X(read_state)  \
+    X(write_state) X(copy_state) X(save) X(load) X(seed) X(time_stages)
+/* clang-format on */
+#define API_MEMBER(name) .name = polc_runtime_##name,
+#define ARTIFACT_API(info) {POLC_ABI_VERSION, sizeof(polc_api), info, API_FUNCTIONS(API_MEMBER)}
 
-#define ARTIFACT_API(info)                                                                         \
-    {POLC_ABI_VERSION,        sizeof(polc_api),        info,                                       \
-     polc_runtime_create,     polc_runtime_destroy,    polc_runtime_call,                          \
-     polc_runtime_call_async, polc_runtime_call_dense, polc_runtime_synchronize,                   \
-     polc_runtime_view,       polc_runtime_read_state, polc_runtime_write_state,                   \
-     polc_runtime_copy_state, polc_runtime_save,       polc_runtime_load,                          \
-     polc_runtime_seed,       polc_runtime_time_stages}
+typedef struct {
+    const polc_api *api;
+    int32_t index;
+} TypedEntry;
+
+/* Each function that an artifact exports is one of these, with its last argument supplied. The
+ * typed ones refuse a header, or a model, with other signatures. */
+const polc_api *polc_runtime_get_api(uint32_t version, const polc_api *api);
+polc_status polc_runtime_create_typed(uint64_t signature, const polc_options *options,
+                                      size_t options_size, polc_model **out_model,
+                                      const polc_api *api);
+/* The header's struct of inputs is their pointers, followed by the bounds. */
+polc_status polc_runtime_call_typed(polc_model *model, const void *const *inputs,
+                                    void *const *outputs, const TypedEntry *entry);
 
 #endif
