@@ -7,7 +7,9 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -34,7 +34,7 @@ static CudaLaunchReport report_launch(Compiler *c, const CudaProgram *program,
 CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
     const Module *modules = compile_source(c, program, program->archs.count);
     CudaBuild build = {.entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
-    describe_program(c, program, modules, &build);
+    write_descriptors(c, program, modules, &build);
     CudaEntryReport *report = build.entries;
     FOR_EACH (list, program->entries) {
         *report =

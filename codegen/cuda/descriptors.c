@@ -83,8 +83,8 @@ static const char *add_blob(Text *out, CudaBuild *build, const void *bytes, size
     return symbol;
 }
 
-void describe_program(Compiler *c, const CudaProgram *program, const Module *modules,
-                      CudaBuild *build) {
+void write_descriptors(Compiler *c, const CudaProgram *program, const Module *modules,
+                       CudaBuild *build) {
     const Plan *plan = program->plan;
     Text out = {c}, cubins = {c};
     text_printf(&out, "#include \"runtime/cuda/code.h\"\n");

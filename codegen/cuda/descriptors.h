@@ -6,7 +6,7 @@
 #include "codegen/cuda/nvrtc.h"
 
 /* Fills in the build's descriptors and blobs. There is a module for each architecture. */
-void describe_program(Compiler *c, const CudaProgram *program, const Module *modules,
-                      CudaBuild *build);
+void write_descriptors(Compiler *c, const CudaProgram *program, const Module *modules,
+                       CudaBuild *build);
 
 #endif
