@@ -75,7 +75,7 @@ static const Option known_options[] = {
     {"--arch", "sm_80,sm_90,...", WORD, AT(arch), FROM_SOURCE,
      "cubins for these, and PTX for newer cards"},
     {"--matmul", "highest|high", CHOICE, AT(matmul), FROM_SOURCE, "high allows TF32 on CUDA"},
-    {"--schedule", "auto|rows|layers", CHOICE, AT(schedule), FROM_SOURCE,
+    {"--schedule", "auto|rows|layers|cublas", CHOICE, AT(schedule), FROM_SOURCE,
      "how CUDA kernels are grouped"},
     {"--guard", NULL, FLAG, AT(guard), FROM_SOURCE,
      "skip an update whose loss or gradient is not finite"},

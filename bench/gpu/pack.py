@@ -22,14 +22,15 @@ VARIANT_FLAGS = {
     "auto": [],
     "rows": ["--schedule", "rows"],
     "layers": ["--schedule", "layers"],
+    "cublas": ["--schedule", "cublas"],
     "tf32": ["--matmul", "high"],
     "guard": ["--guard"],
     "large-batch": ["-DB=65536"],
-    "cublas": ["--schedule", "layers", "-DH=1024"],
+    "wide": ["-DH=1024"],
 }
 TIMED_VARIANTS = ("auto", "rows", "layers", "tf32")
 # Paths that no example takes at its small size. They are too large for the test GPU.
-LARGE_CHECKS = (Artifact("ppo", "large-batch", False), Artifact("sac", "cublas", False))
+LARGE_CHECKS = (Artifact("ppo", "large-batch", False), Artifact("sac", "wide", False))
 
 PROGRAMS = ("polc-check", "examples/sac_pendulum", "examples/sac.so")
 PYTHON_FILES = (
@@ -82,7 +83,7 @@ def choose_artifacts(version: str, models: list[str], is_rehearsal: bool) -> Man
         for variant in TIMED_VARIANTS
     ]
     checked = [Artifact(model, variant, True) for model in models for variant in ("rows", "layers")]
-    checked += [Artifact(model, "guard", True) for model in timed_models]
+    checked += [Artifact(model, each, True) for model in timed_models for each in ("guard", "cublas")]
     checked += timed
     if not is_rehearsal:
         checked += [each for each in LARGE_CHECKS if each.model in models]

@@ -9,6 +9,7 @@ typedef enum {
     SCHEDULE_AUTO,   /* For each entry, whichever the cost model expects to be fastest. */
     SCHEDULE_ROWS,   /* A block takes a tile of rows through a whole stage. */
     SCHEDULE_LAYERS, /* Each matmul is tiled alone, and independent ones share a launch. */
+    SCHEDULE_CUBLAS, /* Likewise, but cuBLAS gets every matmul that it can take. */
 } CudaSchedule;
 
 /* A zeroed one holds the defaults. */
@@ -55,7 +56,7 @@ typedef struct {
 } CudaLaunchReport;
 
 typedef struct {
-    const char *schedule; /* "rows", "layers" or "mixed". */
+    const char *schedule; /* "rows", "layers", "mixed" or "cublas". */
     int64_t launch_count; /* Of one call, cuBLAS calls included, with repeats. */
     double modelled_us;
     VEC(CudaLaunchReport) launches;

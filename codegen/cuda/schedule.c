@@ -36,10 +36,9 @@ typedef struct {
 } Policy;
 
 static const Policy policies[] = {
-    {"rows", SCHEDULE_ROWS, INT64_MAX, 1},
-    {"rows", SCHEDULE_ROWS, INT64_MAX, 3},
-    {"mixed", SCHEDULE_AUTO, 32 << 10, 2},
-    {"layers", SCHEDULE_LAYERS, 0, 1},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 1}, {"rows", SCHEDULE_ROWS, INT64_MAX, 3},
+    {"mixed", SCHEDULE_AUTO, 32 << 10, 2}, {"layers", SCHEDULE_LAYERS, 0, 1},
+    {"cublas", SCHEDULE_CUBLAS, 0, 1},
 };
 
 typedef struct {
@@ -48,7 +47,9 @@ typedef struct {
     bool allow_tf32;
 } TargetContext;
 
-static bool suits_library(const Kernel *matmul) {
+static bool suits_library(const Kernel *matmul, const Policy *policy) {
+    if (policy->schedule == SCHEDULE_CUBLAS)
+        return library_accepts(matmul);
     for (int axis = matmul->axis_count - 3; axis < matmul->axis_count; axis++)
         if (matmul->axes[axis].extent.size < LIBRARY_EXTENT)
             return false;
@@ -64,7 +65,7 @@ static Placement place_matmul(const Target *target, const Kernel *matmul) {
     int64_t weights = matmul->axes[k].extent.size * matmul->axes[k - 1].extent.size;
     if (!crosses_rows && weights <= policy->weight_limit)
         return PLACE_IN_ROWS;
-    return suits_library(matmul) ? PLACE_LIBRARY : PLACE_ALONE;
+    return suits_library(matmul, policy) ? PLACE_LIBRARY : PLACE_ALONE;
 }
 
 static int64_t tile_rows(const Target *target, const Task *task, int64_t local_bytes_per_row) {
@@ -144,7 +145,8 @@ static void schedule_entry(Compiler *c, CudaProgram *program, const Entry *entry
                            CudaSchedule schedule, EntryPlan *out_plan) {
     LaunchList best = {0};
     for (const Policy *policy = policies; policy < policies + COUNT(policies); policy++) {
-        if (schedule != SCHEDULE_AUTO && schedule != policy->schedule)
+        bool is_candidate = schedule == SCHEDULE_AUTO && policy->schedule != SCHEDULE_CUBLAS;
+        if (!is_candidate && schedule != policy->schedule)
             continue;
         LaunchList list = plan_with(c, program, entry, policy);
         if (!best.plan || handicapped_cycles(&list, &best) < handicapped_cycles(&best, &list)) {
