@@ -181,6 +181,13 @@ Node *build_permute(Builder *b, Node *x, const int *order) {
     return moves ? build_shaped(b, OP_PERMUTE, x, shape, attrs) : x;
 }
 
+Node *build_unpermute(Builder *b, Node *x, const int *order) {
+    int inverse[MAX_RANK] = {0};
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        inverse[order[axis]] = axis;
+    return build_permute(b, x, inverse);
+}
+
 Node *build_new_axis(Builder *b, Node *x, int axis, Dim dim) {
     Shape shape = builder_insert_axis(b, x->type.shape, axis, (Dim){1, 0});
     Node *thin = build_reshape(b, x, shape);

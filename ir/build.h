@@ -46,6 +46,8 @@ Node *build_cast(Builder *b, Node *x, Dtype dtype);
 /* A view that would change nothing returns its operand. */
 Node *build_reshape(Builder *b, Node *x, Shape shape);
 Node *build_permute(Builder *b, Node *x, const int *order);
+/* Undoes a permute by `order`. */
+Node *build_unpermute(Builder *b, Node *x, const int *order);
 /* Adds an axis of size `dim` before `axis`, along which `x` repeats. */
 Node *build_new_axis(Builder *b, Node *x, int axis, Dim dim);
 /* Removes an axis of size 1. */

@@ -98,13 +98,6 @@ static Node *elementwise_gradient(Builder *b, Node *y, int index, Node *g) {
     }
 }
 
-static Node *permute_gradient(Builder *b, const Node *node, Node *g) {
-    int inverse[MAX_RANK] = {0};
-    for (int axis = 0; axis < node->type.shape.rank; axis++)
-        inverse[node->attrs.order[axis]] = axis;
-    return build_permute(b, g, inverse);
-}
-
 static Node *broadcast_gradient(Builder *b, const Shape *thin, Node *g) {
     unsigned axes = 0;
     for (int axis = 0; axis < thin->rank; axis++)
@@ -139,7 +132,7 @@ Node *operand_gradient(Builder *b, Node *node, int index, Node *g) {
     switch (node->op) {
     case OP_DETACH: return NULL;
     case OP_RESHAPE: return build_reshape(b, g, x->type.shape);
-    case OP_PERMUTE: return permute_gradient(b, node, g);
+    case OP_PERMUTE: return build_unpermute(b, g, node->attrs.order);
     case OP_BROADCAST: return broadcast_gradient(b, &x->type.shape, g);
     case OP_WINDOW: return build_node(b, OP_FOLD, x->type, &g, 1, node->attrs);
     case OP_FOLD: return build_node(b, OP_WINDOW, x->type, &g, 1, node->attrs);

@@ -26,6 +26,11 @@ static const Pass PIPELINE[] = {
     {"invariants", hoist_invariants, FOR_ALL},
     {"autodiff", expand_gradients, FOR_ALL},
     {"simplify", simplify, FOR_COMPILED},
+    {"hoist", hoist_from_scans, FOR_COMPILED},
+    {"simplify-hoisted", simplify, FOR_COMPILED},
+    {"sink", sink_from_scans, FOR_COMPILED},
+    {"optimised", simplify, FOR_COMPILED},
+    {"rollback", add_rollback, FOR_GUARDED},
 };
 
 const char *pipeline_stage(int index) {

@@ -133,7 +133,7 @@ static void open_block(Lowering *l, const Region *region, Steps *steps) {
 static Tensor *new_results(Lowering *l, const Node *tuple, int first) {
     Tensor *results = NEW_ARRAY(l->compiler, Tensor, tuple_size(tuple));
     for (int i = first; i < tuple_size(tuple); i++)
-        results[i] = tensor_new(l->planner, tuple_type(tuple, i), layout_row_major());
+        results[i] = tensor_new(l->planner, tuple_type(tuple, i), layout_of_result(tuple, i));
     return l->values[tuple->id] = results;
 }
 

@@ -11,6 +11,17 @@ Layout layout_row_major(void) {
     return layout;
 }
 
+Layout layout_of_result(const Node *tuple, int index) {
+    Layout layout = layout_row_major();
+    if (tuple->op != OP_SCAN || index < tuple->attrs.carry_count)
+        return layout;
+    for (int i = 0; i < tuple_type(tuple, index).shape.rank - 2; i++) {
+        layout.order[i] = i + 1;
+        layout.order[i + 1] = 0;
+    }
+    return layout;
+}
+
 Layout tensor_layout(const Tensor *tensor) {
     Layout layout = layout_row_major();
     const int64_t *strides = tensor->access.strides;

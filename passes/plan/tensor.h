@@ -23,6 +23,9 @@ typedef struct {
 } Layout;
 
 Layout layout_row_major(void);
+/* A scan stacks [T, B, F] in the order [B, T, F], so that the steps of a row lie together, and a
+ * matmul over all steps still divides by rows. */
+Layout layout_of_result(const Node *tuple, int index);
 Layout tensor_layout(const Tensor *tensor);
 /* Whether it is in memory, and broadcast along no dim. */
 bool tensor_is_full(const Tensor *tensor);
