@@ -140,6 +140,11 @@ static void add_inputs(const Link *link, Words *words) {
              put_file(link, string_format(c, "code%d.o", i), object->bytes, object->size));
     }
     PUSH(c, *words, put_embedded(link, runtime_for(c, inputs->architecture)));
+    /* Without this, gold would export _end and the like. */
+    static const char script[] = "{ local: _*; };\n";
+    const char *path = put_file(link, "exports", script, strlen(script));
+    PUSH(c, *words, "-Xlinker");
+    PUSH(c, *words, string_format(c, "--version-script=%s", path));
 }
 
 static void link_in_folder(Compiler *c, void *context) {

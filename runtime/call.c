@@ -17,8 +17,15 @@ static bool check_faults(const int64_t *words, polc_status *status) {
     return true;
 }
 
+/* Member by member: for a whole struct, compilers use a string instruction that is slow to start.
+ */
 static void start_call(const Model *model, int32_t entry, DeviceCall *call) {
-    *call = (DeviceCall){.entry = entry, .inputs = model->operands, .outputs = model->operands};
+    static const int64_t zeros[WORD_COUNT];
+    call->entry = entry;
+    call->inputs = call->outputs = model->operands;
+    call->is_async = false;
+    call->stream = call->stage_seconds = NULL;
+    memcpy(call->words, zeros, sizeof zeros);
     call->words[WORD_RANK] = model->setup.collectives.rank;
     call->words[WORD_RANK_COUNT] = model->setup.collectives.rank_count;
     if (entry < model->info->entry_count) {
@@ -34,6 +41,14 @@ static bool finish_call(Model *model, DeviceCall *call, polc_status *status) {
 
 static void blame(const char *entry, polc_status *status) {
     status_set(status, status->code, "%s: %s", entry, status->message);
+}
+
+static polc_status leave_call(Model *model, int32_t entry, bool succeeded, polc_status *status) {
+    model_leave(model);
+    if (succeeded)
+        return status_success();
+    blame(model->info->entries[entry]->name, status);
+    return *status;
 }
 
 bool model_run_init(Model *model, polc_status *status) {
@@ -108,10 +123,8 @@ static polc_status enter_with_tensors(Model *model, int32_t entry, const TensorA
     polc_status status;
     if (!check_entry(model, entry, &status) || !model_enter(model, &status))
         return status;
-    if (!call_on_tensors(model, entry, given, &status))
-        blame(model->info->entries[entry]->name, &status);
-    model_leave(model);
-    return status;
+    bool succeeded = call_on_tensors(model, entry, given, &status);
+    return leave_call(model, entry, succeeded, &status);
 }
 
 polc_status polc_runtime_call(polc_model *handle, int32_t entry, const polc_tensor *inputs,
@@ -157,10 +170,8 @@ polc_status polc_runtime_call_dense(polc_model *handle, int32_t entry, const voi
     polc_status status;
     if (!check_entry(model, entry, &status) || !model_enter(model, &status))
         return status;
-    if (!call_on_arrays(model, entry, inputs, outputs, bounds, &status))
-        blame(model->info->entries[entry]->name, &status);
-    model_leave(model);
-    return status;
+    bool succeeded = call_on_arrays(model, entry, inputs, outputs, bounds, &status);
+    return leave_call(model, entry, succeeded, &status);
 }
 
 polc_status polc_runtime_synchronize(polc_model *handle) {

@@ -11,3 +11,10 @@ void status_set(polc_status *status, polc_code code, const char *format, ...) {
     status->code = code;
     memcpy(status->message, message, strlen(message) + 1);
 }
+
+polc_status status_success(void) {
+    polc_status status;
+    status.code = POLC_OK;
+    status.message[0] = '\0';
+    return status;
+}

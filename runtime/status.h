@@ -17,4 +17,7 @@ static inline void status_clear(polc_status *status) {
     status->message[0] = '\0';
 }
 
+/* Success, without the cost of copying a whole message to the caller. */
+polc_status status_success(void);
+
 #endif

@@ -1,6 +1,7 @@
 /* State through the C API: reading, writing, copying, saving and loading. */
 #include "tests/runtime/learner_case.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -51,7 +52,7 @@ static polc_model *open_model(const char *path, int32_t device, polc_artifact *o
 
 START_TEST(a_collector_of_another_artifact_follows_the_learner) {
     polc_artifact artifact;
-    polc_model *collector = open_model(MODEL_DIR "/collector.so", _i, &artifact);
+    polc_model *collector = open_model(COLLECTOR_PATH, _i, &artifact);
     polc_model *learner = new_learner(_i, 1);
     for (int round = 0; round < 3; round++) {
         update(learner, 1);
@@ -80,13 +81,13 @@ static void copy_file(const char *from, const char *to) {
 
 START_TEST(a_recompiled_artifact_opens_beside_the_old_one) {
     polc_artifact first, second, again;
-    copy_file(MODEL_DIR "/collector.so", "model.so");
+    copy_file(COLLECTOR_PATH, "model.so");
     EXPECT_OK(polc_open("model.so", &first));
-    copy_file(MODEL_DIR "/learner.so", "model.so");
+    copy_file(GUARDED_PATH, "model.so");
     EXPECT_OK(polc_open("model.so", &second));
     EXPECT_OK(polc_open("model.so", &again));
     ck_assert_str_eq(first.info->name, "collector");
-    ck_assert_str_eq(second.info->name, "learner");
+    ck_assert_str_eq(second.info->name, "guarded");
     ck_assert_ptr_eq(again.api, second.api);
     polc_close(&first);
     polc_close(&second);
@@ -107,6 +108,22 @@ START_TEST(a_resumed_run_has_the_bits_of_an_unbroken_one) {
     ck_assert(action_hash(resumed) == action_hash(unbroken));
     polc_destroy(unbroken);
     polc_destroy(resumed);
+}
+END_TEST
+
+START_TEST(the_guard_leaves_all_state_as_it_was) {
+    polc_artifact artifact;
+    polc_model *guarded = open_model(GUARDED_PATH, _i, &artifact);
+    update(guarded, 1);
+    uint64_t before = state_hash(guarded), actions = action_hash(guarded);
+    float obs[BATCH * OBS] = {0}, target[BATCH * ACTIONS] = {[7] = NAN};
+    EXPECT(learner_update(guarded, &(learner_update_in){obs, target}, NULL), POLC_NOT_FINITE,
+           "update: a loss or a gradient is not finite");
+    ck_assert(state_hash(guarded) == before && action_hash(guarded) == actions);
+    update(guarded, 1);
+    ck_assert(state_hash(guarded) != before);
+    polc_destroy(guarded);
+    polc_close(&artifact);
 }
 END_TEST
 
@@ -227,6 +244,7 @@ Suite *test_suite(void) {
     ADD_ON_DEVICES(tests, one_wrong_tensor_stops_the_whole_write);
     ADD_ON_DEVICES(tests, a_collector_of_another_artifact_follows_the_learner);
     ADD_ON_DEVICES(tests, a_resumed_run_has_the_bits_of_an_unbroken_one);
+    ADD_ON_DEVICES(tests, the_guard_leaves_all_state_as_it_was);
     ADD_ON_DEVICES(tests, a_checkpoint_moves_between_devices);
     tcase_add_test(tests, a_recompiled_artifact_opens_beside_the_old_one);
     tcase_add_test(tests, no_cut_and_no_changed_byte_goes_unnoticed);
