@@ -1,0 +1,497 @@
+"""Writes a random valid program for each seed.
+
+Sizes are awkward on purpose. Values stay near 1, so that overflow hides no difference.
+"""
+
+import math
+import random
+import re
+from contextlib import contextmanager
+
+from programs import BOUND, Program, Statement, Value, lines_of, listed, type_of
+
+SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 33)
+LONG_SIZES = (31, 48, 64, 67, 100, 130, 257)
+MAX_ELEMENTS = 12_000
+MAX_RANK = 5
+MAX_NESTING = 2
+
+SMOOTH_UNARY = (
+    "-{x}", "tanh({x})", "sigmoid({x})", "sin({x})", "cos({x})", "exp(tanh({x}))", "softplus({x})",
+    "log({x} * {x} + 1)", "log1p({x} * {x})", "sqrt({x} * {x} + 0.5)", "gelu({x})", "silu({x})",
+    "tanh({x}) ** 2", "sin({x}) ** 3", "({x} * {x} + 1) ** -0.7", "0.5 * {x} + 0.25", "{x} / 3",
+    "1 - {x}", "{x} * 1 + 0",
+)  # fmt: skip
+KINKED_UNARY = (
+    "relu({x})", "relu({x})", "abs({x})", "leaky_relu({x})", "elu({x})", "clamp({x}, -0.6, 0.8)",
+    "floor(2 * {x} + 0.3) / 2", "detach({x})", "f32(i64(3 * {x} + 0.3) % 3)", "f32({x} > 0.1)",
+    "f32(u8(abs({x}) * 9 + 0.3)) / 9",
+)  # fmt: skip
+SMOOTH_BINARY = (
+    "{x} + {y}", "{x} + {y}", "{x} - {y}", "{x} * {y}", "{x} * tanh({y})", "{x} / ({y} * {y} + 1)",
+    "(sigmoid({x}) + 0.5) ** tanh({y})",
+)  # fmt: skip
+KINKED_BINARY = (
+    "maximum({x}, {y})", "minimum({x}, {y})", "where({x} > 0.2, {x}, {y})",
+    "where(({x} < 0.3) & ~({y} < -0.4), {y}, 0.5)",
+)  # fmt: skip
+SMOOTH_REDUCTIONS = ("mean", "mean", "sum", "logsumexp")
+KINKED_REDUCTIONS = ("amax", "amin")
+OPTIMIZERS = ("sgd({}, lr=0.05)", "sgd({}, lr=0.05, momentum=0.9)", "adam({}, lr=0.01, eps=1e-3)")
+
+
+def replaced(shape, axis, *sizes):
+    return shape[:axis] + sizes + shape[axis + 1 :]
+
+
+class Generator:
+    def __init__(self, seed, smooth):
+        self.random = random.Random(seed)
+        self.smooth = smooth
+        self.program = Program(f"p{seed}", self.random.choice((1, 2, 5, 8, 19, 70)))
+        self.block = self.program.body
+        self.values = []  # The f32 values in scope.
+        self.params, self.buffers = [], []
+        self.names = 0
+        self.nesting = 0
+        self.allows_effects = not smooth
+
+    # Building blocks.
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def name(self, prefix):
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def elements(self, shape):
+        return math.prod(self.program.limit if size == BOUND else size for size in shape)
+
+    def fits(self, shape):
+        limit = MAX_ELEMENTS // 20 if self.smooth else MAX_ELEMENTS
+        return self.elements(shape) <= limit and len(shape) <= MAX_RANK and shape.count(BOUND) <= 1
+
+    def size(self):
+        return self.random.choice(LONG_SIZES if self.chance(0.12) else SIZES)
+
+    def shape(self):
+        while True:
+            shape = tuple(self.size() for _ in range(self.random.choice((1, 2, 2, 2, 3, 3, 4))))
+            if self.chance(0.2):
+                shape = (BOUND, *shape[1:])
+            if self.fits(shape):
+                return shape
+
+    def axis(self, x, fixed=False):
+        axes = [axis for axis, size in enumerate(x.shape) if not (fixed and size == BOUND)]
+        return self.random.choice(axes) if axes else None
+
+    def form(self, smooth, kinked):
+        return self.random.choice(smooth if self.smooth else smooth + kinked)
+
+    def let(self, expression, shape, dtype="f32"):
+        value = Value(self.name("v"), tuple(shape), dtype)
+        self.block.append(Statement([f"{value} = {expression}"], (value,)))
+        if dtype == "f32":
+            self.values.append(value)
+        return value
+
+    def pick(self):
+        """Mostly a recent value, so that chains grow long."""
+        return self.values[-1 - min(int(self.random.expovariate(0.7)), len(self.values) - 1)]
+
+    def input(self, shape, dtype="f32"):
+        if BOUND in shape[1:]:
+            axis = shape.index(BOUND)
+            moved = self.input((BOUND, *replaced(shape, axis, shape[0])[1:]), dtype)
+            return self.let(f"transpose({moved}, 0, {axis})", shape, dtype)
+        value = Value(self.name("x"), shape, dtype)
+        self.program.inputs.append(value)
+        return value
+
+    def state(self, kind, shape):
+        value = Value(f"{self.program.name}_{self.name(kind[0])}", shape)
+        self.program.declarations.append(
+            f"{kind} {value}: {type_of(value)} = randn({listed(shape)})"
+        )
+        (self.params if kind == "param" else self.buffers).append(value)
+        return value
+
+    def operand(self, shape):
+        """Some f32 value of this shape: an old one, state or an input."""
+        known = [x for x in self.values + self.params + self.buffers if x.shape == shape]
+        if known and self.chance(0.7):
+            return self.random.choice(known)
+        if BOUND not in shape and not self.smooth and self.chance(0.5):
+            return self.state("param", shape)
+        return self.input(shape)
+
+    def indices(self, shape, size):
+        if self.chance(0.3) and not self.smooth:
+            return self.let(f"randint({size}, {listed(shape)})", shape, "i64")
+        return self.let(f"{self.input(shape, 'i64')} * 7 % {size}", shape, "i64")
+
+    def fitted(self, x, shape):
+        """A value of this shape that depends on x."""
+        if x.shape == shape:
+            return x
+        if (
+            shape
+            and x.shape
+            and x.shape[:-1] == shape[:-1]
+            and BOUND not in x.shape[-1:] + shape[-1:]
+        ):
+            weight = self.operand((x.shape[-1], shape[-1]))
+            return self.let(f"tanh({x} @ {weight} / {x.shape[-1]})", shape)
+        return self.let(f"sin({self.operand(shape)} + mean({x}))", shape)
+
+    def loss(self):
+        x, y = self.pick(), self.pick()
+        return self.let(f"mean(sin({x})) + mean(tanh({y}) ** 2)", ())
+
+    @contextmanager
+    def nested(self, *arguments, allows_effects=True):
+        outer = self.block, self.values, self.allows_effects
+        self.block, self.values = [], self.values + list(arguments)
+        self.allows_effects &= allows_effects
+        self.nesting += 1
+        yield self.block
+        self.nesting -= 1
+        self.block, self.values, self.allows_effects = outer
+
+    # Each step below adds statements about x, unless x does not suit it.
+
+    def unary(self, x):
+        self.let(self.form(SMOOTH_UNARY, KINKED_UNARY).format(x=x), x.shape)
+
+    def binary(self, x):
+        shape = x.shape
+        if self.chance(0.4):
+            shape = tuple(1 if self.chance(0.4) else size for size in shape)
+            shape = shape[self.random.randint(0, len(shape)) :]
+        pair = self.random.sample([x, self.operand(shape)], 2)
+        self.let(self.form(SMOOTH_BINARY, KINKED_BINARY).format(x=pair[0], y=pair[1]), x.shape)
+
+    def mask(self, x):
+        self.let(f"where({self.input(x.shape, 'bool')}, {x}, {self.operand(x.shape)})", x.shape)
+
+    def draw(self, x):
+        if not self.smooth:
+            self.let(f"{x} + {self.random.choice(('rand', 'randn'))}({listed(x.shape)})", x.shape)
+
+    def transpose(self, x):
+        if len(x.shape) > 1:
+            first, second = self.random.sample(range(len(x.shape)), 2)
+            shape = replaced(replaced(x.shape, first, x.shape[second]), second, x.shape[first])
+            self.let(f"transpose({x}, {first}, {second})", shape)
+
+    def reshape(self, x):
+        kept = x.shape.index(BOUND) + 1 if BOUND in x.shape else self.random.randint(0, 1)
+        shape, left = x.shape[:kept], math.prod(x.shape[kept:])
+        for _ in range(self.random.randint(0, 2)):
+            size = self.random.choice([size for size in range(1, left + 1) if left % size == 0])
+            shape, left = (*shape, size), left // size
+        if self.fits((*shape, left)):
+            self.let(f"reshape({x}, {listed((*shape, left))})", (*shape, left))
+
+    def flatten_rows(self, x):
+        if x.shape[:1] == (BOUND,) and len(x.shape) > 1:
+            self.let(f"reshape(tanh(flatten({x}, 0, 1)), {listed(x.shape)})", x.shape)
+
+    def expand(self, x):
+        axis = self.random.randint(0, len(x.shape))
+        shape = (*x.shape[:axis], self.size(), *x.shape[axis:])
+        if self.fits(shape):
+            self.let(f"expand(unsqueeze({x}, {axis}), {listed(shape)})", shape)
+
+    def slice(self, x):
+        axis = self.axis(x, fixed=True)
+        if axis is None:
+            return
+        start = self.random.randrange(x.shape[axis])
+        stop = self.random.randint(start + 1, x.shape[axis])
+        step = self.random.choice((1, 1, 1, 2, 3))
+        if self.chance(0.2):
+            self.let(f"{x}[{':, ' * axis}{start}]", replaced(x.shape, axis))
+        else:
+            shape = replaced(x.shape, axis, len(range(start, stop, step)))
+            self.let(f"{x}[{':, ' * axis}{start}:{stop}:{step}]", shape)
+
+    def gate(self, x):
+        axis = self.axis(x, fixed=True)
+        if axis is not None and x.shape[axis] % 2 == 0:
+            halves = [f"chunk({x}, 2, dim={axis})[{half}]" for half in range(2)]
+            shape = replaced(x.shape, axis, x.shape[axis] // 2)
+            self.let(f"sigmoid({halves[0]}) * {halves[1]}", shape)
+
+    def concatenate(self, x):
+        axis = self.axis(x, fixed=True)
+        if axis is None:
+            return
+        sizes = [
+            self.random.choice((x.shape[axis], self.size()))
+            for _ in range(self.random.randint(1, 2))
+        ]
+        shape = replaced(x.shape, axis, x.shape[axis] + sum(sizes))
+        if self.fits(shape):
+            parts = [x, *(self.operand(replaced(x.shape, axis, size)) for size in sizes)]
+            self.random.shuffle(parts)
+            self.let(f"cat({listed(parts)}, dim={axis})", shape)
+
+    def reduce(self, x):
+        if not x.shape:
+            return
+        axes = sorted({self.axis(x) for _ in range(self.random.randint(1, 2))})
+        keeps = self.chance(0.5)
+        shape = x.shape
+        for axis in reversed(axes):
+            shape = replaced(shape, axis, 1) if keeps else replaced(shape, axis)
+        name = self.form(SMOOTH_REDUCTIONS, KINKED_REDUCTIONS)
+        scale = self.elements(shape) / self.elements(x.shape) if name == "sum" else 1
+        self.let(
+            f"{name}({x}, dim={listed(axes)}, keepdim={str(keeps).lower()}) * {scale:.3}"
+            if scale != 1
+            else f"{name}({x}, dim={listed(axes)}, keepdim={str(keeps).lower()})",
+            shape,
+        )
+
+    def normalise(self, x):
+        axis = self.axis(x)
+        if axis is None:
+            return
+        forms = [
+            "softmax({x}, dim={axis})",
+            "log_softmax({x}, dim={axis})",
+            "{x} - mean({x}, dim={axis}, keepdim=true)",
+        ]
+        if x.shape[axis] != BOUND:
+            forms.append(f"cumsum({{x}}, dim={{axis}}) / {x.shape[axis]}")
+        self.let(self.random.choice(forms).format(x=x, axis=axis), x.shape)
+
+    def argmax(self, x):
+        axis = self.axis(x)
+        if axis is not None and not self.smooth:
+            self.let(f"cos(f32(argmax({x}, dim={axis})))", replaced(x.shape, axis))
+
+    def matmul(self, x):
+        if not x.shape:
+            return
+        batch = x.shape[:-2] if self.chance(0.3) else ()
+        if len(x.shape) == 2 and self.chance(0.15):
+            batch = (self.random.randint(1, 3),)
+        inner, outer = x.shape[-1], self.size()
+        shape = (*(batch or x.shape[:-2]), *x.shape[-2:-1], outer)
+        if not (self.fits(shape) and self.fits((*batch, inner, outer))):
+            return
+        if self.chance(0.5):
+            weight = self.operand((*batch, inner, outer))
+        else:
+            weight = f"transpose({self.operand((*batch, outer, inner))}, -1, -2)"
+        self.let(f"{x} @ {weight} * {self.elements((inner,)) ** -0.5:.2}", shape)
+
+    def layer(self, x):
+        if self.smooth or not x.shape or x.shape[-1] == BOUND:
+            return
+        width, members = self.size(), self.random.choice((0, 0, 2, 3))
+        layer = f"mlp({x.shape[-1]}, [{self.size()}], {width}, activation={self.random.choice(('relu', 'tanh'))})"
+        shape = (*x.shape[:-1], width)
+        if members:
+            layer, shape = f"ensemble({members}, {layer})", (members, *shape)
+        if self.fits(shape):
+            self.let(f"{self.module(layer)}({x})", shape)
+
+    def module(self, layer):
+        module = Value(f"{self.program.name}_{self.name('m')}", None)
+        self.program.declarations.append(f"module {module} = {layer}")
+        self.params.append(module)
+        return module
+
+    def convolve(self, x):
+        if len(x.shape) != 4 or BOUND in x.shape[1:] or self.smooth:
+            return
+        padding, stride = self.random.randint(0, 1), self.random.randint(1, 3)
+        kernel = self.random.randint(1, min(3, min(x.shape[2:]) + 2 * padding))
+        channels = self.random.choice(SIZES)
+        sides = ((side + 2 * padding - kernel) // stride + 1 for side in x.shape[2:])
+        shape = (x.shape[0], channels, *sides)
+        if self.fits(shape):
+            layer = (
+                f"conv2d({x.shape[1]}, {channels}, {kernel}, stride={stride}, padding={padding})"
+            )
+            self.let(f"{self.module(layer)}({x})", shape)
+
+    def index(self, x):
+        axis = self.axis(x, fixed=True)
+        count = self.random.choice((1, self.size()))
+        if axis is None or not self.fits(shape := replaced(x.shape, axis, count)):
+            return
+        size, form = x.shape[axis], self.random.randrange(3)
+        if form == 0:
+            self.let(f"index_select({x}, {axis}, {self.indices((count,), size)})", shape)
+        elif form == 1:
+            self.let(f"gather({x}, {axis}, {self.indices(shape, size)})", shape)
+        else:
+            indices, values = self.indices(shape, size), self.operand(shape)
+            self.let(f"scatter_add({x}, {axis}, {indices}, {values} / {count})", x.shape)
+
+    def branch(self, x):
+        if self.nesting == MAX_NESTING:
+            return
+        flag = self.input((), "bool") if self.smooth or self.chance(0.5) else f"mean({x}) > 0.05"
+        result, arms = Value(self.name("v"), x.shape), []
+        for _ in range(2):
+            with self.nested(x) as arm:
+                self.steps(self.random.randint(0, 3))
+                arm.append(Statement([f"{result} = {self.fitted(self.values[-1], x.shape)}"]))
+            arms.append(arm)
+        self.block.append(
+            Statement([f"if {flag} {{", arms[0], "} else {", arms[1], "}"], (result,))
+        )
+        self.values.append(result)
+
+    def scan(self, x):
+        axis = self.axis(x, fixed=True)
+        if axis is None or self.nesting == MAX_NESTING or x.shape[axis] > (17, 5)[self.nesting]:
+            return
+        item = Value(self.name("v"), replaced(x.shape, axis))
+        shapes = [
+            self.random.choice((item.shape, item.shape, ()))
+            for _ in range(self.random.randint(1, 2))
+        ]
+        firsts = [self.operand(shape) for shape in shapes]
+        carries = [Value(self.name("v"), shape) for shape in shapes]
+        has_effects = self.allows_effects and self.chance(0.25)
+        with self.nested(*carries, item, allows_effects=has_effects) as body:
+            self.steps(self.random.randint(0, 2))
+            self.let(f"tanh({self.fitted(self.pick(), item.shape)} + {carries[0]})", item.shape)
+            self.steps(self.random.randint(0, 3))
+            nexts = [self.next_carry(carry, carries) for carry in carries]
+            y = self.pick()
+            if not self.fits((x.shape[axis], *y.shape)) or len(y.shape) < axis:
+                y = item
+            body.append(Statement([f"return {listed(nexts)}, {y}"]))
+        step, finals = self.name("step"), self.name("v")
+        stack = Value(self.name("v"), (*y.shape[:axis], x.shape[axis], *y.shape[axis:]))
+        results = [Value(self.name("v"), shape) for shape in shapes]
+        reverse = str(self.chance(0.3)).lower()
+        parts = [f"fn {step}(carry, {item}) {{"]
+        parts += [f"  {carry} = carry[{i}]" for i, carry in enumerate(carries)]
+        parts += [
+            body,
+            "}",
+            f"{finals}, {stack} = scan({step}, {listed(firsts)}, {x}, dim={axis}, reverse={reverse})",
+        ]
+        parts += [f"{result} = {finals}[{i}]" for i, result in enumerate(results)]
+        results.insert(self.random.randint(0, len(results)), stack)
+        parts += [f"{result} = detach({result})" for result in results if has_effects]
+        self.block.append(Statement(parts, tuple(results)))
+        self.values += results
+
+    def next_carry(self, carry, carries):
+        if self.chance(0.1):
+            return self.random.choice([other for other in carries if other.shape == carry.shape])
+        value = self.fitted(self.pick(), carry.shape)
+        return f"{carry} + {value}" if self.chance(0.25) else f"tanh({value})"
+
+    def gradient(self, _):
+        states = [param for param in self.params if param.shape is not None]
+        target = self.random.choice(self.values[:3] + self.values + states)
+        loss = self.loss()
+        scale = self.elements(target.shape)
+        self.let(f"tanh(grad({loss} + mean(cos({target})), {target}) * {scale})", target.shape)
+
+    def minimize(self, _):
+        used = [param for param in self.params if self.chance(0.8)]
+        if not self.allows_effects or not used:
+            return
+        optimizer = f"{self.program.name}_{self.name('opt')}"
+        anchor = self.state("param", ())
+        kind = self.random.choice(OPTIMIZERS).format(listed([*used, anchor]))
+        self.program.declarations.append(f"optimizer {optimizer} = {kind}")
+        clipping = ", max_grad_norm=0.1" if self.chance(0.3) else ""
+        self.let(f"detach(minimize({self.loss()} + cos({anchor}), {optimizer}{clipping}))", ())
+
+    def assign(self, x):
+        if not self.allows_effects or BOUND in x.shape:
+            return
+        known = [state for state in self.buffers + self.params if state.shape == x.shape]
+        state = (
+            self.random.choice(known)
+            if known and self.chance(0.7)
+            else self.state("buffer", x.shape)
+        )
+        old = self.let(f"{state}", x.shape)
+        value = self.random.choice((f"{x}", f"tanh({x})", f"0.5 * ({state} + {x})"))
+        self.block.append(Statement([f"assign({state}, {value})"]))
+        self.let(f"{state} - 0.3 * {old}", x.shape)
+
+    def assign_rows(self, x):
+        rows = self.size()
+        if (
+            not self.allows_effects
+            or not x.shape
+            or BOUND in x.shape[1:]
+            or not self.fits((rows, *x.shape[1:]))
+        ):
+            return
+        known = [state for state in self.buffers if state.shape and state.shape[1:] == x.shape[1:]]
+        state = known[0] if known else self.state("buffer", (rows, *x.shape[1:]))
+        old = self.let(f"{state}[{self.indices(x.shape[:1], state.shape[0])}]", x.shape)
+        indices = self.indices(x.shape[:1], state.shape[0])
+        self.block.append(Statement([f"assign({state}[{indices}], tanh({x}))"]))
+        self.let(f"{state}[{indices}] + {old}", x.shape)
+
+    def steps(self, count):
+        weights = {
+            self.unary: 8, self.binary: 10, self.mask: 1, self.draw: 1, self.transpose: 5,
+            self.reshape: 4, self.flatten_rows: 2, self.expand: 3, self.slice: 5, self.gate: 2,
+            self.concatenate: 3, self.reduce: 5, self.normalise: 3, self.argmax: 1, self.matmul: 10,
+            self.layer: 3, self.convolve: 10, self.index: 4, self.branch: 3, self.scan: 5,
+            self.gradient: 4, self.minimize: 3, self.assign: 2, self.assign_rows: 2,
+        }  # fmt: skip
+        while count:
+            before = len(self.block)
+            self.random.choices(list(weights), list(weights.values()))[0](self.pick())
+            count -= len(self.block) > before
+
+    def start(self):
+        self.values.append(self.input(self.shape()))
+        self.steps(self.random.randint(2, 7))
+
+    def loose_ends(self):
+        """The values that no statement uses, and that can be outputs."""
+        words = re.findall(r"\w+", " ".join(lines_of(self.block)))
+        ends = [x for x in self.values[1:-1] if words.count(x.name) == 1] + self.values[-1:]
+        return [
+            self.let(
+                f"mean({x}, dim={x.shape.index(BOUND)})", replaced(x.shape, x.shape.index(BOUND))
+            )
+            if BOUND in x.shape[1:]
+            else x
+            for x in ends
+        ]
+
+
+def generate(seed):
+    generator = Generator(seed, smooth=False)
+    generator.start()
+    if generator.chance(0.5):
+        generator.random.choice((generator.gradient, generator.minimize))(None)
+    generator.program.outputs = generator.loose_ends()
+    return generator.program
+
+
+def generate_smooth(seed):
+    """A program with no kinks and no state, that returns a loss and then its gradient by each
+    f32 input."""
+    generator = Generator(seed, smooth=True)
+    generator.start()
+    loss = generator.let(" + ".join(f"mean(sin({x}))" for x in generator.loose_ends()), ())
+    floats = [x for x in generator.program.inputs if x.dtype == "f32"]
+    loss = generator.let(f"{loss} + {' + '.join(f'mean({x})' for x in floats)}", ())
+    generator.program.outputs = [
+        loss,
+        *(generator.let(f"grad({loss}, {x})", x.shape) for x in floats),
+    ]
+    return generator.program
