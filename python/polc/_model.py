@@ -20,9 +20,6 @@ _RANDOM_STATE = (5, 6)  # The polc_role of the seed, and of call counts.
 _WRAPPER_PREFIXES = ("_orig_mod.", "module.")
 _NAMES_SHOWN = 8
 
-# The files that this process has loaded from each path, by device and inode.
-_loaded: dict[Path, list[tuple[int, int]]] = {}
-
 
 class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
@@ -45,19 +42,6 @@ def _checked_seed(seed: int) -> int:
     return operator.index(seed)
 
 
-def _name_for_loader(path: Path) -> bytes:
-    """The loader knows a library by name, so a file that replaces another gets a new spelling."""
-    if not path.exists():
-        return bytes(path)
-    facts = path.stat()
-    files = _loaded.setdefault(path, [])
-    if (facts.st_dev, facts.st_ino) not in files:
-        files.append((facts.st_dev, facts.st_ino))
-    count = files.index((facts.st_dev, facts.st_ino))
-    padding = f"{count:b}".lstrip("0").replace("0", "/").replace("1", "./")
-    return os.fsencode(f"{path.parent}/{padding}{path.name}")
-
-
 def _listed(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
@@ -75,7 +59,7 @@ class Model:
     ) -> None:
         self._path = Path(path).absolute()
         self._instance = _native.Instance(
-            _name_for_loader(self._path), _checked_seed(seed), *parse_device(device), threads or 0
+            bytes(self._path), _checked_seed(seed), *parse_device(device), threads or 0
         )
         self._facts = self._instance.describe()
         self._states = tuple(map(TensorInfo._make, self._facts["states"]))

@@ -50,7 +50,8 @@ def in_order(roots: Sequence[Expr]) -> Iterator[Expr]:
 class Printer:
     """`visible` has the names in scope. `aliases` gets a new name for each function that they hide."""
 
-    def __init__(self, roots: Sequence[Expr], visible: Collection[str]) -> None:
+    def __init__(self, roots: Sequence[Expr], visible: Collection[str], names_values: bool = True) -> None:
+        self._names_values = names_values
         self.lines: list[str] = []
         self._order = list(in_order(roots))
         self._uses = Counter([*roots, *(part for each in self._order for part in _parts(each))])
@@ -84,7 +85,7 @@ class Printer:
         self._has_module_call.discard(value)
 
     def _wants_name(self, operand: Expr, user: Expr) -> bool:
-        if operand.template.startswith("["):
+        if operand.template.startswith("[") or not self._names_values:
             return False
         # Digits do not count, so that the statements are the same for every batch size.
         is_long = len(re.sub(r"\d+", "0", self._texts[operand])) > LONGEST_OPERAND

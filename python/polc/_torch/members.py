@@ -1,0 +1,225 @@
+"""Declares a module's state in the language, as a tree with the module's own names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from polc._torch.expression import Expr, call, lib, literal, typed
+from polc._torch.rule import Unsupported
+from polc._torch.statements import Namespace, Printer
+
+LONGEST_LITERAL = 512  # A larger constant is state that must be loaded.
+OWN_CHILDREN = "_"  # The list declared under this name holds a layer's own numbered children.
+
+
+def dtype_of(tensor: Tensor) -> str:
+    if tensor.is_complex():
+        raise Unsupported("with complex numbers")
+    if tensor.is_floating_point():
+        return "f32"
+    return {torch.bool: "bool", torch.uint8: "u8"}.get(tensor.dtype, "i64")
+
+
+def type_of(tensor: Tensor) -> str:
+    return f"{dtype_of(tensor)}{list(tensor.shape)}"
+
+
+@dataclass
+class LibraryLayer:
+    kind: str
+    declaration: Expr
+    settings: Any = None  # What an operation must agree on to be a call of it.
+
+
+def _pair(values: Sequence[int]) -> int | list[int]:
+    return values[0] if len(set(values)) == 1 else list(values)
+
+
+def _options(**settings: tuple[Any, Any]) -> dict[str, Any]:
+    """Those whose value is not their default."""
+    return {name: value for name, (value, default) in settings.items() if value != default}
+
+
+def _as_conv2d(module: nn.Conv2d) -> LibraryLayer | None:
+    if module.groups != 1 or module.dilation != (1, 1) or isinstance(module.padding, str):
+        return None
+    stride, padding = list(module.stride), list(module.padding)
+    padding = padding if module.padding_mode == "zeros" else [0, 0]
+    options = _options(
+        stride=(_pair(stride), 1), padding=(_pair(padding), 0), bias=(module.bias is not None, True)
+    )
+    outputs, inputs, *kernel = module.weight.shape
+    declaration = lib.conv2d(inputs, outputs, _pair(kernel), **options)
+    return LibraryLayer("conv2d", declaration, (stride, padding, [1, 1], 1))
+
+
+def _as_library_layer(module: nn.Module) -> LibraryLayer | None:
+    names = list(module.state_dict())
+    is_affine = names in (["weight"], ["weight", "bias"])
+    if isinstance(module, nn.Linear) and is_affine:
+        options = _options(bias=("bias" in names, True))
+        return LibraryLayer("linear", lib.linear(*module.weight.shape[::-1], **options))
+    if isinstance(module, nn.Conv2d) and is_affine:
+        return _as_conv2d(module)
+    if isinstance(module, nn.LayerNorm) and names == ["weight", "bias"] and module.weight.ndim == 1:
+        options = _options(eps=(module.eps, 1e-5))
+        return LibraryLayer("layer_norm", lib.layer_norm(len(module.weight), **options), module.eps)
+    is_recurrent = isinstance(module, nn.LSTM | nn.GRU) and names == module._flat_weights_names
+    if is_recurrent and not module.bidirectional and not module.proj_size:
+        kind = str(module.mode).lower()
+        options = _options(num_layers=(module.num_layers, 1), bias=(module.bias, True))
+        return LibraryLayer(kind, call(kind, module.input_size, module.hidden_size, **options))
+    return None
+
+
+def values_of(tensor: Tensor) -> Expr:
+    """With the fewest digits that give the same float32."""
+    if tensor.is_floating_point():
+        return literal(tensor.numpy(force=True).astype("float32").astype(str).astype(float).tolist())
+    return literal(tensor.tolist())
+
+
+def _initial_value(tensor: Tensor, is_loaded: bool) -> Expr:
+    """The real values of a constant. For other state, only something of the right scale."""
+    tensor = tensor.detach().float() if tensor.is_floating_point() else tensor
+    if not is_loaded and tensor.numel() <= LONGEST_LITERAL:
+        return values_of(tensor)
+    first = tensor.flatten()[0]
+    if not tensor.is_floating_point() or tensor.numel() == 1 or (tensor == first).all():
+        return values_of(first)
+    mean, deviation = (float(f"{each:.1g}") for each in (tensor.mean(), tensor.std()))
+    if not abs(mean) >= deviation / 2:
+        return deviation * lib.randn(list(tensor.shape))
+    return literal(mean)
+
+
+@dataclass
+class _Tree:
+    module: nn.Module | None
+    tensors: dict[str, tuple[str, Tensor]] = field(default_factory=dict)  # With their full names.
+    children: dict[str, _Tree] = field(default_factory=dict)
+
+    def add(self, name: str, tensor: Tensor) -> None:
+        *path, last = name.split(".")
+        tree = self
+        for step in path:
+            inner = tree.module._modules.get(step) if tree.module is not None else None
+            tree = tree.children.setdefault(step, _Tree(inner))
+        tree.tensors[last] = name, tensor
+
+    @property
+    def is_list(self) -> bool:
+        keys = self.children
+        return not self.tensors and all(key.isdigit() and key == str(int(key)) for key in keys)
+
+
+class Members:
+    """`module`'s state, and `constants`, which are the other tensors that its forward reads."""
+
+    def __init__(self, module: nn.Module, constants: dict[str, Tensor], taken: set[str]) -> None:
+        self.layers: list[str] = []  # The definitions of containers, innermost first.
+        self.functions: set[str] = set()  # The library's names that the declarations use.
+        self.aliases: dict[str, str] = {}  # For those of them that a member hides.
+        self.state_names: dict[str, str] = {}  # polc's name for each of PyTorch's.
+        self.values: dict[str, Expr] = {}  # How forward reads each tensor.
+        self.unwritten: list[str] = []  # Constants that are too large to be in the source.
+        self.globals = Namespace(taken)
+        self._constants = constants
+        self._trains = any(param.requires_grad for param in module.parameters())
+        self._calls: dict[Expr, tuple[str, LibraryLayer, list[Expr]]] = {}
+        self._bodies: dict[str, str] = {}
+
+        self.tensors = {
+            name: tensor
+            for name, tensor in (module.state_dict(keep_vars=True) | constants).items()
+            if isinstance(tensor, Tensor) and tensor.numel()
+        }
+        first_names = {id(tensor): name for name, tensor in reversed(self.tensors.items())}
+        root = _Tree(module)
+        for name, tensor in self.tensors.items():
+            if first_names[id(tensor)] == name:
+                root.add(name, tensor)
+        self.names = Namespace({"forward"})
+        self.lines = self._declare_body(root, "", "", self.names)
+        for name, tensor in self.tensors.items():
+            self.state_names[name] = self.state_names[first_names[id(tensor)]]
+            self.values[name] = self.values[first_names[id(tensor)]]
+
+    def library_layer(
+        self, kind: str, weights: Sequence[Expr | None], settings: Any = None
+    ) -> str | None:
+        """The path of the module that an operation on these weights is a call of, if any."""
+        given = [weight for weight in weights if weight]
+        if not given or given[0] not in self._calls:
+            return None
+        path, layer, own = self._calls[given[0]]
+        return path if (layer.kind, layer.settings, own) == (kind, settings, given) else None
+
+    def _is_param(self, tensor: Tensor) -> bool:
+        """A frozen param beside trainable ones must stay out of an optimizer's reach."""
+        is_param = isinstance(tensor, nn.Parameter) and tensor.is_floating_point()
+        return is_param and (tensor.requires_grad or not self._trains)
+
+    def _note(self, name: str, tensor: Tensor, path: str, state_name: str) -> Expr:
+        self.state_names[name] = state_name
+        self.values[name] = typed(Expr(path), tensor.shape, dtype_of(tensor))
+        return self.values[name]
+
+    def _text(self, value: Expr, names: Namespace) -> str:
+        printer = Printer([value], names.taken, names_values=False)
+        self.functions |= printer.functions
+        self.aliases |= printer.aliases
+        return printer.text(value)
+
+    def _declare_body(self, tree: _Tree, path: str, state: str, names: Namespace) -> list[str]:
+        """`path` and `state` are prefixes: of the member in forward, and of its state's name."""
+        if tree.children and tree.is_list:
+            names.claim(OWN_CHILDREN)
+            value = self._declare(tree, path + OWN_CHILDREN, state)
+            return [f"module {OWN_CHILDREN} = {self._text(value, names)}"]
+        own = {key: names.claim(key) for key in [*tree.tensors, *tree.children]}
+        lines = []
+        for key, (name, tensor) in tree.tensors.items():
+            self._note(name, tensor, path + own[key], state + own[key])
+            is_loaded = name not in self._constants
+            if not is_loaded and tensor.numel() > LONGEST_LITERAL:
+                self.unwritten.append(name)
+            keyword = "param" if self._is_param(tensor) else "buffer"
+            value = self._text(_initial_value(tensor, is_loaded), names)
+            lines.append(f"{keyword} {own[key]}: {type_of(tensor)} = {value}")
+        for key, child in tree.children.items():
+            made = self._declare(child, path + own[key], f"{state}{own[key]}.")
+            lines.append(f"module {own[key]} = {self._text(made, names)}")
+        return lines
+
+    def _declare(self, tree: _Tree, path: str, state: str) -> Expr:
+        if tree.is_list:
+            items = {
+                int(key): self._declare(child, f"{path}[{key}]", f"{state}{key}.")
+                for key, child in tree.children.items()
+            }
+            return literal([items.get(index) for index in range(max(items) + 1)])
+        if layer := self._library_layer_of(tree):
+            weights = [
+                self._note(name, tensor, f"{path}.{key}", state + key)
+                for key, (name, tensor) in tree.tensors.items()
+            ]
+            self._calls[weights[0]] = path, layer, weights
+            return layer.declaration
+        lines = self._declare_body(tree, f"{path}.", state, Namespace())
+        body = "".join(f"  {line}\n" for line in lines)
+        if body not in self._bodies:
+            self._bodies[body] = self.globals.claim(type(tree.module).__name__)
+            self.layers.append(f"layer {self._bodies[body]}() {{\n{body}}}")
+        return call(self._bodies[body])
+
+    def _library_layer_of(self, tree: _Tree) -> LibraryLayer | None:
+        if tree.module is None or tree.children or [*tree.tensors] != [*tree.module.state_dict()]:
+            return None
+        is_trainable = all(self._is_param(tensor) for _, tensor in tree.tensors.values())
+        return _as_library_layer(tree.module) if is_trainable else None
