@@ -1,5 +1,6 @@
 """Every example model agrees with the reference, and does what its first lines say."""
 
+import itertools
 import json
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_the_actor_is_delayed(build, name, actor):
     states = [initial_state(model)]
     for _ in range(3):
         states.append(model.run("update", state=states[-1]).state)
-    steps = list(zip(states, states[1:], strict=False))
+    steps = list(itertools.pairwise(states))
     assert [changed(*step, actor) for step in steps] == [True, False, True]
     assert all(changed(*step, "q.") for step in steps)
 
