@@ -13,7 +13,8 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import against_peers, contenders, scaling
+from bench import against_peers, contenders, from_python, scaling
+from bench.against_peers import CONTENDERS
 from bench.harness import Harness, output_of
 from bench.report import Table
 from bench.workloads import ROOT
@@ -33,7 +34,11 @@ SECTIONS: dict[str, Section] = {
         scaling.guard,
         scaling.drift,
         scaling.growth,
+        scaling.memory,
+        from_python.calls,
+        from_python.loops,
         against_peers.cold,
+        from_python.mujoco,
     )
 }
 FAIR_GXX = 14
@@ -47,8 +52,9 @@ def parse_arguments() -> argparse.Namespace:
         epilog="\n".join(["sections:", *listing]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all but mujoco")
     parser.add_argument("--rows", default="", help="entries to time, as in sac,ppo.update")
+    parser.add_argument("--only", default=",".join(CONTENDERS), help="some of %(default)s; or peers")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contender takes")
     parser.add_argument("--window", type=float, default=0.1, help="seconds in a turn")
@@ -57,6 +63,11 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section is named {', '.join(sorted(unknown))}")
+    arguments.only = arguments.only.replace("peers", ",".join(CONTENDERS[1:])).split(",")
+    if unknown := set(arguments.only) - set(CONTENDERS):
+        parser.error(f"no contender is named {', '.join(sorted(unknown))}")
+    if arguments.chart and not set(CONTENDERS[:-1]) <= set(arguments.only):
+        parser.error("the chart needs polc and all three peers")
     if not (arguments.build / "bench/polc-timer").exists():
         parser.error(f"build polc in {arguments.build} first, or give --build")
     return arguments
@@ -86,13 +97,16 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row for row in arguments.rows.split(",") if row]
         build = arguments.build.resolve()
-        harness = Harness(build, Path(scratch), cores, rows, arguments.rounds, arguments.window)
+        sys.path.insert(0, str(build / "python"))
+        os.environ["PYTHONPATH"] = str(build / "python")
+        os.environ["POLC_CACHE"] = scratch
+        harness = Harness(build, Path(scratch), cores, rows, arguments.only, arguments.rounds, arguments.window)
         if not harness.workloads():
             sys.exit(f"no entry starts with {arguments.rows}")
-        for name in arguments.sections or SECTIONS:
+        for name in arguments.sections or list(SECTIONS)[:-1]:
             try:
                 table = SECTIONS[name](harness)
-            except (subprocess.CalledProcessError, FileNotFoundError) as error:
+            except (subprocess.CalledProcessError, FileNotFoundError, ImportError) as error:
                 print(f"section {name} failed: {error}", file=sys.stderr)
                 status = 1
                 continue

@@ -1,58 +1,54 @@
 """The sections that set polc beside PyTorch and JAX."""
 
 import sys
+from collections.abc import Callable
 
 from bench import contenders
-from bench.harness import Harness, output_of
+from bench.harness import Contender, Harness, output_of
 from bench.report import Row, Table
-from bench.workloads import ATARI, ROOT
+from bench.workloads import ATARI, ROOT, Workload
 
 PEERS = ("eager", "torch.compile", "JAX")
-SCAN = "JAX scan"
+SCAN = "scan"  # JAX, with 100 steps in a lax.scan.
+CONTENDERS = ("polc", *PEERS, SCAN)
+
+
+def _race(harness: Harness, workload: Workload, *names: str) -> dict[str, float]:
+    """Only the contenders that are wanted are built, since some take minutes to compile."""
+    peer = harness.in_process
+    makers: dict[str, Callable[[], Contender]] = {
+        "polc": lambda: harness.polc(harness.compile(workload.source), workload.entry),
+        "eager": lambda: peer(contenders.pytorch(workload, compiled=False)),
+        "torch.compile": lambda: peer(contenders.pytorch(workload, compiled=True)),
+        "JAX": lambda: peer(contenders.jax(workload, scanned=False)),
+        SCAN: lambda: peer(contenders.jax(workload, scanned=True), contenders.SCAN_STEPS),
+    }
+    return harness.race({name: makers[name]() for name in names if name in harness.contenders})
+
+
+def _row(harness: Harness, workload: Workload, times: dict[str, float]) -> Row:
+    if "polc" not in times:
+        return {"entry": workload.name, **times}
+    floor = harness.floor(harness.compile(workload.source), workload.entry)
+    row: Row = {"entry": workload.name, "FMA floor": floor or None, **times}
+    if peers := [times[peer] for peer in PEERS if peer in times]:
+        row |= {"best peer / polc": min(peers) / times["polc"], "target": workload.target}
+    if SCAN in times:
+        row["scan / polc"] = times[SCAN] / times["polc"]
+    return row
 
 
 def entries(harness: Harness) -> Table:
     """The eight entries beside PyTorch eager, torch.compile and JAX."""
     table = Table(f"Microseconds a call on one core, whose FMA peak is {harness.peak:.0f} GFLOP/s")
     for workload in harness.workloads():
-        artifact = harness.compile(workload.source)
-        scanned = contenders.jax(workload, scanned=True)
-        times = harness.race(
-            {
-                "polc": harness.polc(artifact, workload.entry),
-                "eager": harness.in_process(contenders.pytorch(workload, compiled=False)),
-                "torch.compile": harness.in_process(contenders.pytorch(workload, compiled=True)),
-                "JAX": harness.in_process(contenders.jax(workload, scanned=False)),
-                SCAN: harness.in_process(scanned, contenders.SCAN_STEPS),
-            }
-        )
-        table.rows.append(
-            {
-                "entry": workload.name,
-                "FMA floor": harness.floor(artifact, workload.entry) or None,
-                **times,
-                "best peer / polc": min(times[peer] for peer in PEERS) / times["polc"],
-                "target": workload.target,
-                "scan / polc": times[SCAN] / times["polc"],
-            }
-        )
+        table.rows.append(_row(harness, workload, _race(harness, workload, *CONTENDERS)))
     return table
 
 
 def atari(harness: Harness) -> Table:
     """An A2C update from pixels at batch 80, beside PyTorch eager."""
-    artifact = harness.compile(ATARI.source)
-    times = harness.race(
-        {
-            "polc": harness.polc(artifact, ATARI.entry),
-            "eager": harness.in_process(contenders.pytorch(ATARI, compiled=False)),
-        }
-    )
-    row: Row = {
-        "FMA floor": harness.floor(artifact, ATARI.entry),
-        **times,
-        "eager / polc": times["eager"] / times["polc"],
-    }
+    row = _row(harness, ATARI, _race(harness, ATARI, "polc", "eager"))
     return Table("Microseconds for the Atari A2C update at batch 80, on one core", [row])
 
 

@@ -34,6 +34,7 @@ class Harness:
     scratch: Path
     cores: list[int]  # All that may be used. The process itself is pinned to the last.
     rows: list[str]  # Prefixes of the workloads to run; all of them if empty.
+    contenders: list[str]  # Those that the comparisons with peers include.
     rounds: int
     window: float  # Seconds that a contender runs in each round.
     _artifacts: dict[tuple[str, ...], Path] = field(default_factory=dict)
