@@ -54,7 +54,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all but mujoco")
     parser.add_argument("--rows", default="", help="entries to time, as in sac,ppo.update")
-    parser.add_argument("--only", default=",".join(CONTENDERS), help="some of %(default)s; or peers")
+    parser.add_argument(
+        "--only", default=",".join(CONTENDERS), help="some of %(default)s; or peers"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contender takes")
     parser.add_argument("--window", type=float, default=0.1, help="seconds in a turn")
@@ -100,7 +102,9 @@ def main() -> int:
         sys.path.insert(0, str(build / "python"))
         os.environ["PYTHONPATH"] = str(build / "python")
         os.environ["POLC_CACHE"] = scratch
-        harness = Harness(build, Path(scratch), cores, rows, arguments.only, arguments.rounds, arguments.window)
+        harness = Harness(
+            build, Path(scratch), cores, rows, arguments.only, arguments.rounds, arguments.window
+        )
         if not harness.workloads():
             sys.exit(f"no entry starts with {arguments.rows}")
         for name in arguments.sections or list(SECTIONS)[:-1]:

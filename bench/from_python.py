@@ -15,7 +15,9 @@ from bench.workloads import BATCH_COUNT, ROOT
 MUJOCO_TASK = "InvertedDoublePendulum-v5"
 
 
-def _repeated(function: Callable[..., Any], batches: Sequence[Sequence[Any]]) -> Callable[[int], None]:
+def _repeated(
+    function: Callable[..., Any], batches: Sequence[Sequence[Any]]
+) -> Callable[[int], None]:
     def run(count: int) -> None:
         for index in range(count):
             function(*batches[index % BATCH_COUNT])
@@ -45,7 +47,9 @@ def calls(harness: Harness) -> Table:
     for inputs, outputs in ((1, 1), (5, 3)):
         artifact = harness.compile(_trivial_source(harness.scratch, inputs, outputs))
         entry = polc.load(artifact, threads=1).f
-        doubles = [[*batch] for batch in np.random.default_rng(0).random((BATCH_COUNT, inputs, 1, 17))]
+        doubles = [
+            [*batch] for batch in np.random.default_rng(0).random((BATCH_COUNT, inputs, 1, 17))
+        ]
         floats = [[array.astype(np.float32) for array in batch] for batch in doubles]
         tensors = [[torch.from_numpy(array) for array in batch] for batch in floats]
         jitted = jax.jit(lambda *xs, count=outputs: [sum(xs) + i + 1 for i in range(count)])

@@ -1,7 +1,10 @@
 """The sections that show how polc's speed holds up as one thing changes."""
 
+import re
 import statistics
+import subprocess
 from pathlib import Path
+from time import sleep
 
 from bench.harness import Harness, output_of
 from bench.report import Row, Table
@@ -149,3 +152,41 @@ def drift(harness: Harness) -> Table:
         median = statistics.median(times[start : start + 4])
         table.rows.append({"from about step": start * steps, "us": median})
     return table
+
+
+def _peak_megabytes(*command: str | Path | float) -> float:
+    """Read while the program runs, since its final account would include this process's memory."""
+    kilobytes = 0
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            if peak := re.search(r"VmHWM:\s*(\d+)", status):
+                kilobytes = int(peak[1])
+            sleep(0.005)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return kilobytes * 1024 / 1e6
+
+
+def memory(harness: Harness) -> Table:
+    """The peak memory of a SAC trainer."""
+    trainer = harness.build / "examples/sac_pendulum"
+    artifact = harness.compile(ROOT / "examples/models/sac.ir")
+    commands = {
+        "sac_pendulum, with 3000 transitions": (
+            trainer,
+            "--steps",
+            3000,
+            "--save",
+            harness.scratch / "sac.safetensors",
+        ),
+        "sac.ir's update at its full size": (
+            harness.build / "bench/polc-timer",
+            artifact,
+            "update",
+        ),
+    }
+    rows: list[Row] = [
+        {"program": name, "MB": _peak_megabytes(*each)} for name, each in commands.items()
+    ]
+    return Table("The peak resident memory of the whole process", rows)

@@ -83,7 +83,9 @@ def choose_artifacts(version: str, models: list[str], is_rehearsal: bool) -> Man
         for variant in TIMED_VARIANTS
     ]
     checked = [Artifact(model, variant, True) for model in models for variant in ("rows", "layers")]
-    checked += [Artifact(model, each, True) for model in timed_models for each in ("guard", "cublas")]
+    checked += [
+        Artifact(model, each, True) for model in timed_models for each in ("guard", "cublas")
+    ]
     checked += timed
     if not is_rehearsal:
         checked += [each for each in LARGE_CHECKS if each.model in models]

@@ -122,7 +122,9 @@ def _constant(value: object) -> str:
 def _digest(*parts: object) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(hashlib.sha256(part if isinstance(part, bytes) else ascii(part).encode()).digest())
+        digest.update(
+            hashlib.sha256(part if isinstance(part, bytes) else ascii(part).encode()).digest()
+        )
     return digest.hexdigest()[:32]
 
 

@@ -27,7 +27,9 @@ ELEMENTWISE = {
     "integers": lambda x, i: (i - 2) // 3 + (i - 2) % 3 + i * i - i**2 + (i & 1) + (i ^ 2) + ~i,
     "promotion": lambda x, i: i / 2 + i * 0.5 + (i > 1) * x[..., 0] + i.float().sqrt() + i.exp(),
     "stretch_both": lambda x, i: x[:, :, :1] * x[0, 0] + x[:, :1, :1] * x[0],
-    "exp_log": lambda x, i: x.exp().log1p() + x.expm1() + x.abs().log2() + x.abs().log10() + x.exp2(),
+    "exp_log": lambda x, i: (
+        x.exp().log1p() + x.expm1() + x.abs().log2() + x.abs().log10() + x.exp2()
+    ),
     "roots": lambda x, i: x.abs().sqrt() + x.abs().rsqrt() + x.reciprocal() + x.abs() ** 1.5,
     "trigonometry": lambda x, i: x.cos() + x.tanh().tan() + x.atan() + x.atan2(x.flip(0) + 0.1),
     "arcs": lambda x, i: (0.9 * x.tanh()).asin() + 2 * (0.9 * x.sin()).acos(),
@@ -35,7 +37,9 @@ ELEMENTWISE = {
     "atanh": lambda x, i: (0.9 * x.sin()).atanh() + x.erf() + x.erfc() * 2 + x.hypot(x + 1),
     "rounding": lambda x, i: x.floor() + x.ceil() + x.trunc() + x.sign() + x.frac(),
     "round_halves": lambda x, i: (i - 1.5).round() + x[..., 0].round(),
-    "clamp": lambda x, i: x.clamp(-0.5, 1) + x.clamp(min=0) + x.clamp(max=0.2) + x.clamp(x[0], x[0] + 1),
+    "clamp": lambda x, i: (
+        x.clamp(-0.5, 1) + x.clamp(min=0) + x.clamp(max=0.2) + x.clamp(x[0], x[0] + 1)
+    ),
     "minimum": lambda x, i: torch.minimum(x, x[0] + 0.1) + torch.max(x, -x) + x.logaddexp(x * 2),
     "where": lambda x, i: torch.where(x > 0, x, 0.5) + torch.where(i[..., None] == 1, 1.0, x),
     "masks": lambda x, i: ((x > 0) & ~(x >= 1) | (x <= -1)) ^ (x != 0).logical_and(x < 0.5),
@@ -58,20 +62,28 @@ ELEMENTWISE = {
 REDUCTIONS = {
     "sum": lambda x, i: x.sum() + x.sum((0, 2), keepdim=True) + x.sum(-1)[..., None] + i.sum(),
     "mean": lambda x, i: x.mean() + x.mean(0) + x.mean([1, 2], True) + (x > 0).sum(0),
-    "deviation": lambda x, i: x.std() + x.var(0) + x.std(1, False, True) + x.var(2, correction=2, keepdim=True),
+    "deviation": lambda x, i: (
+        x.std() + x.var(0) + x.std(1, False, True) + x.var(2, correction=2, keepdim=True)
+    ),
     "var_mean": lambda x, i: sum(torch.var_mean(x, 1)) + sum(torch.std_mean(x, 1)),
     "extremes": lambda x, i: x.max() - x.min() + x.amax(1) + x.amin(1) + x.max(1).values,
-    "positions": lambda x, i: x.argmax(1) + x.argmin(1) + x.min(1).indices + x.argmax() + x.argmax(1, True)[:, 0],
+    "positions": lambda x, i: (
+        x.argmax(1) + x.argmin(1) + x.min(1).indices + x.argmax() + x.argmax(1, True)[:, 0]
+    ),
     "any_all": lambda x, i: (x > 1).any(1) | (x > -1).all(1) & (x > 0).any(),
     "softmax": lambda x, i: x.softmax(1) + x.log_softmax(-1) + x.logsumexp(0) + F.softmin(x, 0),
     "cumulative": lambda x, i: x.cumsum(1) + x.cumprod(-1) + x.prod(0) + x[0, 0].prod(),
-    "norms": lambda x, i: x.norm(dim=1) + x.norm(1, 1) + x.norm(3, 1) + x.norm(math.inf, 1) + x.norm(),
+    "norms": lambda x, i: (
+        x.norm(dim=1) + x.norm(1, 1) + x.norm(3, 1) + x.norm(math.inf, 1) + x.norm()
+    ),
     "normalize": lambda x, i: F.normalize(x, dim=-1) + F.cosine_similarity(x, x.cos(), 0),
     "sorting": lambda x, i: x.sort(1).values + x.argsort(-1, descending=True) + x.median(0).values,
     "topk": lambda x, i: sum(x.topk(2)) + x.topk(2, largest=False).values + x.median(),
     "matmul": lambda x, i: x @ x.mT @ x + (x @ x[0, 0])[..., None] + torch.bmm(x[..., :4], x),
     "einsum": lambda x, i: torch.einsum("bij,bkj->ik", x, x) + torch.outer(x[0, :, 0], x[1, :, 0]),
-    "addmm": lambda x, i: torch.addmm(x[0, 0], x[1].T, x[2], beta=2, alpha=3) + x[0, 0].dot(x[0, 1]),
+    "addmm": lambda x, i: (
+        torch.addmm(x[0, 0], x[1].T, x[2], beta=2, alpha=3) + x[0, 0].dot(x[0, 1])
+    ),
     "attention": lambda x, i: F.scaled_dot_product_attention(x, x, x.cos(), is_causal=True),
     "cdist": lambda x, i: torch.cdist(x, x.cos()),
     "losses": lambda x, i: F.mse_loss(x, x.cos()) + F.smooth_l1_loss(x, -x) + F.huber_loss(x, -x),
@@ -82,30 +94,42 @@ REDUCTIONS = {
 }
 
 SHAPES = {
-    "views": lambda x, i: x.view(x.size(0), -1).reshape(-1, 2, 6).flatten(0, 1).unflatten(1, (2, 3)),
+    "views": lambda x, i: (
+        x.view(x.size(0), -1).reshape(-1, 2, 6).flatten(0, 1).unflatten(1, (2, 3))
+    ),
     "permute": lambda x, i: x.permute(2, 0, 1).transpose(0, -1).movedim(0, 1).contiguous(),
     "squeeze": lambda x, i: x[:, :1].unsqueeze(-1).squeeze().squeeze(0),
     "slices": lambda x, i: x[1:, ::2, -4:-1] + x[-1, 1, None, :3] + x.narrow(2, 1, 3)[:2, :2],
     "split": lambda x, i: x.chunk(2, -1)[1] + x.split([1, 3, 2], 2)[1] + x.chunk(4, 2)[2][..., :1],
     "unbind": lambda x, i: torch.stack(x.unbind(1)[::-1], -1),
     "cat": lambda x, i: torch.cat([x, i[..., None], x[..., :0]], -1),
-    "repeat": lambda x, i: x.repeat(2, 1, 2, 1) + x[0, :1].expand(8, -1) + x.repeat_interleave(2, 1),
+    "repeat": lambda x, i: (
+        x.repeat(2, 1, 2, 1) + x[0, :1].expand(8, -1) + x.repeat_interleave(2, 1)
+    ),
     "flip_roll": lambda x, i: x.flip(0, 2) + x.roll(1, 1) + x.roll((1, -2), (0, 2)),
-    "triangles": lambda x, i: x.tril() + x.triu(1) + torch.eye(4, 6) + x.diagonal(1, 1, 2)[..., None],
+    "triangles": lambda x, i: (
+        x.tril() + x.triu(1) + torch.eye(4, 6) + x.diagonal(1, 1, 2)[..., None]
+    ),
     "pad": lambda x, i: F.pad(x, (1, 2, -1, 1), value=0.5) + F.pad(x, (2, 1), "reflect"),
     "pad_edges": lambda x, i: F.pad(x, (1, 2), "replicate") + F.pad(x, (2, 1), "circular"),
     "gather": lambda x, i: x.gather(2, i[..., None]) + x.gather(1, i[:2, :, None]).sum(0),
     "index": lambda x, i: x[:, i[0]] + x[..., [0, -1, 2, 2, 1, 3]] + x.index_select(1, i[1]),
-    "index_pairs": lambda x, i: x[torch.arange(3), i[:, 0]].sum(1) + x[[0, 1, 2], :, i[:, 1]].sum(1),
+    "index_pairs": lambda x, i: (
+        x[torch.arange(3), i[:, 0]].sum(1) + x[[0, 1, 2], :, i[:, 1]].sum(1)
+    ),
     "one_hot": lambda x, i: F.one_hot(i, 6) * x,
     "scatter": lambda x, i: x.scatter(2, i[..., None], 2.0) + x.scatter_add(2, i[..., None], x),
     "set_slice": lambda x, i: assigned(x, (slice(None), slice(1, 3)), 0) + assigned(x, 1, x[0]),
     "set_steps": lambda x, i: assigned(x, (..., slice(0, None, 2)), x[..., :3]),
     "set_mask": lambda x, i: assigned(x, x > 0, 1.5) + assigned(x, i == 1, 0),
     "set_index": lambda x, i: assigned(x, (torch.arange(3), i[:, 0]), x[:, 0] * 2),
-    "make": lambda x, i: torch.ones_like(x) + x.new_zeros(6) + torch.full((4, 1), 2) + torch.arange(1, 4, 0.5),
+    "make": lambda x, i: (
+        torch.ones_like(x) + x.new_zeros(6) + torch.full((4, 1), 2) + torch.arange(1, 4, 0.5)
+    ),
     "unfold": lambda x, i: x.unfold(2, 3, 2),
-    "upsample": lambda x, i: F.interpolate(x[None], scale_factor=2) + F.interpolate(x[None], (8, 12), mode="bilinear"),
+    "upsample": lambda x, i: (
+        F.interpolate(x[None], scale_factor=2) + F.interpolate(x[None], (8, 12), mode="bilinear")
+    ),
     "pixel_shuffle": lambda x, i: F.pixel_shuffle(x.permute(1, 0, 2), 2),
 }
 

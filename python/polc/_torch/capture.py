@@ -46,7 +46,9 @@ def _mark_gradient_stops(module: GraphModule) -> None:
     for node in list(graph.nodes):
         value = node.meta.get("val")
         is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-        is_constant = any(each.target is aten.lift_fresh_copy.default for each in node.all_input_nodes)
+        is_constant = any(
+            each.target is aten.lift_fresh_copy.default for each in node.all_input_nodes
+        )
         if is_float and _ends_gradient(node) and not is_constant:
             users = [user for user in node.users if not (_mutates(user) and user.args[0] is node)]
             if len(users) == len(node.users):
@@ -75,7 +77,12 @@ def _tracing() -> Iterator[None]:
     distribution.set_default_validate_args(False)
     logging.disable(logging.CRITICAL)
     try:
-        with (warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()), torch.inference_mode(False), torch.enable_grad()):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stderr(io.StringIO()),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
             yield
     finally:
         logging.disable(silenced)

@@ -80,7 +80,9 @@ def _as_library_layer(module: nn.Module) -> LibraryLayer | None:
 def values_of(tensor: Tensor) -> Expr:
     """With the fewest digits that give the same float32."""
     if tensor.is_floating_point():
-        return literal(tensor.numpy(force=True).astype("float32").astype(str).astype(float).tolist())
+        return literal(
+            tensor.numpy(force=True).astype("float32").astype(str).astype(float).tolist()
+        )
     return literal(tensor.tolist())
 
 

@@ -24,7 +24,9 @@ class ImportedModel(Model):
 
     def _state_indices(self, module: str) -> dict[str, int]:
         indices = super()._state_indices(module)
-        return indices if module else {key: indices[name] for key, name in self._state_names.items()}
+        return (
+            indices if module else {key: indices[name] for key, name in self._state_names.items()}
+        )
 
     def state_dict(self, module: str = "") -> dict[str, Any]:
         state = {key: torch.from_numpy(value) for key, value in super().state_dict(module).items()}

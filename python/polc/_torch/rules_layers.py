@@ -53,7 +53,14 @@ def _per_channel(value: Expr | None, ndim: int) -> Expr | None:
 
 @rule("native_group_norm")
 def group_norm(
-    x: Expr, weight: Expr | None, bias: Expr | None, N: int, C: int, HxW: int, group: int, eps: float
+    x: Expr,
+    weight: Expr | None,
+    bias: Expr | None,
+    N: int,
+    C: int,
+    HxW: int,
+    group: int,
+    eps: float,
 ) -> list[Expr]:
     normal = lib.reshape(lib.normalize(lib.reshape(x, [N, group, -1]), -1, eps), lib.shape(x))
     return [_affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))]
@@ -95,7 +102,9 @@ def _padded(x: Expr, before: Sequence[int], after: Sequence[int], value: float =
     return pad(x, [width for pair in pairs for width in pair], value)
 
 
-def _windows(x: Expr, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]) -> Expr:
+def _windows(
+    x: Expr, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
+) -> Expr:
     """The last axes become positions, and an axis of offsets follows for each."""
     first = x.ndim - len(kernel)
     for axis, (size, step, gap) in enumerate(zip(kernel, stride, dilation, strict=True), first):

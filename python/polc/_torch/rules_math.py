@@ -211,7 +211,9 @@ def _register_deviation(name: str) -> None:
         correction: float | None = None,
     ) -> Expr:
         correction = int(unbiased) if correction is None else correction
-        return reduced(name, x, dim, keepdim, **({"correction": correction} if correction != 1 else {}))
+        return reduced(
+            name, x, dim, keepdim, **({"correction": correction} if correction != 1 else {})
+        )
 
     @rule(f"{name}_mean")
     def with_mean(

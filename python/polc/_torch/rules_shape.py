@@ -263,7 +263,9 @@ def index_put(x: Expr, indices: list[Expr | None], values: Expr, accumulate: boo
     values = permute(broadcast(values, shape, x.dtype), _inverse(order))
     flat = [math.prod(positions.shape), *rest]
     index = lib.expand(lib.reshape(positions, [-1] + [1] * len(rest)), flat)
-    rows = call("scatter_add" if accumulate else "scatter", rows, 0, index, lib.reshape(values, flat))
+    rows = call(
+        "scatter_add" if accumulate else "scatter", rows, 0, index, lib.reshape(values, flat)
+    )
     moved = [x.shape[axis] for axis in axes + others]
     return permute(typed(lib.reshape(rows, moved), moved, x.dtype), _inverse(axes + others))
 

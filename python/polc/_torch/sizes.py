@@ -32,7 +32,9 @@ def _guesses(examples: list[Tensor], axis: int, size: int) -> Iterator[list[Tens
     first = examples[0].shape
     shapes = list(dict.fromkeys(example.shape for example in examples))
     choices = [
-        [axis] if shape == first else [*(at for at, own in enumerate(shape[:2]) if own == first[axis]), -1]
+        [axis]
+        if shape == first
+        else [*(at for at, own in enumerate(shape[:2]) if own == first[axis]), -1]
         for shape in shapes
     ]
     for axes in islice(product(*choices), MOST_GUESSES):

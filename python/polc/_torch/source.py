@@ -143,7 +143,10 @@ class Translation:
 
         # Everything is computed before any state is written, since a read sees earlier writes.
         results = [literal(value) for value in (*outputs.values(), *dict(written).values())]
-        results = [lib.identity(each) if written and not each.operands and not each.whole else each for each in results]
+        results = [
+            lib.identity(each) if written and not each.operands and not each.whole else each
+            for each in results
+        ]
         printer = Printer(results, names.taken)
         texts = [printer.name(each) if written else printer.text(each) for each in results]
         assignments = zip(dict(written), texts[len(outputs) :], strict=True)
@@ -174,7 +177,9 @@ class Translation:
 
     def source(self, forward_lines: list[str]) -> str:
         members, printer = self.members, self.forward.printer
-        heading = f"# {self._class_name}, translated from PyTorch. Its weights are not in this text."
+        heading = (
+            f"# {self._class_name}, translated from PyTorch. Its weights are not in this text."
+        )
         if members.unwritten:
             heading += f"\n# Neither are these constants: {', '.join(members.unwritten)}."
         aliases = [

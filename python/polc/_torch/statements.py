@@ -50,7 +50,9 @@ def in_order(roots: Sequence[Expr]) -> Iterator[Expr]:
 class Printer:
     """`visible` has the names in scope. `aliases` gets a new name for each function that they hide."""
 
-    def __init__(self, roots: Sequence[Expr], visible: Collection[str], names_values: bool = True) -> None:
+    def __init__(
+        self, roots: Sequence[Expr], visible: Collection[str], names_values: bool = True
+    ) -> None:
         self._names_values = names_values
         self.lines: list[str] = []
         self._order = list(in_order(roots))
