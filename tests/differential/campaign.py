@@ -50,7 +50,7 @@ def polc(*arguments):
         return None
     message = re.search(r"error: ([a-zA-Z ]*)", done.stderr)
     kind = message[1] if message else f"exit status {done.returncode}"
-    wrong = [line for line in done.stdout.splitlines() if "MISMATCH" in line.upper()]
+    wrong = [line for line in done.stdout.splitlines() if "FAIL" in line]
     return Failure(kind, "\n".join([*wrong, done.stderr]))
 
 

@@ -1,0 +1,54 @@
+"""A short campaign, and the smallest case of each fault that longer ones have found."""
+
+from pathlib import Path
+
+import campaign
+import pytest
+from generate import generate, generate_smooth
+from programs import lines_of
+from shrink import shrink
+
+import harness
+
+SEEDS = {
+    "cpu": range(200),
+    "cpu-guard": range(200, 240),
+    "cpu-baseline": range(240, 260),
+    "cuda-auto": range(260, 280),
+    "cuda-rows": range(280, 300),
+    "cuda-layers": range(300, 320),
+    "cuda-cublas": range(320, 330),
+}
+FOUND = Path(__file__).with_name("found.ir")
+
+
+@pytest.mark.parametrize("mode", campaign.MODES)
+def test_generated_programs_agree_with_the_reference(mode):
+    harness.require(mode.split("-")[0])
+    report = next(campaign.run(SEEDS[mode], mode), None)
+    assert report is None, report
+
+
+@pytest.mark.parametrize("mode", ["cpu", "cuda-rows", "cuda-layers"])
+def test_faults_once_found_stay_fixed(mode):
+    harness.require(mode.split("-")[0])
+    failure = campaign.check_source(FOUND.read_text(), mode)
+    assert failure is None, failure.output
+
+
+def test_generated_gradients_agree_with_finite_differences(tmp_path):
+    model = tmp_path / "smooth.ir"
+    model.write_text("\n".join(generate_smooth(seed).source() for seed in range(150)))
+    done = harness.execute(harness.BUILD / "tests" / "passes" / "check_gradients", model)
+    assert done.stdout == "150 entries agree\n"
+
+
+def test_shrinking_keeps_only_what_fails():
+    def has_scan(program):
+        return "scan(" in program.source()
+
+    program = next(filter(has_scan, map(generate, range(100))))
+    smallest = shrink(program, has_scan)
+    assert has_scan(smallest)
+    assert len(smallest.body) == 1
+    assert len(lines_of(smallest.body)) < len(lines_of(program.body))

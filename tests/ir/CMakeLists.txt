@@ -1,0 +1,1 @@
+polc_suite(ir SOURCES test_ir.c USES polc_ir)
