@@ -206,6 +206,8 @@ static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
     if (place[0].kind != VALUE_STATE)
         FAIL(e, "assign writes a param, a buffer or opt.lr, named by its path; this is %s%s",
              place[0].kind == VALUE_TENSOR ? "just a value, of type " : "", describe(e, place[0]));
+    if (in_init(e)) /* For the rest of this call's arguments. */
+        e->random.purpose = place[0].state->name;
     return list_value(e, place, 2);
 }
 
@@ -261,12 +263,14 @@ Value evaluate_call(Elaborator *e, Scope *scope, const Expr *call) {
                        : evaluate(e, scope, call->first);
     check_shadowing(e, call->first, callee);
     const Builtin *builtin = callee.kind == VALUE_FUNCTION ? callee.closure->builtin : NULL;
+    const char *purpose = e->random.purpose;
     FOR_EACH (item, call->items) {
         bool is_first = (*item)->kind == EXPR_KEYWORD ? strcmp((*item)->name, "state") == 0
                                                       : arguments.count == 0;
         bool is_place = is_first && builtin && builtin->convention == TAKES_PATH;
         evaluate_argument(e, scope, *item, is_place, &arguments);
     }
+    e->random.purpose = purpose;
     e->b.span = span;
     return call_value(e, callee, arguments);
 }

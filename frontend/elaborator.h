@@ -55,9 +55,9 @@ struct Elaborator {
     int loop_depth;
 
     const Frame *frame;
-    bool detach_params;     /* Within a call of a detached function. */
-    bool in_optimizer;      /* Within an `optimizer` declaration. */
-    States *member_states;  /* Within an ensemble's declaration: the state of one member. */
+    bool detach_params;         /* Within a call of a detached function. */
+    const char *optimizer_name; /* Within an `optimizer` declaration. */
+    States *member_states;      /* Within an ensemble's declaration: the state of one member. */
     Table stepped, skipped; /* Names of the optimizer slots that some `minimize` does, or not. */
     Table uneven;           /* Those found in both, by an earlier elaboration of this model. */
 

@@ -8,8 +8,8 @@
 static const struct {
     const char *attribute, *function;
 } properties[] = {
-    {"shape", "shape"},      {"ndim", "ndim"}, {"dtype", "dtype"},
-    {"T", "_reversed_dims"}, {"mT", "_mt"},
+    {"shape", "shape"},      {"ndim", "ndim"},    {"dtype", "dtype"},
+    {"T", "_reversed_dims"}, {"mT", "transpose"},
 };
 
 Value evaluate_items(Elaborator *e, Scope *scope, const Exprs *items) {

@@ -36,11 +36,11 @@ static bool starts_with(const char *text, const char *prefix) {
     return *text == *prefix && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-bool is_identifier(const char *text) {
+bool is_word(const char *text) {
     const char *end = text;
     while (is_name_part(*end))
         end++;
-    return end > text && !*end && !is_digit(*text);
+    return end > text && !*end;
 }
 
 void lexer_init(Lexer *lexer, Names *names, const Source *source) {

@@ -35,6 +35,7 @@ typedef struct {
 void lexer_init(Lexer *lexer, Names *names, const Source *source);
 /* Fails on text that is no token, and on brackets that do not pair up. */
 Token lexer_next(Lexer *lexer);
-bool is_identifier(const char *text);
+/* Whether the text is letters, digits and underscores. */
+bool is_word(const char *text);
 
 #endif
