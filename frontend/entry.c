@@ -103,28 +103,6 @@ Value evaluate_outputs(Elaborator *e, Scope *scope, const Expr *names) {
     return record_value(e, fields, values, count);
 }
 
-/* The input that the node shows every element of, or NULL. */
-static Port *viewed_input(const Entry *entry, const Node *node) {
-    while (node->op == OP_RESHAPE || node->op == OP_PERMUTE || node->op == OP_BROADCAST ||
-           node->op == OP_DETACH)
-        node = node->inputs[0];
-    return node->op == OP_INPUT ? &entry->inputs.items[node->attrs.index] : NULL;
-}
-
-static void find_index_limits(const Entry *entry) {
-    FOR_EACH (item, entry->body->nodes) {
-        const Node *node = *item;
-        bool writes = node->op == OP_WRITE_AT;
-        if (!writes && node->op != OP_GATHER && node->op != OP_SCATTER_ADD)
-            continue;
-        Port *input = viewed_input(entry, node->inputs[writes ? 0 : 1]);
-        const Type *indexed = writes ? &node->attrs.state->type : &node->inputs[0]->type;
-        int64_t limit = indexed->shape.dims[node->attrs.axis].size;
-        if (input && (!input->index_limit || limit < input->index_limit))
-            input->index_limit = limit;
-    }
-}
-
 void elaborate_entry(Elaborator *e, const Function *function) {
     Entry *entry = NEW(e->c, Entry);
     *entry = (Entry){function->name, &function->span, .body = NEW(e->c, Region)};
@@ -142,6 +120,5 @@ void elaborate_entry(Elaborator *e, const Function *function) {
     e->frame = NULL;
     e->b.span = entry->span;
     count_call(e);
-    find_index_limits(entry);
     PUSH(e->c, e->program->entries, entry);
 }
