@@ -1,4 +1,4 @@
-"""Tensor functions and layers for from_torch. One module holds each group, so it is exported once."""
+"""Tensor functions and layers for from_torch. Each group becomes one module."""
 
 import math
 

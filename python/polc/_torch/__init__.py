@@ -1,2 +1,2 @@
-"""from_torch: a module is exported (capture), its state is declared (members), and its graph becomes
-expressions (graph, rules_*) that are printed as source (statements, source)."""
+"""from_torch: capture exports a module, members declares its state, graph and the rules make its
+operations expressions, and statements and source print them."""

@@ -55,8 +55,8 @@ def _register_logic(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
 
 def _register_tables() -> None:
     same_name = (
-        "exp expm1 log log1p sqrt abs sin cos tanh sigmoid relu silu erf "  # In the library.
-        "sign sinh cosh asinh acosh atanh atan asin acos mish hardsigmoid hardswish"  # In helpers.ir.
+        "exp expm1 log log1p sqrt abs sin cos tanh sigmoid relu silu erf "
+        "sign sinh cosh asinh acosh atanh atan asin acos mish hardsigmoid hardswish"
     )
     for name in same_name.split():
         _register_unary(name, getattr(lib, name))

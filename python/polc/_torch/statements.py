@@ -48,7 +48,7 @@ def in_order(roots: Sequence[Expr]) -> Iterator[Expr]:
 
 
 class Printer:
-    """`visible` has the names in scope. `aliases` gets a new name for each function that they hide."""
+    """`aliases` gets a new name for each function that one of the `visible` names hides."""
 
     def __init__(
         self, roots: Sequence[Expr], visible: Collection[str], names_values: bool = True

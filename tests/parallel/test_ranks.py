@@ -1,0 +1,208 @@
+"""Data-parallel jobs of 2 and 4 CPU ranks, on this machine."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+MPIRUN = (
+    *("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
+    *("--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "mpi_yield_when_idle", "1"),
+    *("--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"),
+)
+PARALLEL = ("--data-parallel",)
+ROWS = 16
+SOURCE = """
+const B = 16
+module net = mlp(3, [17], 2, activation=tanh)
+buffer calls: i64[] = 0
+optimizer opt = sgd(net, lr=0.3, momentum=0.9)
+
+entry update(x: f32[B, 3], y: f32[B, 2]) {
+  loss = mse_loss(net(x), y)
+  norm = minimize(loss, opt, max_grad_norm=0.4)
+  assign(calls, calls + 1)
+  if (calls % 2 == 0) & (rank_mean(loss) > 0.0) {
+    minimize(mean(net(x) ** 2), opt)
+  }
+  mean_loss = rank_mean(loss)
+  params = cat([flatten(net[0].weight), net[0].bias, flatten(net[2].weight), net[2].bias])
+  return mean_loss, norm, params
+}
+
+entry draw() {
+  noise = randn([8])
+  weight = net[0].weight
+  return noise, weight
+}
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def needs_mpi():
+    if "libmpi" not in harness.execute("readelf", "--dynamic", harness.POLC).stdout:
+        pytest.skip("this build has no MPI")
+
+
+def rank_command(artifact, entry, *options):
+    return harness.POLC, "run", artifact, entry, "--mpi", "--threads", 1, *options
+
+
+def job(*commands, check=True):
+    """One rank for each command."""
+    words = [word for command in commands for word in (":", "-n", 1, *command)][1:]
+    return harness.execute(*MPIRUN, *words, check=check, timeout=120)
+
+
+def whole_batch():
+    rng = np.random.default_rng(0)
+    return {
+        "x": rng.normal(size=(ROWS, 3)).astype("f"),
+        "y": rng.normal(size=(ROWS, 2)).astype("f"),
+    }
+
+
+def train(build, folder, ranks, *options):
+    """Gives each rank its share of the batch, and returns each rank's last outputs."""
+    artifact = build(SOURCE, {"B": ROWS // ranks}, PARALLEL).artifact()
+    for rank in range(ranks):
+        share = {name: np.split(value, ranks)[rank] for name, value in whole_batch().items()}
+        harness.save_tensors(folder / f"in{rank}", share)
+    files = "--inputs", folder / "in{rank}", "--outputs", folder / "out{rank}"
+    job(*[rank_command(artifact, "update", *files, *options)] * ranks)
+    return [load_file(folder / f"out{rank}") for rank in range(ranks)]
+
+
+def assert_close(actual, expected):
+    for name, value in expected.items():
+        np.testing.assert_allclose(actual[name], value, rtol=1e-4, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_ranks_on_shares_equal_one_process_on_the_whole_batch(build, tmp_path, ranks):
+    first, *others = train(build, tmp_path, ranks, "--repeat", 5, "--save", tmp_path / "state")
+    for other in others:
+        harness.assert_same_bits(other, first)
+    alone = build(SOURCE).run("update", whole_batch(), repeat=5)
+    assert_close(first, alone.outputs)
+    assert_close(load_file(tmp_path / "state"), alone.state)
+    assert build(SOURCE).run("update", whole_batch()).outputs["norm"] > 0.4  # So it did clip.
+
+
+def test_a_checkpoint_resumes_on_any_number_of_ranks(build, tmp_path):
+    state = tmp_path / "state"
+    train(build, tmp_path, 2, "--repeat", 2, "--save", state)
+    train(build, tmp_path, 4, "--load", state, "--save", state)
+    resumed = build(SOURCE).run("update", whole_batch(), state=load_file(state))
+    assert_close(resumed.state, build(SOURCE).run("update", whole_batch(), repeat=4).state)
+
+
+def test_ranks_start_from_rank_0_and_draw_their_own_numbers(build, tmp_path):
+    model = build(SOURCE, {"B": 8}, PARALLEL)
+    command = rank_command(model.artifact(), "draw", "--outputs", tmp_path / "out{rank}")
+    job((*command, "--seed", 1), (*command, "--seed", 2), (*command, "--seed", 1))
+    outputs = [load_file(tmp_path / f"out{rank}") for rank in range(3)]
+    harness.assert_same_bits(outputs[0], model.run("draw", seed=1).outputs)
+    assert len({each["weight"].tobytes() for each in outputs}) == 1
+    assert len({value for each in outputs for value in each["noise"]}) == 24
+
+
+def test_rank_0_alone_prints_and_writes_a_shared_file(build, tmp_path):
+    model = build(SOURCE, {"B": 8}, PARALLEL)
+    command = rank_command(model.artifact(), "draw")
+    assert job(command, command).stdout == model.command("run", "cpu", "draw").stdout
+    job(*[(*command, "--outputs", tmp_path / "out")] * 2)
+    harness.assert_same_bits(load_file(tmp_path / "out"), model.run("draw").outputs)
+
+
+def test_without_the_flag_there_is_no_collective(build):
+    def plan(flags):
+        model = build(SOURCE, {"B": 8}, flags)
+        return harness.polc("explain", model.artifact()).stdout
+
+    assert "sum over the ranks" not in plan(())
+    assert plan(PARALLEL).count("sum over the ranks") <= 4  # Two updates and two means.
+
+
+def test_the_guard_skips_on_all_ranks_together(build, tmp_path):
+    artifact = build(SOURCE, {"B": 8}, (*PARALLEL, "--guard")).artifact()
+    done = harness.execute(
+        *MPIRUN, "-n", 2, harness.BUILD / "tests/parallel/guarded_ranks", artifact, timeout=120
+    )
+    assert sorted(done.stdout.splitlines()) == [
+        f"rank {rank}: skipped, then trained" for rank in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"defines": {"B": 4}}, "different artifacts"),
+        ({"flags": ()}, "different artifacts"),
+        ({"options": ("--repeat", 2)}, "differs from rank 0"),
+        ({"options": ("--inputs", "missing.safetensors")}, "missing.safetensors"),
+    ],
+)
+def test_ranks_that_differ_give_an_error(build, other, message):
+    usual = {"defines": {"B": 8}, "flags": PARALLEL, "options": ()}
+    commands = [
+        rank_command(
+            build(SOURCE, rank["defines"], rank["flags"]).artifact(), "update", *rank["options"]
+        )
+        for rank in (usual, usual | other)
+    ]
+    done = job(*commands, check=False)
+    assert done.returncode != 0 and message in done.stderr
+
+
+def test_an_artifact_without_the_flag_refuses_several_ranks(build):
+    command = rank_command(build(SOURCE).artifact(), "update")
+    done = job(command, command, check=False)
+    assert done.returncode != 0 and "--data-parallel" in done.stderr
+
+
+@pytest.mark.parametrize("condition", ["x[0, 0] > 0.0", "rand([]) < 0.5", "seen > 0.0"])
+def test_a_collective_under_a_local_condition_is_refused(build, condition):
+    source = f"""module net = linear(3, 1)
+        buffer seen: f32[] = 0.0
+        optimizer opt = sgd(net, lr=0.1)
+        entry update(x: f32[2, 3]) {{
+          if {condition} {{
+            minimize(mean(net(x)), opt)
+          }}
+          assign(seen, sum(x))
+        }}"""
+    done = harness.polc(build(source).path, "--emit", "plan", *PARALLEL, check=False)
+    assert done.returncode == 1 and "model.ir:" in done.stderr and "ranks" in done.stderr
+
+
+def children_of(process):
+    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+
+
+def has_loaded(child, artifact):
+    return str(artifact) in Path(f"/proc/{child}/maps").read_text()
+
+
+def test_when_a_rank_dies_the_job_fails_and_the_checkpoint_is_whole(build, tmp_path):
+    state, artifact = tmp_path / "state", build(SOURCE, {"B": 8}, PARALLEL).artifact()
+    train(build, tmp_path, 2, "--save", state)
+    saved = state.read_bytes()
+    command = rank_command(artifact, "update", "--load", state, "--save", state, "--repeat", 10**9)
+    words = [str(word) for word in (*MPIRUN, "-n", 2, *command)]
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as launcher:
+        try:
+            while sum(has_loaded(child, artifact) for child in children_of(launcher)) < 2:
+                assert launcher.poll() is None
+                time.sleep(0.1)
+            os.kill(int(children_of(launcher)[1]), signal.SIGKILL)
+            assert launcher.wait(timeout=60) != 0
+        finally:
+            launcher.terminate()
+    assert state.read_bytes() == saved
