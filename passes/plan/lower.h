@@ -56,7 +56,7 @@ Tensor copy_of(Lowering *l, const Tensor *tensor);
 Tensor in_memory(Lowering *l, const Tensor *tensor);
 void append_kernel(Lowering *l, Block *block, Kernel *kernel);
 /* Places a kernel, packs its operand if it has one, and appends it to the current block. */
-void emit_kernel(Lowering *l, Kernel *kernel);
+void place_kernel(Lowering *l, Kernel *kernel);
 
 /* split_sums.c: emits a matmul or a reduction, in pieces if it is long. Its last instruction writes
  * the whole of a dense buffer. */

@@ -110,7 +110,7 @@ static bool in_recurrence(const Block *block) {
     return false;
 }
 
-void emit_kernel(Lowering *l, Kernel *kernel) {
+void place_kernel(Lowering *l, Kernel *kernel) {
     const Target *target = l->planner->target;
     if (kernel->kind == KERNEL_MATMUL) {
         memcpy(kernel->loop_counts, l->block->loop_counts, sizeof kernel->loop_counts);
@@ -125,7 +125,7 @@ void emit_kernel(Lowering *l, Kernel *kernel) {
 
 static void emit_map(Lowering *l, Kernel *kernel, Layout layout) {
     arrange_axes(kernel, layout);
-    emit_kernel(l, kernel);
+    place_kernel(l, kernel);
 }
 
 void emit_copy(Lowering *l, const Tensor *to, const Tensor *from) {
@@ -279,5 +279,5 @@ void lower_require(Lowering *l, const Node *node) {
     Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand(l, node, 0)));
     require.value.i = node->attrs.index;
     add(l, kernel, require, NULL);
-    emit_kernel(l, kernel);
+    place_kernel(l, kernel);
 }

@@ -78,7 +78,7 @@ static void split_long_axis(Lowering *l, const Kernel *kernel, int axis, int64_t
         access->strides[0] = piece * access->strides[axis + 1];
     result_access(even)->buffer = partials;
     result_access(even)->strides[0] = results;
-    emit_kernel(l, even);
+    place_kernel(l, even);
 
     if (rest) {
         Kernel *tail = kernel_clone(l->compiler, kernel);
@@ -87,7 +87,7 @@ static void split_long_axis(Lowering *l, const Kernel *kernel, int axis, int64_t
             access->offset += pieces * piece * access->strides[axis];
         result_access(tail)->buffer = partials;
         result_access(tail)->offset = pieces * results;
-        emit_kernel(l, tail);
+        place_kernel(l, tail);
     }
     emit_total(l, kernel, partials, pieces + (rest > 0));
 }
@@ -105,7 +105,7 @@ static void split_outer_axes(Lowering *l, const Kernel *kernel, int innermost) {
             stride *= rows->axes[axis].extent.size;
         }
     result_access(rows)->buffer = partials;
-    emit_kernel(l, rows);
+    place_kernel(l, rows);
     emit_total(l, kernel, partials, pieces);
 }
 
@@ -124,7 +124,7 @@ void emit_sum(Lowering *l, Kernel *kernel) {
     }
     /* A sum of constants has no operand to make room for the partial sums in. */
     if (!reduced || !is_static || kernel->accesses.count < 2 || kernel->axis_count == MAX_AXES) {
-        emit_kernel(l, kernel);
+        place_kernel(l, kernel);
         return;
     }
     int64_t length = kernel->axes[longest].extent.size;
@@ -136,5 +136,5 @@ void emit_sum(Lowering *l, Kernel *kernel) {
              kernel->axes[innermost].extent.size >= SHORTEST_ROW)
         split_outer_axes(l, kernel, innermost);
     else
-        emit_kernel(l, kernel);
+        place_kernel(l, kernel);
 }
