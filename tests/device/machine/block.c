@@ -4,7 +4,6 @@
 #include "base/numbers.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_WARPS = MAX_BLOCK_THREADS / LANES };
 
@@ -63,12 +62,10 @@ static bool run_block(Block *block, Warp *warps, int count) {
 }
 
 static bool add_place_to_fault(const Block *block) {
-    Machine *m = block->machine;
-    char problem[MESSAGE_BYTES];
-    memcpy(problem, m->fault_message, sizeof problem);
-    return machine_fail(m, m->fault, "%s, in thread %u of block (%u, %u, %u) at PTX line %d",
-                        problem, block->faulting_thread, block->index[0], block->index[1],
-                        block->index[2], block->faulting_instruction->line);
+    machine_explain(block->machine, ", in thread %u of block (%u, %u, %u) at PTX line %d",
+                    block->faulting_thread, block->index[0], block->index[1], block->index[2],
+                    block->faulting_instruction->line);
+    return false;
 }
 
 /* Steps of a size that is coprime to the count visit every block once. */

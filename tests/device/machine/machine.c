@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool machine_fail(Machine *m, CUresult fault, const char *format, ...) {
     va_list arguments;
@@ -12,6 +13,14 @@ bool machine_fail(Machine *m, CUresult fault, const char *format, ...) {
     va_end(arguments);
     m->fault = fault;
     return false;
+}
+
+void machine_explain(Machine *m, const char *format, ...) {
+    size_t length = strlen(m->fault_message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(m->fault_message + length, sizeof m->fault_message - length, format, arguments);
+    va_end(arguments);
 }
 
 uint64_t machine_random(Machine *m, uint64_t bound) {
@@ -44,4 +53,15 @@ void *allocate_zeroed(size_t bytes) {
         abort();
     }
     return memory;
+}
+
+void *make_room(void *items, size_t count, size_t *capacity) {
+    if (count < *capacity)
+        return items;
+    *capacity = 2 * count + 16;
+    void *grown = allocate_zeroed(*capacity * sizeof(void *));
+    if (count > 0)
+        memcpy(grown, items, count * sizeof(void *));
+    free(items);
+    return grown;
 }

@@ -55,16 +55,21 @@ typedef struct {
 /* machine.c */
 /* Records the fault, and returns false. */
 bool machine_fail(Machine *m, CUresult fault, const char *format, ...) PRINTF(3, 4);
+/* Adds to the fault's message. */
+void machine_explain(Machine *m, const char *format, ...) PRINTF(2, 3);
 uint64_t machine_random(Machine *m, uint64_t bound);
 void machine_begin_task(Machine *m, const char *name, int device, const Unordered *unordered);
 void machine_begin_block(Machine *m);
 /* Ends the process if the host has no memory left, which no test expects. */
 __attribute__((returns_nonnull)) void *allocate_zeroed(size_t bytes);
+/* Returns the array of pointers, with room for one more than `count`. */
+__attribute__((returns_nonnull)) void *make_room(void *items, size_t count, size_t *capacity);
 
 /* memory.c */
 uint64_t memory_next_address(const Machine *m);
 /* NULL if there is no room. */
 Region *memory_allocate(Machine *m, uint64_t size, int device, bool is_pinned);
+void memory_mark_initialised(const Region *region);
 void memory_free(Machine *m, Region *region);
 /* The allocation that `address` lies in or, if it is a device address, near; else NULL. */
 Region *memory_find(const Machine *m, uint64_t address);

@@ -32,14 +32,7 @@ static bool map_region(Region *region, uint64_t size) {
 }
 
 static void append(Regions *regions, Region *region) {
-    if (regions->count == regions->capacity) {
-        regions->capacity = 2 * regions->capacity + 16;
-        Region **items = allocate_zeroed(regions->capacity * sizeof *items);
-        for (size_t i = 0; i < regions->count; i++)
-            items[i] = regions->items[i];
-        free(regions->items);
-        regions->items = items;
-    }
+    regions->items = make_room(regions->items, regions->count, &regions->capacity);
     regions->items[regions->count++] = region;
 }
 
@@ -55,6 +48,11 @@ uint64_t memory_next_address(const Machine *m) {
     return FIRST_WINDOW + (m->windows.count << WINDOW_BITS) + START_IN_WINDOW;
 }
 
+void memory_mark_initialised(const Region *region) {
+    for (uint64_t word = 0; 4 * word < region->size; word++)
+        region->shadow.writers[word] = STAMP_ANCIENT;
+}
+
 Region *memory_allocate(Machine *m, uint64_t size, int device, bool is_pinned) {
     Region mapped = {.space = SPACE_GLOBAL, .is_pinned = is_pinned, .device = device};
     if (size > SIZE_LIMIT || !map_region(&mapped, size))
@@ -66,8 +64,7 @@ Region *memory_allocate(Machine *m, uint64_t size, int device, bool is_pinned) {
     if (is_pinned) {
         /* The host's own writes are not seen, so the poison has to do for a check. */
         memset(region->data, POISON, size);
-        for (uint64_t word = 0; 4 * word < size; word++)
-            region->shadow.writers[word] = STAMP_ANCIENT;
+        memory_mark_initialised(region);
     }
     return region;
 }
@@ -165,7 +162,7 @@ void *memory_access(Machine *m, uint64_t address, uint64_t bytes, bool is_write)
         return NULL;
     }
     uint64_t offset = address - region->address;
-    Access access = {is_write ? ACCESS_WRITE : ACCESS_READ, m->timeline.task, m->timeline.task};
+    Access access = {is_write ? ACCESS_WRITE : ACCESS_READ, m->timeline.block, m->timeline.block};
     region->range_writes += is_write;
     return shadow_access(m, region, offset, bytes, access) ? region->data + offset : NULL;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CALL_DEPTH_LIMIT = 16, STATIC_SHARED_LIMIT = 48 << 10, PARAMETER_LIMIT = 32764 };
+enum { CALL_DEPTH_LIMIT = 16, PARAMETER_LIMIT = 32764 };
 
 int type_bytes(Word type) {
     if (word_is(type, ".pred"))
@@ -279,7 +279,7 @@ static void parse_kernel(Parser *p) {
     p->symbols.count = outer_symbols;
     p->blank = (Instruction){.line = p->lexer.line};
     emit(p, DO_EXIT);
-    if (kernel->shared_bytes > STATIC_SHARED_LIMIT)
+    if (kernel->shared_bytes > PLAIN_SHARED_LIMIT)
         lexer_fail(&p->lexer, "over 48 KiB of static shared memory in", name);
     if (kernel->parameter_bytes > PARAMETER_LIMIT)
         lexer_fail(&p->lexer, "over 32764 bytes of parameters in", name);

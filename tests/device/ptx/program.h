@@ -52,6 +52,7 @@ static inline uint64_t space_window(Space space) {
 
 /* Dynamic shared memory lies apart from static, so that overrunning either is seen. */
 enum { STATIC_SHARED_START = 1 << 10, DYNAMIC_SHARED_START = 1 << 17 };
+enum { PLAIN_SHARED_LIMIT = 48 << 10 }; /* What a block may use without asking for more. */
 
 typedef struct {
     uint8_t action;  /* An Action. */
