@@ -1,5 +1,5 @@
 # polc_add_model works within this tree too. These also give the linter their generated headers.
-if(NOT TARGET polc_codegen_llvm)
+if(NOT TARGET polc::polc)
   return()
 endif()
 add_executable(line_trainer trainer/trainer.c)
