@@ -69,11 +69,11 @@ def test_epsilon_greedy(build, epsilon):
 
 MISUSES = {
     "memory.add([obs])": "one tensor for each column",
-    "memory.add([obs[:, :2], reward])": "shaped like its example",
-    "bandit_loss(q, obs, action, reward[:, none])": "one value for each reward",
-    "bandit_loss(q, obs, action, reward, weights=obs)": "weights need the shape",
-    "a2c_loss(categorical(q(obs)), q(obs), action, reward, reward)": "one value for each",
-    "discrete_sac_actor_loss(q, q, obs, 0.1)": "the critics must give",
+    "memory.add([obs[:, :2], reward])": "shape [5, 3], found f32[5, 2]",
+    "bandit_loss(q, obs, action, reward[:, none])": "the rewards must have the shape [5]",
+    "bandit_loss(q, obs, action, reward, weights=obs)": "the weights must",
+    "a2c_loss(categorical(q(obs)), q(obs), action, reward, reward)": "the values must",
+    "discrete_sac_actor_loss(q, q, obs, 0.1)": "the critics' values must",
 }
 
 

@@ -19,12 +19,12 @@ TYPES = {torch.float32: "f32", torch.int64: "i64", torch.bool: "bool", torch.uin
 DEVICES = os.environ.get("POLC_PARITY_DEVICES", "reference,cpu").split(",")
 
 
-def assert_close(name, actual, expected, tolerance=TOLERANCE):
-    """In relative norm, so what PyTorch gives as zero must be zero."""
+def assert_close(name, actual, expected, tolerance=TOLERANCE, rounding=0.0):
+    """In relative norm. What PyTorch gives as zero, to within `rounding`, must be so too."""
     expected = torch.as_tensor(expected).detach().double().numpy()
     assert actual.shape == expected.shape, name
     error, size = np.linalg.norm(actual - expected), np.linalg.norm(expected)
-    if not error <= tolerance * size:
+    if not error <= (tolerance * size if size > rounding else 2 * rounding):
         pytest.fail(f"{name} is off by {error:.3g} in a norm of {size:.3g}\n{actual}\n{expected}")
 
 
@@ -99,7 +99,7 @@ def named_state(**networks):
             continue
         for key, tensor in params.items(include_nested=True, leaves_only=True):
             path = ".".join([key] if isinstance(key, str) else key)
-            if "module." in path:
+            if "module." in path and not path.endswith("support"):
                 state[f"{prefix}.{path.rsplit('module.', 1)[1]}"] = tensor
     for tensor in state.values():
         if tensor.is_floating_point():
@@ -149,13 +149,20 @@ class Comparison:
         """Compares `terms`, their gradients by every param, `outputs`, and the state afterwards."""
         model = build(self.source(body, inputs, terms, outputs))
         expected = {**terms, **outputs, **self.state}
+        # Some gradients cancel, as that of CQL's penalty by the last bias, and leave only rounding.
+        rounding = {}
         for term, value in terms.items():
-            expected |= self.gradients(term, value)
+            gradients = self.gradients(term, value)
+            expected |= gradients
+            whole = torch.nn.utils.get_total_norm(gradients.values()).item()
+            rounding |= dict.fromkeys(gradients, 1e-6 * whole)
         for device in DEVICES:
             result = model.run("losses", arrays(inputs), device=device, state=self.start)
             actual = result.outputs | result.state
             for name, value in expected.items():
-                assert_close(f"{name} on {device}", actual[name], value)
+                assert_close(
+                    f"{name} on {device}", actual[name], value, rounding=rounding.get(name, 0.0)
+                )
 
 
 def loss_terms(losses):

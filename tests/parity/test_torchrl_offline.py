@@ -82,7 +82,8 @@ def test_discrete_cql(build):
         q=loss.value_network_params, q_target=loss.target_value_network_params
     )
     comparison = Comparison("module q = mlp(OBS, [H], ACTIONS)\nmodule q_target = copy(q)", state)
-    body = f"{BATCH}\nloss_qvalue, loss_cql, td_error = discrete_cql_loss(q, q_target, batch)"
+    # TorchRL has a target network, but bootstraps from the online one.
+    body = f"{BATCH}\nloss_qvalue, loss_cql, td_error = discrete_cql_loss(q, q, batch)"
     inputs = parity.discrete_transitions()
     batch = parity.as_tensordict(inputs)
     terms = loss_terms(loss(batch))

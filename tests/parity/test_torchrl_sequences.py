@@ -78,7 +78,7 @@ def test_value_estimators(build, dim):
     body = f"""
     one_step = td0(reward, next_value, terminated, 0.9)
     advantage, value_target = gae(reward, value, next_value, terminated, done, 0.9, 0.8, {dim})
-    vtrace_advantage, vtrace_target = vtrace(logp, old_logp, reward, value, next_value, terminated,
-                                             done, 0.9, dim={dim}, rho_thresh=1.2, c_thresh=0.9)
+    vtrace_advantage, vtrace_target = vtrace(reward, value, next_value, terminated, done, logp,
+                                             old_logp, 0.9, {dim}, rho_thresh=1.2, c_thresh=0.9)
     """
     Comparison("", {}).check(build, body, inputs, {}, **expected)
