@@ -31,3 +31,6 @@ test_gpu_library(test_gpu_cublas cublas 13 libraries/cublas.c)
 test_gpu_library(test_gpu_nccl nccl 2 libraries/nccl.c)
 target_link_libraries(test_gpu_cublas PRIVATE test_gpu)
 target_link_libraries(test_gpu_nccl PRIVATE test_gpu)
+
+file(GLOB suites CONFIGURE_DEPENDS suites/*.c)
+polc_suite(device SOURCES ${suites} USES test_gpu test_gpu_cublas test_gpu_nccl ${CUDA_nvrtc_LIBRARY})

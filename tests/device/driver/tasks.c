@@ -92,11 +92,11 @@ static bool run(Task *task, bool is_awaited) {
     if (work && !m->fault) {
         machine_begin_task(m, work->name, work->device, &task->unordered);
         WorkResult result = work->run(work->arguments, is_awaited);
+        task->unordered = timeline_end_task(&m->timeline);
         if (result == WORK_NOT_READY)
             return false;
         if (result == WORK_FAULTED)
             report_violation(work->name, m->fault_message);
-        task->unordered = timeline_end_task(&m->timeline);
     }
     drop_work(task);
     task->is_done = true;
