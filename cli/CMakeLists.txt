@@ -1,7 +1,3 @@
-if(NOT TARGET polc_frontend OR NOT EXISTS ${PROJECT_SOURCE_DIR}/ir/reference.c)
-  return()
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/(no_)?(compile|mpi)\\.c$")
 add_library(polc_commands OBJECT ${sources})

@@ -242,8 +242,13 @@ typedef struct polc_artifact {
 #define POLC_ELF_MACHINE 62
 #endif
 
-/* The loader maps whatever the headers describe, so it would crash on a file that is cut short. */
+/* Refuses what the loader would misread. It maps whatever the headers describe, for one, and so
+ * crashes on a file that is cut short. */
 static inline polc_status polc_check_file(const char *path) {
+    if (strstr(path, "$LIB") || strstr(path, "$ORIGIN") || strstr(path, "$PLATFORM") ||
+        strstr(path, "${"))
+        return polc_make_status(POLC_INVALID_ARGUMENT, path,
+                                ": the loader would take the $ for a variable; rename the file");
     unsigned char header[64];
     FILE *file = fopen(path, "rb");
     if (!file)

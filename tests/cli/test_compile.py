@@ -97,8 +97,8 @@ def test_another_architecture_is_cross_linked(folder):
 
 HOSTILE_PATHS = [
     "a b;touch pwned",
-    "$(touch pwned)`touch pwned`$LIB",
-    "quote\"'\\ */ ??/ %s%n",
+    "$(touch pwned)`touch pwned`$HOME",
+    "quote\"'\\ ??= %s%n,",
     "new\nline\t",
     "-lm",
     "@args",

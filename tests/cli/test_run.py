@@ -155,6 +155,7 @@ def test_a_file_that_is_not_an_artifact_is_refused(learner, tmp_path):
     for size in (64, 5000, len(artifact) // 2, len(artifact) - 1):
         assert "cut short" in message(artifact[:size])
     assert "no such file" in refusal("explain", tmp_path / "missing.so")
+    assert "for a variable" in refusal("explain", tmp_path / "$LIB.so")
 
 
 def test_the_device_never_changes_silently(learner):

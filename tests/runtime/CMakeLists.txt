@@ -21,3 +21,30 @@ elseif(POLC_HAVE_CHECK)
   set_tests_properties(threads_tsan PROPERTIES
     ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1;CK_DEFAULT_TIMEOUT=300")
 endif()
+
+if(NOT POLC_HAVE_CHECK)
+  return()
+endif()
+set(every_device "")
+if(POLC_HAVE_CUDA)
+  set(every_device --arch sm_80)
+endif()
+polc_add_model(learner_model models/learner.ir OPTIONS ${every_device})
+polc_add_model(guarded_model models/learner.ir NAME guarded OPTIONS --guard ${every_device})
+polc_add_model(collector_model models/collector.ir OPTIONS ${every_device})
+polc_add_model(huge_model models/huge.ir OPTIONS --target cpu)
+polc_add_model(recurrent_model ${PROJECT_SOURCE_DIR}/examples/models/ppo_lstm.ir NAME recurrent
+  DEFINES OBS=4 ACTIONS=2 H=8 B=4 T=6 ENVS=1 OPTIONS --target cpu)
+
+add_library(learner_case STATIC learner_case.c folder.c)
+target_link_libraries(learner_case PUBLIC learner_model polc_suite_main)
+polc_suite(calls SOURCES calls.c USES learner_case)
+polc_suite(memory SOURCES memory.c USES learner_case)
+polc_suite(state SOURCES state.c USES learner_case)
+polc_suite(long_runs SOURCES long_runs.c USES huge_model recurrent_model)
+
+# These two are opened by path, not linked.
+add_dependencies(test_state guarded_model collector_model)
+target_compile_definitions(test_state PRIVATE
+  GUARDED_PATH="$<TARGET_PROPERTY:guarded_model,POLC_ARTIFACTS>"
+  COLLECTOR_PATH="$<TARGET_PROPERTY:collector_model,POLC_ARTIFACTS>")
