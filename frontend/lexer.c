@@ -109,7 +109,10 @@ static size_t number_length(const char *text, bool is_hex) {
 static Token lex_number(Lexer *lexer) {
     Compiler *c = lexer->names->compiler;
     bool is_hex = starts_with(lexer->at, "0x") || starts_with(lexer->at, "0X");
+    bool follows_name = lexer->at > lexer->line_start && is_name_part(lexer->at[-1]);
     Token token = take(lexer, TOKEN_INT, number_length(lexer->at, is_hex));
+    if (follows_name)
+        fail_at(c, &token.span, "a numbered part is picked with brackets, as in actor[0].weight");
     char *digits = NEW_ARRAY(c, char, token.span.length + 1), *end = digits;
     for (const char *at = token.text; *at; at++)
         if (*at != '_' || !is_name_part(at[1]) || at[1] == '_')

@@ -233,9 +233,6 @@ static Expr *parse_postfix(Parser *p) {
             if (p->token.kind != TOKEN_NAME)
                 parser_fail(p, "a name");
             outer = take_leaf(p, EXPR_ATTRIBUTE);
-        } else if (p->token.kind == TOKEN_FLOAT && *p->token.text == '.') {
-            fail_at(p->compiler, &p->token.span,
-                    "a numbered part is picked with brackets, as in actor[0].weight");
         } else {
             return expr;
         }

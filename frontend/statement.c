@@ -24,9 +24,8 @@ static void bind_names(Elaborator *e, Scope *scope, const Expr *target, Value va
         return;
     }
     const Variable *old = scope_find(scope, target->name);
-    if (reads && old && old->value.kind == VALUE_STATE && scope_own(scope, target->name) &&
-        old->declared_at)
-        FAIL(e, "%s is state; write it with assign(%s, value)", target->name, target->name);
+    if (old && old->declared_at && old == scope_own(scope, target->name))
+        FAIL(e, "'%s' is already declared, so it cannot be bound again here", target->name);
     if (strcmp(target->name, "_") != 0)
         scope_bind(e, scope, target->name, reads ? load(e, value) : value);
 }
@@ -54,10 +53,22 @@ static Value run_return(Elaborator *e, Scope *scope, const Statement *statement)
     return statement->value ? evaluate(e, scope, statement->value) : NONE;
 }
 
+/* In PyTorch `count += 1` writes in place. Here it would only bind a local. */
+static void check_augmented(Elaborator *e, const Scope *scope, const Statement *statement) {
+    const Expr *target = statement->target;
+    if (!target || target != statement->value->first || target->kind != EXPR_NAME)
+        return;
+    const Variable *variable = scope_find(scope, target->name);
+    if (variable && variable->value.kind == VALUE_STATE)
+        FAIL(e, "%s is state, which '%s=' does not write; use assign(%s, ...)", target->name,
+             operator_symbol(statement->value->op), target->name);
+}
+
 static void run_simple(Elaborator *e, Scope *scope, const Statement *statement) {
     if (scope == e->globals && statement->kind == STATEMENT_ASSIGN)
         FAIL(e, "at the top level a name is declared: write const, param, buffer, module or "
                 "optimizer before it");
+    check_augmented(e, scope, statement);
     Value value = evaluate(e, scope, statement->value);
     if (statement->kind == STATEMENT_ASSIGN)
         bind_names(e, scope, statement->target, value, true);

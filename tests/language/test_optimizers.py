@@ -1,0 +1,77 @@
+"""Optimizers against torch.optim: params, state and its names, after several steps."""
+
+import pytest
+import torch
+from comparing import arrays, assert_all_close
+
+SETTINGS = [
+    ("adam", torch.optim.Adam, {}),
+    ("adam", torch.optim.Adam, {"lr": 0.1, "betas": (0.0, 0.9), "eps": 0.1, "weight_decay": 0.1}),
+    ("adam", torch.optim.Adam, {"lr": 0.3, "betas": (0.8, 0.5), "amsgrad": True}),
+    ("adamw", torch.optim.AdamW, {"lr": 0.1}),
+    ("sgd", torch.optim.SGD, {}),
+    ("sgd", torch.optim.SGD, {"lr": 0.1, "momentum": 0.9, "dampening": 0.5, "weight_decay": 0.1}),
+    ("sgd", torch.optim.SGD, {"lr": 0.1, "momentum": 0.9, "nesterov": True}),
+    ("rmsprop", torch.optim.RMSprop, {}),
+    ("rmsprop", torch.optim.RMSprop, {"alpha": 0.9, "momentum": 0.5, "centered": True}),
+]
+STEPS = 4
+
+
+def state_of(name, optimizer, weights):
+    state = dict(weights) | {f"{name}.lr": optimizer.param_groups[0]["lr"]}
+    for key, weight in weights.items():
+        own = optimizer.state[weight].items()
+        state |= {f"{name}.{key}.{part}": value for part, value in own if part != "step"}
+    return state
+
+
+def test_optimizers_match_pytorch(build, host_device):
+    x = torch.randn(5)
+    declarations, updates, expected = [], [], {}
+    for n, (name, kind, settings) in enumerate(SETTINGS):
+        keywords = "".join(f", {key}={value}" for key, value in settings.items())
+        declarations.append(f"param w{n}: f32[5] = 1\noptimizer o{n} = {name}(w{n}{keywords})")
+        updates.append(f"minimize(sum(sin(w{n} * x)), o{n})")
+        weight = torch.ones(5, requires_grad=True)
+        optimizer = kind([weight], **settings)
+        for _ in range(STEPS):
+            optimizer.zero_grad()
+            (weight * x).sin().sum().backward()
+            optimizer.step()
+        expected |= state_of(f"o{n}", optimizer, {f"w{n}": weight}) | {f"o{n}.step": STEPS}
+    source = "\n".join([*declarations, "entry f(x: f32[5]) {", *updates, "}"])
+    state = build(source).run("f", arrays({"x": x}), device=host_device, repeat=STEPS).state
+    assert set(state) == {*expected, "polc.seed"}
+    assert_all_close(state, expected)
+
+
+@pytest.mark.parametrize("limit", [0.5, 100.0])
+def test_clipping_and_params_that_a_loss_skips(build, host_device, limit):
+    """PyTorch counts steps for each param, so one that a loss skips keeps its bias correction."""
+    model = build("""
+        param a: f32[3] = 1
+        param b: f32[2] = 2
+        param idle: f32[] = 3
+        optimizer opt = adamw([a, b, idle, a], lr=0.1)
+        entry f(limit: f32[]) {
+          first = minimize(sum(a ** 2) + detach(idle), opt, max_grad_norm=limit)
+          second = minimize(sum(a) * sum(b ** 3), opt, max_grad_norm=limit)
+          return first, second
+        }""")
+    a, b = torch.ones(3, requires_grad=True), torch.full([2], 2.0, requires_grad=True)
+    optimizer = torch.optim.AdamW([a, b], lr=0.1)
+
+    def minimize(loss):
+        optimizer.zero_grad()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_([a, b], limit)
+        optimizer.step()
+        return norm
+
+    for _ in range(STEPS):
+        norms = {"first": minimize((a**2).sum()), "second": minimize(a.sum() * (b**3).sum())}
+    result = model.run("f", arrays({"limit": limit}), device=host_device, repeat=STEPS)
+    assert_all_close(result.outputs, norms)
+    counts = {"opt.step": 2 * STEPS, "opt.b.step": STEPS, "idle": 3.0, "opt.idle.exp_avg": 0.0}
+    assert_all_close(result.state, state_of("opt", optimizer, {"a": a, "b": b}) | counts)
