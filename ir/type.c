@@ -34,6 +34,13 @@ int64_t shape_elements(const Shape *shape) {
     return elements;
 }
 
+int shape_long_axes(const Shape *shape) {
+    int count = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count += shape->dims[axis].size > 1;
+    return count;
+}
+
 Shape shape_insert(Shape shape, int axis, Dim dim) {
     for (int i = shape.rank++; i > axis; i--)
         shape.dims[i] = shape.dims[i - 1];

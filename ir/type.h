@@ -39,6 +39,8 @@ bool shape_equal(const Shape *a, const Shape *b);
 bool type_equal(const Type *a, const Type *b);
 /* At the largest size of every bounded dimension. */
 int64_t shape_elements(const Shape *shape);
+/* How many axes have a size above 1. */
+int shape_long_axes(const Shape *shape);
 Shape shape_insert(Shape shape, int axis, Dim dim);
 Shape shape_remove(Shape shape, int axis);
 

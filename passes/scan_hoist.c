@@ -18,14 +18,6 @@ static bool is_free(const Hoister *h, const Node *node) {
     return is_worth_lifting(&h->lifter, node);
 }
 
-/* With one value for each row, a step has no inner axis to vectorise, and the stack is small. */
-static bool is_narrow(const Shape *shape) {
-    int long_axes = 0;
-    for (int axis = 0; axis < shape->rank; axis++)
-        long_axes += shape->dims[axis].size > 1;
-    return long_axes <= 1;
-}
-
 /* Whether the node would only extend the epilogue of what is hoisted, as a bias does. */
 static bool is_epilogue(const Hoister *h, const Node *node) {
     bool follows = false;
@@ -42,8 +34,10 @@ static bool is_epilogue(const Hoister *h, const Node *node) {
 static bool gains(const Hoister *h, const Node *node) {
     if (node->op == OP_RESHAPE || node->op == OP_PERMUTE)
         return is_epilogue(h, node);
+    /* With one value for each row, a step has no inner axis to vectorise, and the stack is small.
+     */
     if (op_is(node->op, ELEMENTWISE))
-        return is_narrow(&node->type.shape) || is_epilogue(h, node);
+        return shape_long_axes(&node->type.shape) <= 1 || is_epilogue(h, node);
     return node->op == OP_MATMUL || node->op == OP_REDUCE || node->op == OP_GATHER;
 }
 

@@ -11,7 +11,8 @@ enum { MAX_CHAIN = 64 };
 typedef struct {
     Lifter lifter;
     NodeMap used, reused; /* Values that the body uses at least once, and at least twice. */
-    NodeMap contracted;   /* Linear functions of a matmul, a sum or a scatter. */
+    NodeMap stacked;      /* Those that are likely to be saved in any case. */
+    NodeMap contracted;   /* Linear functions of a matmul, a sum, a scatter or a stacked value. */
     NodeMap needed;       /* By the carries that stay. */
     NodeMap totals;       /* From values to their sums over the steps, with an axis 0 of size 1. */
 } Sinker;
@@ -40,10 +41,19 @@ static bool is_plain_scatter(const Node *node) {
            !node->inputs[1]->type.shape.dims[node->attrs.axis].bound;
 }
 
+static void find_stacked(Sinker *s, const Region *body, int carries) {
+    for (int i = carries; i < body->results.count; i++)
+        node_map_add(&s->stacked, body->results.items[i]);
+    FOR_EACH (node, body->nodes)
+        for (int i = 0; (*node)->op == OP_MATMUL && i < (*node)->input_count; i++)
+            node_map_add(&s->stacked, (*node)->inputs[i]);
+}
+
 static void find_contracted(Sinker *s, const Region *body) {
     FOR_EACH (item, body->nodes) {
         Node *node = *item;
-        bool contracts = node->op == OP_MATMUL || is_sum(node) || is_plain_scatter(node);
+        bool contracts = node->op == OP_MATMUL || is_sum(node) || is_plain_scatter(node) ||
+                         node_map_has(&s->stacked, node);
         for (int i = 0; is_linear(node) && i < node->input_count; i++)
             contracts |= node_map_has(&s->contracted, node->inputs[i]);
         if (contracts && can_lift(node))
@@ -82,7 +92,7 @@ static Node *total_of(Sinker *s, Node *node);
 
 static Node *sum_over_steps(Sinker *s, Builder *b, Node *node) {
     Lifter *l = &s->lifter;
-    if (!node_map_has(&l->defined, node))
+    if (!node_map_has(&l->defined, node) || node_map_has(&s->stacked, node))
         return build_reduce(b, OP_ADD, stack_of(l, node), 1U);
     if (is_linear(node) && can_lift(node)) {
         for (int i = 0; i < node->input_count; i++)
@@ -143,8 +153,9 @@ static Node *sink(Rewriter *r, Node *scan) {
     Compiler *c = b->compiler;
     Region *body = scan->regions[0];
     int carries = scan->attrs.carry_count, result_count = tuple_size(scan);
-    Sinker s = {lifter_new(b, scan), {c}, {c}, {c}, {c}, {c}};
+    Sinker s = {lifter_new(b, scan), {c}, {c}, {c}, {c}, {c}, {c}};
     region_visit_uses(body, count_use, &s);
+    find_stacked(&s, body, carries);
     find_contracted(&s, body);
     for (int i = 0; i < carries; i++) {
         Node *next = body->results.items[i], *carry = body->arguments.items[1 + i];

@@ -14,7 +14,7 @@ typedef struct Shared {
     struct Shared *next;
 } Shared;
 
-struct Simplifier {
+typedef struct {
     /* By id, for the nodes that the round began with. Never too low. */
     int *uses;
     int old_count;
@@ -22,7 +22,7 @@ struct Simplifier {
     Shared **buckets;
     NodeMap gathers; /* From indices to the latest Shared gather by them. */
     bool changed;
-};
+} Simplifier;
 
 static Simplifier *simplifier_of(const Builder *b) {
     return ((Rewriter *)b->context)->context;

@@ -8,7 +8,7 @@
 
 #include "passes/rewrite.h"
 
-typedef struct Simplifier Simplifier;
+enum { NO_AXIS = -1 };
 
 /* Whether the node has one use, so that work moved past that use is not done twice. */
 bool has_one_use(const Builder *b, const Node *node);
@@ -31,5 +31,8 @@ Node *transpose_products(Builder *b, const Node *permute);
 /* Whether a reshape of the broadcast can be done before it, and if so to which shape. */
 bool reshape_before_broadcast(const Entry *entry, const Node *broadcast, const Shape *to,
                               Shape *out_thin);
+
+/* The operand's axis that a reshape leaves as its axis `axis`, or NO_AXIS. */
+int axis_before_reshape(const Node *reshape, int axis);
 
 #endif

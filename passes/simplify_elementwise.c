@@ -1,5 +1,5 @@
-/* Folds constants, and moves views from an element-wise op's operands to its result. That keeps
- * work on scalars scalar, and leaves chains with no view between their ops. */
+/* Folds constants, and moves broadcasts and reshapes from an element-wise op's operands to its
+ * result. That keeps work on scalars scalar, and leaves chains with no view between their ops. */
 #include "passes/simplify.h"
 
 #include "ir/scalar.h"
@@ -46,39 +46,36 @@ static Node *compute_before_broadcast(Builder *b, const Node *node) {
     return build_broadcast(b, rebuild(b, node, operands), node->type.shape);
 }
 
-/* Whether undoing `view` on `x` leaves no view but a broadcast. */
-static bool can_undo(const Builder *b, const Node *view, const Node *x) {
-    const Shape *source = &view->inputs[0]->type.shape;
+/* Whether reshaping `x` to `shape` leaves no view but a broadcast. */
+static bool reshapes_freely(const Builder *b, const Node *x, const Shape *shape) {
     Shape thin;
     if (x->op == OP_BROADCAST)
-        return view->op == OP_PERMUTE || reshape_before_broadcast(b->entry, x, source, &thin);
-    if (x->op != view->op)
-        return x->op == OP_CONST;
-    for (int axis = 0; view->op == OP_PERMUTE && axis < source->rank; axis++)
-        if (x->attrs.order[axis] != view->attrs.order[axis])
-            return false;
-    return shape_equal(&x->inputs[0]->type.shape, source);
+        return reshape_before_broadcast(b->entry, x, shape, &thin);
+    return x->op == OP_CONST ||
+           (x->op == OP_RESHAPE && shape_equal(&x->inputs[0]->type.shape, shape));
 }
 
-static Node *undo(Builder *b, const Node *view, Node *x) {
-    if (x->op == view->op)
-        return x->inputs[0];
-    if (view->op == OP_PERMUTE)
-        return build_unpermute(b, x, view->attrs.order);
-    return build_reshape(b, x, view->inputs[0]->type.shape);
+/* Passing a shared reshape that only adds or drops axes of size 1 would leave its users with two
+ * shapes, and gain nothing. On a single element it is passed, so that equal work is found equal. */
+static bool should_pass(const Builder *b, const Node *reshape) {
+    int long_axes = shape_long_axes(&reshape->type.shape);
+    return long_axes == 0 || long_axes != shape_long_axes(&reshape->inputs[0]->type.shape) ||
+           has_one_use(b, reshape);
 }
 
-static Node *compute_before_view(Builder *b, const Node *node, const Node *view) {
-    if (view->op != OP_RESHAPE && view->op != OP_PERMUTE)
+static Node *compute_before_reshape(Builder *b, const Node *node, const Node *reshape) {
+    if (reshape->op != OP_RESHAPE || !should_pass(b, reshape))
         return NULL;
+    Shape source = reshape->inputs[0]->type.shape;
     for (int i = 0; i < node->input_count; i++)
-        if (!can_undo(b, view, node->inputs[i]))
+        if (!reshapes_freely(b, node->inputs[i], &source))
             return NULL;
     Node *operands[MAX_SCALAR_OPERANDS] = {0};
-    for (int i = 0; i < node->input_count; i++)
-        operands[i] = undo(b, view, node->inputs[i]);
-    Node *value = rebuild(b, node, operands);
-    return build_node(b, view->op, node->type, &value, 1, view->attrs);
+    for (int i = 0; i < node->input_count; i++) {
+        Node *x = node->inputs[i];
+        operands[i] = x->op == OP_RESHAPE ? x->inputs[0] : build_reshape(b, x, source);
+    }
+    return build_reshape(b, rebuild(b, node, operands), node->type.shape);
 }
 
 Node *simplify_elementwise(Builder *b, Node *node) {
@@ -88,6 +85,6 @@ Node *simplify_elementwise(Builder *b, Node *node) {
     if (!simpler)
         simpler = compute_before_broadcast(b, node);
     for (int i = 0; i < node->input_count && !simpler; i++)
-        simpler = compute_before_view(b, node, node->inputs[i]);
+        simpler = compute_before_reshape(b, node, node->inputs[i]);
     return simpler;
 }

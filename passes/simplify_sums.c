@@ -237,6 +237,25 @@ static Node *reduce_before_permute(Builder *b, const Node *node, const Node *per
     return build_permute(b, value, permute->attrs.order);
 }
 
+/* One reduction for two in a row, with or without a reshape between them; or NULL. */
+static Node *merge_reductions(Builder *b, const Node *node) {
+    const Node *x = node->inputs[0], *inner = x->op == OP_RESHAPE ? x->inputs[0] : x;
+    if (inner->op != OP_REDUCE || inner->attrs.combine != node->attrs.combine ||
+        !has_one_use(b, x) || !has_one_use(b, inner))
+        return NULL;
+    unsigned axes = inner->attrs.axes;
+    for (int axis = 0; axis < node->type.shape.rank; axis++) {
+        if (!(node->attrs.axes >> axis & 1))
+            continue;
+        int source = x == inner ? axis : axis_before_reshape(x, axis);
+        if (source == NO_AXIS)
+            return NULL;
+        axes |= 1U << source;
+    }
+    Node *merged = build_reduce(b, node->attrs.combine, inner->inputs[0], axes);
+    return build_reshape(b, merged, node->type.shape);
+}
+
 Node *simplify_reduce(Builder *b, Node *node) {
     Node *x = node->inputs[0];
     Shape shape = x->type.shape, unit = shape;
@@ -255,7 +274,7 @@ Node *simplify_reduce(Builder *b, Node *node) {
     if (x->op == OP_PERMUTE)
         return reduce_before_permute(b, node, x);
     if (x->op != OP_MATMUL || node->attrs.combine != OP_ADD || !has_one_use(b, x))
-        return NULL;
+        return merge_reductions(b, node);
     unsigned batch = axes & ((1U << (shape.rank - 2)) - 1);
     Node *product = batch ? contract_batch(b, x, batch) : NULL;
     return product ? build_reduce(b, OP_ADD, product, axes & ~batch) : NULL;

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-enum { MAX_SLICE_DEPTH = 12, NO_AXIS = -1 };
+enum { MAX_SLICE_DEPTH = 12 };
 
 static bool is_stretched(const Node *broadcast, int axis) {
     return broadcast->inputs[0]->type.shape.dims[axis].size == 1;
@@ -34,6 +34,28 @@ bool reshape_before_broadcast(const Entry *entry, const Node *broadcast, const S
     return reshape_keeps_bounds(entry, &broadcast->inputs[0]->type.shape, out_thin);
 }
 
+static Shape without_unit_axes(Shape shape) {
+    for (int axis = shape.rank - 1; axis >= 0; axis--)
+        if (shape.dims[axis].size == 1)
+            shape = shape_remove(shape, axis);
+    return shape;
+}
+
+static Node *squeeze_before_permute(Builder *b, const Node *permute, const Shape *shape) {
+    Shape squeezed = without_unit_axes(permute->type.shape);
+    if (!shape_equal(&squeezed, shape))
+        return NULL;
+    const Shape *source = &permute->inputs[0]->type.shape;
+    int places[MAX_RANK] = {0}, order[MAX_RANK] = {0}, rank = 0;
+    for (int axis = 1; axis < source->rank; axis++)
+        places[axis] = places[axis - 1] + (source->dims[axis - 1].size > 1);
+    for (int axis = 0; axis < source->rank; axis++)
+        if (permute->type.shape.dims[axis].size > 1)
+            order[rank++] = places[permute->attrs.order[axis]];
+    return build_permute(b, build_reshape(b, permute->inputs[0], without_unit_axes(*source)),
+                         order);
+}
+
 static Node *simplify_reshape(Builder *b, Node *x, Shape shape) {
     Shape thin;
     if (shape_equal(&x->type.shape, &shape))
@@ -42,7 +64,7 @@ static Node *simplify_reshape(Builder *b, Node *x, Shape shape) {
         return build_reshape(b, x->inputs[0], shape);
     if (x->op == OP_BROADCAST && reshape_before_broadcast(b->entry, x, &shape, &thin))
         return build_broadcast(b, build_reshape(b, x->inputs[0], thin), shape);
-    return NULL;
+    return x->op == OP_PERMUTE ? squeeze_before_permute(b, x, &shape) : NULL;
 }
 
 static bool moves_only_unit_axes(const Node *permute) {
@@ -83,8 +105,7 @@ static Node *cut_view(Builder *b, Node *x, Cut cut) {
     return build_slice(b, x, cut.axis, cut.start, cut.count, cut.step);
 }
 
-/* The operand's axis that a reshape leaves as its axis `axis`. */
-static int axis_before_reshape(const Node *reshape, int axis) {
+int axis_before_reshape(const Node *reshape, int axis) {
     const Shape *from = &reshape->inputs[0]->type.shape, *to = &reshape->type.shape;
     int64_t outer = 1;
     for (int i = 0; i < axis; i++)
