@@ -24,7 +24,7 @@ def main(peer: str, model: str) -> None:
             for each in WORKLOADS
             if each.model == model
         ]
-        print(seconds_of(lambda: [run(1) for run in runs]))  # type: ignore[func-returns-value]
+        print(seconds_of(lambda: [run(1) for run in runs]))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from bench.workloads import WORKLOADS, Workload
 Contender = Callable[[], float]  # Runs one window, and gives the microseconds a call.
 
 
-def output_of(*command: str | Path | float) -> str:
+def output_of(*command: object) -> str:
     arguments = [str(argument) for argument in command]
     return subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True).stdout
 

@@ -110,6 +110,7 @@ def capture(
             program = torch.export.export(module, arguments, keywords, strict=False)
             with program.graph_module._set_replace_hook(program.graph_signature.get_replace_hook()):
                 _mark_gradient_stops(program.graph_module)
-            return program.run_decompositions(_decompositions())
+            decomposed: ExportedProgram = program.run_decompositions(_decompositions())
+            return decomposed
     except Exception as error:
         raise UnsupportedOperation(_explain(error)) from error

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-COMPARISON, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)
-_PRECEDENCE = {"|": OR, "&": AND, "+": SUM, "-": SUM, "**": POWER}
+COMPARISON, OR, XOR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
+_PRECEDENCE = {"|": OR, "^": XOR, "&": AND, "+": SUM, "-": SUM, "**": POWER}
 _PRECEDENCE |= dict.fromkeys(("*", "/", "//", "%", "@"), PRODUCT)
 _PRECEDENCE |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), COMPARISON)
 

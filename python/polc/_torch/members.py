@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,6 @@ from polc._torch.rule import Unsupported
 from polc._torch.statements import Namespace, Printer
 
 LONGEST_LITERAL = 512  # A larger constant is state that must be loaded.
-OWN_CHILDREN = "_"  # The list declared under this name holds a layer's own numbered children.
 
 
 def dtype_of(tensor: Tensor) -> str:
@@ -120,6 +120,16 @@ class _Tree:
         return not self.tensors and all(key.isdigit() and key == str(int(key)) for key in keys)
 
 
+def _spelling(key: str, parent: str, names: Namespace) -> tuple[str, str]:
+    """How a member is declared, and how it is reached. The layer's own have no `parent`."""
+    if key == names.claim(key):
+        return key, f"{parent}.{key}".lstrip(".")
+    key = re.sub(r"[^\w-]", "_", key, flags=re.ASCII)
+    if key.isdigit() and key == str(int(key)):
+        return f'"{key}"', f"{parent or 'self'}[{key}]"
+    return f'"{key}"', f'getattr({parent or "self"}, "{key}")'
+
+
 class Members:
     """`module`'s state, and `constants`, which are the other tensors that its forward reads."""
 
@@ -146,7 +156,7 @@ class Members:
         for name, tensor in self.tensors.items():
             if first_names[id(tensor)] == name:
                 root.add(name, tensor)
-        self.names = Namespace({"forward"})
+        self.names = Namespace({"forward", "self"})
         self.lines = self._declare_body(root, "", "", self.names)
         for name, tensor in self.tensors.items():
             self.state_names[name] = self.state_names[first_names[id(tensor)]]
@@ -179,24 +189,22 @@ class Members:
         return printer.text(value)
 
     def _declare_body(self, tree: _Tree, path: str, state: str, names: Namespace) -> list[str]:
-        """`path` and `state` are prefixes: of the member in forward, and of its state's name."""
-        if tree.children and tree.is_list:
-            names.claim(OWN_CHILDREN)
-            value = self._declare(tree, path + OWN_CHILDREN, state)
-            return [f"module {OWN_CHILDREN} = {self._text(value, names)}"]
-        own = {key: names.claim(key) for key in [*tree.tensors, *tree.children]}
+        """`path` is how forward reaches the tree, and `state` starts the names of its state."""
+        own = {key: _spelling(key, path, names) for key in [*tree.tensors, *tree.children]}
         lines = []
         for key, (name, tensor) in tree.tensors.items():
-            self._note(name, tensor, path + own[key], state + own[key])
+            declared, reached = own[key]
+            self._note(name, tensor, reached, state + declared.strip('"'))
             is_loaded = name not in self._constants
             if not is_loaded and tensor.numel() > LONGEST_LITERAL:
                 self.unwritten.append(name)
             keyword = "param" if self._is_param(tensor) else "buffer"
             value = self._text(_initial_value(tensor, is_loaded), names)
-            lines.append(f"{keyword} {own[key]}: {type_of(tensor)} = {value}")
+            lines.append(f"{keyword} {declared}: {type_of(tensor)} = {value}")
         for key, child in tree.children.items():
-            made = self._declare(child, path + own[key], f"{state}{own[key]}.")
-            lines.append(f"module {own[key]} = {self._text(made, names)}")
+            declared, reached = own[key]
+            made = self._declare(child, reached, state + declared.strip('"') + ".")
+            lines.append(f"module {declared} = {self._text(made, names)}")
         return lines
 
     def _declare(self, tree: _Tree, path: str, state: str) -> Expr:
@@ -213,7 +221,7 @@ class Members:
             ]
             self._calls[weights[0]] = path, layer, weights
             return layer.declaration
-        lines = self._declare_body(tree, f"{path}.", state, Namespace())
+        lines = self._declare_body(tree, path, state, Namespace({"forward", "self"}))
         body = "".join(f"  {line}\n" for line in lines)
         if body not in self._bodies:
             self._bodies[body] = self.globals.claim(type(tree.module).__name__)

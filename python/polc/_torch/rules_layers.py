@@ -43,7 +43,9 @@ def layer_norm(
 ) -> list[Expr]:
     if path := members.library_layer("layer_norm", [weight, bias], eps):
         return [call_module(path, x)]
-    return [_affine(lib.normalize(x, list(range(-len(normalized_shape), 0)), eps), weight, bias)]
+    return [
+        _affine(lib.standard_score(x, list(range(-len(normalized_shape), 0)), eps), weight, bias)
+    ]
 
 
 def _per_channel(value: Expr | None, ndim: int) -> Expr | None:
@@ -62,7 +64,7 @@ def group_norm(
     group: int,
     eps: float,
 ) -> list[Expr]:
-    normal = lib.reshape(lib.normalize(lib.reshape(x, [N, group, -1]), -1, eps), lib.shape(x))
+    normal = lib.reshape(lib.standard_score(lib.reshape(x, [N, group, -1]), -1, eps), lib.shape(x))
     return [_affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))]
 
 
@@ -81,7 +83,7 @@ def batch_norm(
     """The last two of its five results are the new running statistics."""
     dims = [0, *range(2, x.ndim)]
     if training:
-        normal = lib.normalize(x, dims, eps)
+        normal = lib.standard_score(x, dims, eps)
     else:
         mean, var = (_per_channel(each, x.ndim) for each in (running_mean, running_var))
         normal = (x - mean) / lib.sqrt(binary(var, "+", eps))
@@ -132,7 +134,9 @@ def _spread(x: Expr, stride: list[int]) -> Expr:
     for axis, step in enumerate(stride, 2):
         if step > 1:
             shape = [size * step if at == axis else size for at, size in enumerate(x.shape)]
-            spaced = lib.pad_axis(lib.unsqueeze(x, axis + 1), axis + 1, 0, step - 1, 0.0)
+            spaced = lib.pad(
+                lib.unsqueeze(x, axis + 1), [0, 0] * (x.ndim - axis - 1) + [0, step - 1]
+            )
             x = typed(lib.flatten(spaced, axis, axis + 1), shape, "f32")
     return x
 
@@ -201,6 +205,8 @@ def _register_pools(count: int) -> None:
         result: Any,
     ) -> list[Expr]:
         geometry = kernel_size, stride or kernel_size, padding, dilation
+        if count == 2 and not ceil_mode and set(dilation) == {1}:
+            return [lib.max_pool2d(x, *(_each(each, count) for each in geometry[:3]))]
         return [_pool("amax", x, -math.inf, result[0].shape[-count:], *geometry)]
 
     @rule(f"avg_pool{count}d")

@@ -55,22 +55,18 @@ def _register_logic(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
 
 def _register_tables() -> None:
     same_name = (
-        "exp expm1 log log1p sqrt abs sin cos tanh sigmoid relu silu erf "
-        "sign sinh cosh asinh acosh atanh atan asin acos mish hardsigmoid hardswish"
+        "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf "
+        "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
+        "sigmoid relu silu mish hardsigmoid hardswish"
     )
     for name in same_name.split():
         _register_unary(name, getattr(lib, name))
     for name in ("floor", "ceil", "round", "trunc"):
         _register_rounding(name)
     _register_unary("neg", lambda x: -x)
-    _register_unary("reciprocal", lambda x: 1.0 / x)
-    _register_unary("rsqrt", lambda x: 1.0 / lib.sqrt(x))
-    _register_unary("tan", lambda x: lib.sin(x) / lib.cos(x))
     _register_unary("exp2", lambda x: binary(2.0, "**", x))
-    _register_unary("log2", lambda x: lib.log(x) / math.log(2))
-    _register_unary("log10", lambda x: lib.log(x) / math.log(10))
     _register_unary("erfc", lambda x: 1.0 - lib.erf(x))
-    _register_unary("log_sigmoid", lambda x: -lib.softplus(-x))
+    _register_unary("log_sigmoid", lib.logsigmoid)
     _register_binary("mul", lambda x, y: x * y)
     _register_binary("floor_divide", lambda x, y: binary(x, "//", y))
     _register_binary("remainder", lambda x, y: binary(x, "%", y))
@@ -83,7 +79,7 @@ def _register_tables() -> None:
         _register_comparison(name, operator)
     _register_logic("and", lambda x, y: binary(x, "&", y))
     _register_logic("or", lambda x, y: binary(x, "|", y))
-    _register_logic("xor", lambda x, y: binary(binary(x, "|", y), "&", ~binary(x, "&", y)))
+    _register_logic("xor", lambda x, y: binary(x, "^", y))
 
 
 _register_tables()
@@ -134,7 +130,7 @@ def is_nan(x: Expr) -> Expr:
 
 @rule("isinf")
 def is_infinite(x: Expr) -> Expr:
-    return binary(lib.abs(cast(x, "f32")), "==", math.inf)
+    return lib.isinf(cast(x, "f32"))
 
 
 @rule("where")
@@ -157,7 +153,7 @@ def clamp(x: Expr, min: Any, max: Any, result: Tensor) -> Expr:
 
 @rule("hardtanh")
 def hardtanh(x: Expr, min_val: float, max_val: float, result: Tensor) -> Expr:
-    return clamp(x, min_val, max_val, result)
+    return arithmetic(result, lib.hardtanh, x, min_val, max_val)
 
 
 @rule("leaky_relu")
@@ -174,7 +170,7 @@ def elu(x: Expr, alpha: float, scale: float, input_scale: float) -> Expr:
 
 @rule("gelu")
 def gelu(x: Expr, approximate: str) -> Expr:
-    return lib.gelu(x) if approximate == "none" else lib.gelu_tanh(x)
+    return lib.gelu(x) if approximate == "none" else lib.gelu(x, approximate)
 
 
 @rule("softplus")
@@ -226,14 +222,8 @@ def _register_deviation(name: str) -> None:
         return [deviation(x, dim, keepdim, unbiased, correction), reduced("mean", x, dim, keepdim)]
 
 
-def _register_extreme(name: str, sign: Callable[[Expr], Expr]) -> None:
-    @rule(f"arg{name}")
-    def position(x: Expr, dim: int | None, keepdim: bool) -> Expr:
-        x = x if x.dtype == "f32" else cast(x, "i64")
-        if dim is None:
-            index = lib.argmax(sign(x))
-            return lib.reshape(index, [1] * x.ndim) if keepdim else index
-        return reduced("argmax", typed(sign(x), x.shape, x.dtype), dim, keepdim)
+def _register_extreme(name: str) -> None:
+    rule(f"arg{name}")(lambda x, dim, keepdim: reduced(f"arg{name}", x, dim, keepdim))
 
     @rule(name)
     def extreme(
@@ -241,22 +231,30 @@ def _register_extreme(name: str, sign: Callable[[Expr], Expr]) -> None:
     ) -> Expr | list[Expr]:
         if other is not None:
             return arithmetic(result, getattr(lib, f"{name}imum"), x, other)
-        example = result if dim is None else result[0]
-        value = arithmetic(example, lambda each: reduced(f"a{name}", each, dim, keepdim), x)
-        return value if dim is None else [value, position(x, dim, keepdim)]
+        if dim is None:
+            return call(f"a{name}", x)
+        return reduced(name, x, dim, keepdim).unpack(2)
 
 
 def _register_along(name: str, *operations: str) -> None:
     rule(*operations)(lambda x, dim, result: call(name, cast(x, dtype_of(result)), dim=dim))
 
 
+def _register_truth(name: str) -> None:
+    @rule(name)
+    def truth(x: Expr, result: Tensor, dim: Dims = None, keepdim: bool = False) -> Expr:
+        return cast(typed(reduced(name, x, dim, keepdim), result.shape, "bool"), dtype_of(result))
+
+
 def _register_reductions() -> None:
-    for name in ("sum", "mean", "amax", "amin", "logsumexp"):
+    for name in ("sum", "mean", "amax", "amin", "logsumexp", "prod"):
         _register_reduction(name)
+    _register_truth("any")
+    _register_truth("all")
     _register_deviation("var")
     _register_deviation("std")
-    _register_extreme("max", lambda x: x)
-    _register_extreme("min", lambda x: -x)
+    _register_extreme("max")
+    _register_extreme("min")
     _register_along("softmax", "softmax", "_softmax")
     _register_along("log_softmax", "log_softmax", "_log_softmax")
     _register_along("cumsum", "cumsum")
@@ -266,33 +264,13 @@ def _register_reductions() -> None:
 _register_reductions()
 
 
-@rule("any")
-def any_true(x: Expr, dim: Dims = None, keepdim: bool = False) -> Expr:
-    return lib.bool(reduced("sum", cast(cast(x, "bool"), "i64"), dim, keepdim))
-
-
-@rule("prod")
-def product(x: Expr, result: Tensor, dim: int | None = None, keepdim: bool = False) -> Expr:
-    x = cast(x, dtype_of(result))
-    if dim is None:
-        return lib.cumprod(lib.reshape(x, [-1]), dim=0).subscript(0, "-1")
-    return lib.cumprod(x, dim=dim).subscript(dim % x.ndim, "-1:" if keepdim else "-1")
-
-
 @rule("linalg_vector_norm")
 def vector_norm(x: Expr, ord: float, dim: Dims, keepdim: bool) -> Expr:
-    def over(name: str, value: Expr) -> Expr:
-        return reduced(name, typed(value, x.shape, "f32"), dim, keepdim)
-
-    if math.isinf(ord):
-        return over("amax" if ord > 0 else "amin", lib.abs(x))
+    if ord == -math.inf:
+        return reduced("amin", typed(lib.abs(x), x.shape, "f32"), dim, keepdim)
     if ord == 0:
-        return over("sum", lib.f32(binary(x, "!=", 0.0)))
-    if ord == 1:
-        return over("sum", lib.abs(x))
-    if ord == 2:
-        return lib.norm_from_squares(over("sum", x**2))
-    return over("sum", lib.abs(x) ** ord) ** (1 / ord)
+        return reduced("sum", cast(cast(x, "bool"), "f32"), dim, keepdim)
+    return reduced("norm", x, dim, keepdim, **({} if ord == 2 else {"p": ord}))
 
 
 @rule("_cdist_forward")
@@ -303,14 +281,12 @@ def distances(x: Expr, x2: Expr, p: float, compute_mode: int | None) -> Expr:
 
 @rule("sort")
 def sort(x: Expr, dim: int, descending: bool) -> list[Expr]:
-    order = lib.argsort(-x if descending else x, dim % max(x.ndim, 1))
-    return [lib.gather(x, dim, order), order]
+    return lib.sort(x, dim, descending).unpack(2)
 
 
 @rule("topk")
 def top_k(x: Expr, k: int, dim: int, largest: bool, sorted: bool) -> list[Expr]:
-    order = sort(x, dim, largest)[1].subscript(dim % x.ndim, f":{k}")
-    return [lib.gather(x, dim, order), order]
+    return lib.topk(x, k, dim, largest).unpack(2)
 
 
 @rule("median")

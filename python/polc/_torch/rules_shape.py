@@ -14,8 +14,7 @@ from polc._torch.rule import Unsupported, rule
 def filled(shape: Sequence[int], value: Any, dtype: str) -> Expr:
     if dtype == "f32" and not isinstance(value, Expr) and value in (0, 1):
         return call("ones" if value else "zeros", list(shape))
-    element = cast(value, dtype) if isinstance(value, Expr) else call(dtype, cast(value, dtype))
-    return lib.expand(element, list(shape)) if shape else element
+    return lib.full(list(shape), cast(value, dtype), dtype=Expr("", function=dtype))
 
 
 @rule("full", "full_like", "fill")
@@ -132,14 +131,12 @@ def stack(x: list[Expr], dim: int, result: Tensor) -> Expr:
 
 @rule("repeat")
 def repeat(x: Expr, repeats: list[int]) -> Expr:
-    return lib.tile(with_rank(x, len(repeats)), repeats)
+    return lib.repeat(x, repeats)
 
 
 @rule("flip")
 def flip(x: Expr, dims: Sequence[int]) -> Expr:
-    for dim in dims:
-        x = typed(lib.flip(x, dim), x.shape, x.dtype)
-    return x
+    return typed(lib.flip(x, list(dims)), x.shape, x.dtype)
 
 
 @rule("unfold")
@@ -161,14 +158,17 @@ def diagonal(x: Expr, offset: int, dim1: int, dim2: int, result: Tensor) -> Expr
 @rule("constant_pad_nd")
 def pad(x: Expr, pad: Sequence[int], value: Any = 0) -> Expr:
     """`pad` has a pair for each axis, from the last. A negative width cuts."""
+    shape, dtype = list(x.shape), x.dtype
     for pair, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
-        axis, shape, dtype = x.ndim - 1 - pair, list(x.shape), x.dtype
-        x = take_slice(x, axis, max(-before, 0), after if after < 0 else None)
-        if before > 0 or after > 0:
-            x = lib.pad_axis(x, axis, max(before, 0), max(after, 0), filled((), value, dtype))
+        axis = len(shape) - 1 - pair
+        x = typed(
+            take_slice(x, axis, max(-before, 0), after if after < 0 else None), x.shape, dtype
+        )
         shape[axis] += before + after
-        x = typed(x, shape, dtype)
-    return x
+    if max(pad, default=0) > 0:
+        filler = {"value": cast(value, dtype)} if value else {}
+        x = lib.pad(x, [max(width, 0) for width in pad], **filler)
+    return typed(x, shape, dtype)
 
 
 @rule("gather")
@@ -200,7 +200,7 @@ def embedding(x: Expr, indices: Expr, padding_idx: int) -> Expr:
 
 @rule("one_hot")
 def one_hot(x: Expr, num_classes: int) -> Expr:
-    return lib.i64(lib.one_hot(x, num_classes))
+    return lib.one_hot(x, num_classes)
 
 
 def _flat_positions(x: Expr, indices: Sequence[Expr | None]) -> tuple[list[int], Expr]:
