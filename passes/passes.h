@@ -20,6 +20,9 @@ void sink_from_scans(Compiler *c, const Program *program, Entry *entry);
 /* Makes a call that raises FAULT_NOT_FINITE leave all state as it was. */
 void add_rollback(Compiler *c, const Program *program, Entry *entry);
 
+/* Fails at a branch that holds a collective, if the ranks could disagree on its condition. */
+void check_collectives(Compiler *c, const Program *program);
+
 /* The parts of `simplify`, which return whether they changed anything. */
 bool remove_dead_code(Compiler *c, Entry *entry);
 /* Reuses what is known of a state's value, and drops writes that nothing can see. */

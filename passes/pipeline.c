@@ -16,6 +16,7 @@ typedef struct {
     const char *name;
     void (*run)(Compiler *c, const Program *program, Entry *entry);
     Audience audience;
+    void (*check)(Compiler *c, const Program *program); /* Of what the pass leaves. */
 } Pass;
 
 static const Pass PIPELINE[] = {
@@ -24,7 +25,7 @@ static const Pass PIPELINE[] = {
     {"index-limits", find_index_limits, FOR_COMPILED},
     /* Before autodiff, which would otherwise save a copy of them for each step. */
     {"invariants", hoist_invariants, FOR_ALL},
-    {"autodiff", expand_gradients, FOR_ALL},
+    {"autodiff", expand_gradients, FOR_ALL, check_collectives},
     {"simplify", simplify, FOR_COMPILED},
     {"hoist", hoist_from_scans, FOR_COMPILED},
     {"simplify-hoisted", simplify, FOR_COMPILED},
@@ -52,6 +53,8 @@ static void run_passes(Compiler *c, Program *program, Audience audience,
         if (options->dump_after && strcmp(options->dump_after, pass->name) == 0)
             program_print(options->dump, program);
         program_verify(c, program, pass->name);
+        if (pass->check)
+            pass->check(c, program);
     }
 }
 

@@ -345,8 +345,11 @@ class Generator(Writer):
 
 
 def generate(seed):
-    generator = Generator(seed, smooth=False)
+    """One program in twenty is large enough for threads to share."""
+    generator = Generator(seed, "large" if seed % 20 == 0 else "usual")
     generator.start()
+    if generator.style == "large":
+        generator.layer(generator.values[0])
     if generator.chance(0.5):
         generator.random.choice((generator.gradient, generator.minimize))(None)
     generator.program.outputs = generator.loose_ends()
@@ -356,7 +359,7 @@ def generate(seed):
 def generate_smooth(seed):
     """A program with no kinks and no state, that returns a loss and then its gradient by each
     f32 input."""
-    generator = Generator(seed, smooth=True)
+    generator = Generator(seed, "smooth")
     generator.start()
     loss = generator.let(" + ".join(f"mean(sin({x}))" for x in generator.loose_ends()), ())
     floats = [x for x in generator.program.inputs if x.dtype == "f32"]

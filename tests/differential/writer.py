@@ -11,7 +11,9 @@ from programs import BOUND, Program, Statement, Value, listed, type_of
 
 SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 33)
 LONG_SIZES = (31, 48, 64, 67, 100, 130, 257)
-MAX_ELEMENTS = 12_000
+LARGE_ROWS = (256, 301, 520)
+LARGE_SIZES = (6, 17, 64, 100, 130)
+MAX_ELEMENTS = {"smooth": 600, "usual": 12_000, "large": 150_000}
 MAX_RANK = 5
 
 
@@ -20,16 +22,18 @@ def replaced(shape, axis, *sizes):
 
 
 class Writer:
-    def __init__(self, seed, smooth):
+    def __init__(self, seed, style):
         self.random = random.Random(seed)
-        self.smooth = smooth
-        self.program = Program(f"p{seed}", self.random.choice((1, 2, 5, 8, 19, 70)))
+        self.style = style
+        self.smooth = style == "smooth"
+        limits = LARGE_ROWS if style == "large" else (1, 2, 5, 8, 19, 70)
+        self.program = Program(f"{style}{seed}", self.random.choice(limits))
         self.block = self.program.body
         self.values = []  # The f32 values in scope.
         self.params, self.buffers = [], []
         self.names = 0
         self.nesting = 0
-        self.allows_effects = not smooth
+        self.allows_effects = not self.smooth
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -42,15 +46,19 @@ class Writer:
         return math.prod(self.program.limit if size == BOUND else size for size in shape)
 
     def fits(self, shape):
-        limit = MAX_ELEMENTS // 20 if self.smooth else MAX_ELEMENTS
+        limit = MAX_ELEMENTS[self.style]
         return self.elements(shape) <= limit and len(shape) <= MAX_RANK and shape.count(BOUND) <= 1
 
     def size(self):
+        if self.style == "large" and self.chance(0.8):
+            return self.random.choice(LARGE_SIZES)
         return self.random.choice(LONG_SIZES if self.chance(0.12) else SIZES)
 
     def shape(self):
         while True:
             shape = tuple(self.size() for _ in range(self.random.choice((1, 2, 2, 2, 3, 3, 4))))
+            if self.style == "large":
+                shape = (self.random.choice(LARGE_ROWS), self.size(), *shape[2:])
             if self.chance(0.2):
                 shape = (BOUND, *shape[1:])
             if self.fits(shape):
