@@ -5,6 +5,7 @@ endif()
 
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-march=native POLC_HAVE_MARCH_NATIVE)
+check_c_compiler_flag(-mprefer-vector-width=512 POLC_HAVE_VECTOR_WIDTH)
 
 function(test_gpu_library target file_name version)
   add_library(${target} SHARED ${ARGN})
@@ -18,14 +19,15 @@ function(test_gpu_library target file_name version)
   # is too slow under sanitizers to run whole models, so they watch only the driver.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing -fopenmp-simd -fno-math-errno
                          -fno-trapping-math -fno-semantic-interposition
-                         $<$<BOOL:${POLC_HAVE_MARCH_NATIVE}>:-march=native>)
+                         $<$<BOOL:${POLC_HAVE_MARCH_NATIVE}>:-march=native>
+                         $<$<BOOL:${POLC_HAVE_VECTOR_WIDTH}>:-mprefer-vector-width=512>)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS ptx/*.c machine/*.c driver/*.c)
 test_gpu_library(test_gpu cuda 1 ${sources})
 target_link_libraries(test_gpu PRIVATE polc_base Threads::Threads)
-set_source_files_properties(ptx/forms.c machine/access.c machine/exchange.c machine/warp.c
-                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+set_source_files_properties(ptx/forms.c machine/access.c machine/exchange.c machine/traffic.c
+                            machine/warp.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 test_gpu_library(test_gpu_cublas cublas 13 libraries/cublas.c)
 test_gpu_library(test_gpu_nccl nccl 2 libraries/nccl.c)

@@ -100,39 +100,48 @@ static bool check_in_full(const Request *request, unsigned lane) {
            blame(warp, lane);
 }
 
-/* The stamps of up to four words. The quick checks pass an access only if all that it follows is
- * from an ordered task, from before the block's last barrier, or from the same thread. */
-typedef Stamp Stamps __attribute__((vector_size(16)));
+/* Four words, or their stamps. */
+typedef uint32_t Quad __attribute__((vector_size(16)));
 typedef int32_t Truths __attribute__((vector_size(16)));
 
-INLINE Stamps load_stamps(const Stamp *stamps, int words) {
-    if (words == 4) {
-        Stamps all;
-        memcpy(&all, stamps, sizeof all);
-        return all;
-    }
-    return (Stamps){stamps[0], stamps[words - 1], stamps[0], stamps[0]};
+/* With fewer than four words, the rest repeat them. */
+INLINE Quad load_quad(const void *source, int words) {
+    const uint32_t *word = source;
+    if (words < 4)
+        return (Quad){word[0], word[words - 1], word[0], word[words - 1]};
+    Quad all;
+    memcpy(&all, source, sizeof all);
+    return all;
 }
 
-INLINE bool are_all(Truths truths) {
+INLINE bool is_zero(Quad quad, int words) {
     uint64_t halves[2];
-    memcpy(halves, &truths, sizeof halves);
-    return (halves[0] & halves[1]) == UINT64_MAX;
+    memcpy(halves, &quad, sizeof halves);
+    return (words == 1 ? quad[0] : words == 2 ? halves[0] : halves[0] | halves[1]) == 0;
 }
 
+/* The quick check passes an access only if all that it follows is from an ordered task, from before
+ * the block's last barrier, or from the same thread. It skips a read that would leave the reader's
+ * stamp as it is: the reads that made that stamp were checked, and no write can have followed. */
 INLINE bool check_quickly(const Request *request, AccessKind kind, int words) {
     const Timeline *timeline = &request->warp->block->machine->timeline;
-    const Shadow shadow = request->region->shadow;
+    char *all_writers = (char *)request->region->shadow.writers;
+    char *all_readers = (char *)request->region->shadow.readers;
     const bool is_global = request->region->space == SPACE_GLOBAL;
     const Stamp block = timeline->block, block_age = timeline->barrier - block;
     const Stamp task = is_global ? timeline->task : block;
     const Stamp ordered = is_global ? timeline->ordered_before : block;
     const Stamp initialised = is_global ? ordered - STAMP_ANCIENT : 0;
     const Stamp first = timeline->barrier + request->warp->first_thread;
+    const Stamp settled = kind == ACCESS_READ ? timeline->barrier | STAMP_MANY : task;
     FOR_LANES (lane, request->lanes) {
-        Stamp own = first + lane, *writers = shadow.writers + request->offsets[lane] / 4;
-        Stamp *readers = shadow.readers + request->offsets[lane] / 4;
-        Stamps writer = load_stamps(writers, words), reader = load_stamps(readers, words);
+        char *writers = all_writers + request->offsets[lane];
+        char *readers = all_readers + request->offsets[lane];
+        Quad reader = load_quad(readers, words);
+        if (kind != ACCESS_WRITE && is_zero((reader ^ settled) & ~(Stamp)STAMP_THREAD, words))
+            continue;
+        Stamp own = first + lane;
+        Quad writer = load_quad(writers, words);
         Truths passes =
             kind == ACCESS_WRITE ? writer < ordered : writer - STAMP_ANCIENT < initialised;
         Truths is_reader_past = (reader - block < block_age) | (reader == own);
@@ -140,14 +149,14 @@ INLINE bool check_quickly(const Request *request, AccessKind kind, int words) {
             passes |= (writer - block < block_age) | (writer == own);
         if (kind == ACCESS_WRITE)
             passes &= is_reader_past | (reader < ordered);
-        if (!are_all(passes)) {
+        if (!is_zero((Quad)~passes, words)) {
             if (!check_in_full(request, lane))
                 return false;
             continue;
         }
-        Stamps stamps = (Stamps){0} + (kind == ACCESS_READ_ONLY ? task : own);
+        Quad stamps = (Quad){0} + (kind == ACCESS_READ_ONLY ? task : own);
         if (kind == ACCESS_READ) {
-            Stamps replaces = (Stamps)(is_reader_past | (reader < task));
+            Quad replaces = (Quad)(is_reader_past | (reader < task));
             stamps = (stamps & replaces) | ((reader | STAMP_MANY) & ~replaces);
         }
         memcpy(kind == ACCESS_WRITE ? writers : readers, &stamps, sizeof(Stamp) * (size_t)words);
@@ -164,10 +173,11 @@ INLINE bool check_words(const Request *request, AccessKind kind) {
 }
 
 static bool check(const Request *request) {
-    const Warp *warp = request->warp;
+    const Timeline *timeline = &request->warp->block->machine->timeline;
     if (request->region->space == SPACE_PARAM)
         return true;
-    if (request->bytes >= 4 && warp->barrier == warp->block->machine->timeline.barrier) {
+    bool has_warp_barriers = timeline_now(timeline) != timeline->barrier;
+    if (request->bytes >= 4 && !has_warp_barriers) {
         switch (kind_of(request->instruction)) {
         case ACCESS_READ: return check_words(request, ACCESS_READ);
         case ACCESS_READ_ONLY: return check_words(request, ACCESS_READ_ONLY);
@@ -205,9 +215,43 @@ INLINE void move_elements(const Request *request, size_t bytes, int count) {
     }
 }
 
+/* Transposes the vectors of four lanes at a time. */
+static void load_all_quads(const Request *request) {
+    const char *data = request->region->data;
+    Quad *rows[4];
+    for (int i = 0; i < 4; i++)
+        rows[i] = row_at(&request->warp->banks, request->instruction->outputs[i]);
+    for (int group = 0; group < LANES / 4; group++) {
+        Quad lanes[4];
+        for (int i = 0; i < 4; i++)
+            lanes[i] = load_quad(data + request->offsets[4 * group + i], 4);
+        Quad xy_low = __builtin_shufflevector(lanes[0], lanes[1], 0, 4, 1, 5);
+        Quad zw_low = __builtin_shufflevector(lanes[0], lanes[1], 2, 6, 3, 7);
+        Quad xy_high = __builtin_shufflevector(lanes[2], lanes[3], 0, 4, 1, 5);
+        Quad zw_high = __builtin_shufflevector(lanes[2], lanes[3], 2, 6, 3, 7);
+        rows[0][group] = __builtin_shufflevector(xy_low, xy_high, 0, 1, 4, 5);
+        rows[1][group] = __builtin_shufflevector(xy_low, xy_high, 2, 3, 6, 7);
+        rows[2][group] = __builtin_shufflevector(zw_low, zw_high, 0, 1, 4, 5);
+        rows[3][group] = __builtin_shufflevector(zw_low, zw_high, 2, 3, 6, 7);
+    }
+}
+
+static void load_all_words(const Request *request) {
+    const char *data = request->region->data;
+    uint32_t *row = row_at(&request->warp->banks, request->instruction->outputs[0]);
+#pragma omp simd
+    for (int lane = 0; lane < LANES; lane++)
+        row[lane] = *(const uint32_t *)(data + request->offsets[lane]);
+}
+
 static void move(const Request *request) {
     int bytes = request->instruction->element_bytes, count = request->instruction->element_count;
-    if (bytes == 4 && count == 4)
+    bool is_whole_load = request->instruction->action == DO_LOAD && request->lanes == ALL_LANES;
+    if (is_whole_load && bytes == 4 && count == 4)
+        load_all_quads(request);
+    else if (is_whole_load && bytes == 4 && count == 1)
+        load_all_words(request);
+    else if (bytes == 4 && count == 4)
         move_elements(request, 4, 4);
     else if (bytes == 4 && count == 1)
         move_elements(request, 4, 1);

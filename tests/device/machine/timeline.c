@@ -38,6 +38,10 @@ void unordered_intersect(Unordered *set, const Unordered *other) {
     *set = both;
 }
 
+Stamp timeline_now(const Timeline *timeline) {
+    return stamp_at(timeline, timeline->now);
+}
+
 Stamp timeline_tick(Timeline *timeline) {
     return stamp_at(timeline, ++timeline->now);
 }

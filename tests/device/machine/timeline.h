@@ -45,6 +45,7 @@ typedef struct {
 Unordered unordered_from_now(const Timeline *timeline);
 void unordered_intersect(Unordered *set, const Unordered *other);
 
+Stamp timeline_now(const Timeline *timeline);
 Stamp timeline_tick(Timeline *timeline);
 void timeline_begin_task(Timeline *timeline, const char *name, const Unordered *unordered);
 /* What is unordered with a task that waits only for the one that has just run. */

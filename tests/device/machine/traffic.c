@@ -6,27 +6,24 @@
 
 enum { SECTOR_BYTES = 32, BANKS = 32, BANK_BYTES = 4 };
 
-/* Lists the distinct values of offset / unit, and returns how many there are. */
-static int distinct_units(const uint64_t *offsets, LaneMask lanes, uint64_t unit, uint64_t *out) {
-    int count = 0;
-    FOR_LANES (lane, lanes) {
-        out[count] = offsets[lane] / unit;
-        int first = 0;
-        while (out[first] != out[count])
-            first++;
-        count += first == count;
-    }
-    return count;
+/* Of the lanes that use one aligned unit of memory, keeps the first. */
+static LaneMask distinct_lanes(const uint64_t *offsets, LaneMask lanes, int unit_bytes) {
+    uint32_t units[LANES], is_repeat[LANES] = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        units[lane] = (uint32_t)(offsets[lane] >> __builtin_ctz((unsigned)unit_bytes));
+    FOR_LANES (first, lanes)
+        for (unsigned lane = 0; lane < LANES; lane++)
+            is_repeat[lane] |= (lane > first) & (units[lane] == units[first]);
+    return lanes & ~true_lanes(is_repeat);
 }
 
 /* A bank serves one word in a wavefront, to any number of lanes. Aligned accesses of one size
  * share all of their banks or none. */
 static int wavefronts(const uint64_t *offsets, LaneMask lanes, int bytes) {
-    uint64_t units[LANES];
-    int depths[BANKS] = {0}, deepest = 0;
-    int count = distinct_units(offsets, lanes, (uint64_t)bytes, units);
-    for (int i = 0; i < count; i++)
-        deepest = (int)max_i64(deepest, ++depths[units[i] % (BANKS * BANK_BYTES / bytes)]);
+    uint8_t depths[BANKS] = {0};
+    int deepest = 0;
+    FOR_LANES (lane, distinct_lanes(offsets, lanes, bytes))
+        deepest = (int)max_i64(deepest, ++depths[offsets[lane] / BANK_BYTES % BANKS]);
     return deepest;
 }
 
@@ -50,10 +47,9 @@ void count_traffic(TestGpuKernelCounters *counters, const Instruction *instructi
         count_shared(counters, offsets, lanes, (int)max_i64(bytes, BANK_BYTES));
     if (space != SPACE_GLOBAL)
         return;
-    uint64_t units[LANES];
-    int sectors = distinct_units(offsets, lanes, SECTOR_BYTES, units);
+    int sectors = __builtin_popcount(distinct_lanes(offsets, lanes, SECTOR_BYTES));
     int64_t ideal =
-        ceil_div(distinct_units(offsets, lanes, (uint64_t)bytes, units) * bytes, SECTOR_BYTES);
+        ceil_div(__builtin_popcount(distinct_lanes(offsets, lanes, bytes)) * bytes, SECTOR_BYTES);
     if (instruction->action == DO_LOAD) {
         counters->global_load_requests++;
         counters->global_load_sectors += sectors;
