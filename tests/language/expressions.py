@@ -8,14 +8,14 @@ floor(3 * x); ceil(3 * x); trunc(3 * x); round(k * 2.5); sign(k); square(x); pow
 relu(k); leaky_relu(k); leaky_relu(x, 0.2); elu(k); elu(100 * x, alpha=2.0); selu(x); gelu(x)
 gelu(x, approximate='tanh'); silu(x); mish(x); softsign(x); hardtanh(k); relu6(6 * k)
 softplus(100 * x); softplus(x, beta=2.0, threshold=1.0); clamp(k, -1.0, 1.0); clamp(x, min=0.1)
-clamp(x, max=y); clamp(x, 1.0, -1.0); clip(i, 1, 2); clamp_min(k, 0.0); clamp_max(k, 1.0)
+clamp(k, max=-k); clamp(x, 1.0, -1.0); clip(i, 1, 2); clamp_min(k, 0.0); clamp_max(k, 1.0)
 minimum(k, -k); maximum(k, 2 * k); maximum(i, j); where(m, x, y); where(m, 1.0, v); where(m, 1, 0)
 lerp(x, y, 0.3); lerp(x, y, 0.9); lerp(x, y, p); logaddexp(x, y); masked_fill(x, m, 2.0)
 detach(x) * x; clone(x); x.contiguous(); x.long(); i.float(); x.bool(); abs(i - 2); relu(i - 2)
 """
 
 OPERATORS = """
-x + v; x - 1; 2 - x; x * y; x / p; 1 / p; -x; +x; x // 0.5; x % 0.5; x % -0.75; -x ** 2; 2 ** -x
+x + v; x - 1; 2 - x; x * y; x / p; 1 / p; -x; +x; detach(x) // 0.5; x % 0.5; x % -0.75; -x ** 2; 2 ** -x
 x ** 2; x ** 3; p ** 0.5; p ** -1; p ** -0.5; p ** 1.7; x ** 0; x ** 1; k ** 5; i ** 3; i ** 0
 i / 2; (i - 2) // 2; (i - 2) % 3; (i - 2) // (j + 1); i % -2; i * 0.5; i + x; -i; ~i; i << 3
 (i - 2) >> 1; i & j; i | 4; i ^ j; m & (x > 0); m | (x > 0); m ^ (x > 0); ~m; m * x; m + m; m + 1
