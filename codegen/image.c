@@ -49,8 +49,8 @@ static const char *label_of(const void *start) {
 }
 
 static int compare_addresses(const void *left, const void *right) {
-    uintptr_t a = (uintptr_t) * (const void *const *)left;
-    uintptr_t b = (uintptr_t) * (const void *const *)right;
+    uintptr_t a = (uintptr_t)*(const void *const *)left;
+    uintptr_t b = (uintptr_t)*(const void *const *)right;
     return (a > b) - (a < b);
 }
 
@@ -91,15 +91,4 @@ void image_print_export(Text *out, const char *architecture, const ImageExport *
         text_printf(out, "lea %s(%%rip), %%%s\njmp %s\n", label,
                     x86_arguments[last + export->returns_status], export->target);
     text_printf(out, ".size %s, . - %s\n", name, name);
-}
-
-void print_assembler_string(Text *out, const char *text) {
-    text_append(out, "\"", 1);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-            text_printf(out, "\\%03o", *at);
-        else
-            text_append(out, at, 1);
-    }
-    text_append(out, "\"", 1);
 }

@@ -17,7 +17,8 @@ typedef struct {
 
 /* A zeroed block. Set its members one by one, so that padding stays zero. */
 __attribute__((returns_nonnull)) void *image_allocate(Image *image, size_t size);
-#define IMAGE_NEW(image, type, count) ((type *)image_allocate(image, sizeof(type) * (size_t)(count)))
+#define IMAGE_NEW(image, type, count)                                                              \
+    ((type *)image_allocate(image, sizeof(type) * (size_t)(count)))
 /* A block of data that holds no pointers. */
 void *image_copy(Image *image, const void *bytes, size_t size);
 const char *image_string(Image *image, const char *text);
@@ -38,8 +39,5 @@ typedef struct {
 
 void image_print(Text *out, Image *image);
 void image_print_export(Text *out, const char *architecture, const ImageExport *export);
-
-/* With quotes. */
-void print_assembler_string(Text *out, const char *text);
 
 #endif

@@ -1,11 +1,11 @@
 #include "codegen/link.h"
 
 #include "codegen/embedded.h"
-#include "codegen/image.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ typedef VEC(const char *) Words;
 typedef struct {
     Compiler *compiler;
     const LinkInputs *inputs;
-    const char *folder; /* Temporary. */
+    const char *folder; /* Temporary. The compiler runs in it, so no path reaches the artifact. */
     Text artifact;
 } Link;
 
@@ -38,6 +38,7 @@ static const char *path_of(const Link *link, const char *name) {
     return string_format(link->compiler, "%s/%s", link->folder, name);
 }
 
+/* Gives the name back. */
 static const char *put_file(const Link *link, const char *name, const void *bytes, size_t size) {
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         mkdir(path_of(link, string_format(link->compiler, "%.*s", (int)(slash - name), name)),
@@ -47,14 +48,16 @@ static const char *put_file(const Link *link, const char *name, const void *byte
     bool is_written = file && (!size || fwrite(bytes, size, 1, file) == 1);
     if (!file || fclose(file) != 0 || !is_written)
         fail_at(link->compiler, NULL, "cannot write %s: %s", path, strerror(errno));
-    return path;
+    return name;
 }
 
 static const char *put_embedded(const Link *link, const EmbeddedFile *file) {
     return put_file(link, file->name, file->start, (size_t)(file->end - file->start));
 }
 
-static Text get_file(Compiler *c, const char *path) {
+static Text get_file(const Link *link, const char *name) {
+    Compiler *c = link->compiler;
+    const char *path = path_of(link, name);
     struct stat facts;
     if (stat(path, &facts) != 0)
         fail_at(c, NULL, "the C compiler did not write %s", path);
@@ -72,13 +75,12 @@ static Text get_file(Compiler *c, const char *path) {
 static const char *put_assembly(const Link *link) {
     Text out = {link->compiler};
     text_printf(&out, ".file \"tables\"\n.section .note.GNU-stack, \"\"\n.section .rodata\n");
+    text_printf(&out, ".hidden __bss_start, _edata, _end\n"); /* gold would export them. */
     FOR_EACH (blob, link->inputs->blobs) {
         const char *symbol = blob->symbol;
         text_printf(&out, ".balign 256\n.globl %s\n.hidden %s\n%s:\n", symbol, symbol, symbol);
-        if (blob->size) {
-            text_printf(&out, ".incbin ");
-            print_assembler_string(&out, put_file(link, symbol, blob->bytes, blob->size));
-        }
+        if (blob->size)
+            text_printf(&out, ".incbin \"%s\"", put_file(link, symbol, blob->bytes, blob->size));
         text_printf(&out, "\n.byte 0\n");
     }
     text_append(&out, link->inputs->assembly.data, link->inputs->assembly.size);
@@ -105,19 +107,37 @@ static Words compiler_words(Compiler *c, const char *architecture) {
             PUSH(c, words, word);
     if (!words.count)
         PUSH(c, words, "cc");
+    char here[PATH_MAX];
+    if (words.items[0][0] != '/' && strchr(words.items[0], '/') && getcwd(here, sizeof here))
+        words.items[0] = string_format(c, "%s/%s", here, words.items[0]);
     return words;
 }
 
-/* Gives whether it succeeded. What it printed is in the file `log`. */
-static bool run_compiler(Compiler *c, const Words *words, const char *log) {
+/* The compiler's own temporary files stay in its folder too. */
+static char **compiler_environment(Compiler *c) {
+    VEC(char *) variables = {0};
+    PUSH(c, variables, "TMPDIR=.");
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
+            PUSH(c, variables, *variable);
+    PUSH(c, variables, NULL);
+    return variables.items;
+}
+
+/* Gives whether it succeeded. What it printed is in the file "log". */
+static bool run_compiler(const Link *link, const Words *words) {
+    Compiler *c = link->compiler;
+    char **variables = compiler_environment(c);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
+    posix_spawn_file_actions_addchdir_np(&actions, link->folder);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "log", O_WRONLY | O_CREAT | O_TRUNC,
                                      0600);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t child;
     const char *program = words->items[0];
-    int error = posix_spawnp(&child, program, &actions, NULL, (char *const *)words->items, environ);
+    int error =
+        posix_spawnp(&child, program, &actions, NULL, (char *const *)words->items, variables);
     posix_spawn_file_actions_destroy(&actions);
     if (error)
         fail_at(c, NULL, "cannot run %s, which links the artifact: %s; install it, or set CC",
@@ -140,16 +160,10 @@ static void add_inputs(const Link *link, Words *words) {
              put_file(link, string_format(c, "code%d.o", i), object->bytes, object->size));
     }
     PUSH(c, *words, put_embedded(link, runtime_for(c, inputs->architecture)));
-    /* Without this, gold would export _end and the like. */
-    static const char script[] = "{ local: _*; };\n";
-    const char *path = put_file(link, "exports", script, strlen(script));
-    PUSH(c, *words, "-Xlinker");
-    PUSH(c, *words, string_format(c, "--version-script=%s", path));
 }
 
 static void link_in_folder(Compiler *c, void *context) {
     Link *link = context;
-    const char *output = path_of(link, "model.so"), *log = path_of(link, "log");
     Words words = compiler_words(c, link->inputs->architecture);
     add_inputs(link, &words);
     /* gold takes little more than half the time of the default linker, but may be missing. */
@@ -160,18 +174,18 @@ static void link_in_folder(Compiler *c, void *context) {
                              "-Wl,--gc-sections,--as-needed,-z,noexecstack,-z,relro,-z,now",
                              "-lm",
                              "-o",
-                             output,
+                             "model.so",
                              "-fuse-ld=gold",
                              NULL};
     for (int i = 0; i < COUNT(options); i++)
         PUSH(c, words, options[i]);
-    if (!run_compiler(c, &words, log)) {
+    if (!run_compiler(link, &words)) {
         words.items[words.count - 2] = NULL;
-        if (!run_compiler(c, &words, log))
+        if (!run_compiler(link, &words))
             fail_at(c, NULL, "%s could not link the artifact\n%s", words.items[0],
-                    get_file(c, log).data);
+                    get_file(link, "log").data);
     }
-    link->artifact = get_file(c, output);
+    link->artifact = get_file(link, "model.so");
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
