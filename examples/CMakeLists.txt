@@ -29,4 +29,5 @@ add_custom_command(
   VERBATIM)
 add_executable(sac_pendulum sac_pendulum.c sac.h)
 target_include_directories(sac_pendulum PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(sac_pendulum PRIVATE polc_examples ${CMAKE_CURRENT_BINARY_DIR}/sac.so)
+target_link_directories(sac_pendulum PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(sac_pendulum PRIVATE polc_examples -l:sac.so)

@@ -136,36 +136,34 @@ entry fill(priority: f32[]) {{
   return size
 }}
 
-entry draw(indices: i64[2], priority: f32[2]) {{
-  memory.update_priority(indices, priority)
-  batch, _, weights = memory.sample({DRAWS}, beta=1.0)
+entry draw(priority: f32[1]) {{
+  memory.update_priority(tensor([0]), priority)
+  batch, _, weights = memory.sample(100000, beta=0.5)
   id = batch[0]
   return id, weights
 }}
 """
 
 
-def test_a_million_rows_lose_nothing_to_rounding(build):
+def test_a_million_rows_keep_their_shares_beside_a_huge_one(build):
+    """Float32 counts in steps of 8 beyond 10^8, so a running sum would reach one row in eight."""
     model = build(MILLION_ROWS)
-    filled = model.run("fill", {"priority": np.float32(1000)}, repeat=100)
+    filled = model.run("fill", {"priority": np.float32(1)}, repeat=100)
     assert filled.outputs["size"] == MILLION
 
-    # In float32, the last row's priority would vanish from a total 10^12 times its size.
-    inputs = {"indices": np.int64([500_000, MILLION - 1]), "priority": np.float32([0, 2**-10])}
-    result = model.run("draw", inputs, state=filled.state)
-    unit = 2**24
-    assert result.state["memory.tree.total"] == (MILLION - 2) * 1000 * unit + 2**14 + 1
-
-    rows = result.outputs["id"]
-    assert_frequencies(rows // 100_000, dict.fromkeys(range(10), 1))
-    assert_frequencies(rows % 16, dict.fromkeys(range(16), 1))
-    np.testing.assert_allclose(result.outputs["weights"], 1 / (1000 * unit), rtol=1e-5)
+    drawn = model.run("draw", {"priority": np.float32([1e8])}, state=filled.state).outputs
+    is_huge = drawn["id"] == 0
+    assert_frequencies(is_huge, {True: 1e8, False: MILLION - 1})
+    small = drawn["id"][~is_huge]
+    assert_frequencies(small // 100_000, dict.fromkeys(range(10), 1))
+    assert_frequencies(small % 16, dict.fromkeys(range(16), 1))
+    np.testing.assert_allclose(drawn["weights"], np.where(is_huge, 1e-4, 1), rtol=1e-5)
 
 
 def test_small_priorities_return_when_large_ones_go(build):
     """A float32 tree that adds differences keeps the large one's rounding error for good."""
     buffer = Buffer(build(PRIORITIZED, {"CAPACITY": 40}), "cpu")
     buffer.add(range(3))
-    buffer.prioritize([(0, 1e12), (1, 1e-8), (2, 9e-8)])
-    buffer.prioritize([(0, 4e-8)])
+    buffer.prioritize([(0, 1e30), (1, 1e-20), (2, 9e-20)])
+    buffer.prioritize([(0, 4e-20)])
     assert_frequencies(buffer.draw()["id"], {0: 2, 1: 1, 2: 3})
