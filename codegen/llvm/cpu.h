@@ -19,8 +19,8 @@ const char *cpu_required_features(const CpuMachine *machine);
 typedef struct {
     const Task *task;
     const char *symbol; /* A hidden CpuTaskFunction. */
-    int64_t tiles;      /* Its own count: a kernel that is placed alone has more than task_tiles. */
-    int64_t work;       /* Of all tiles, in the units of kernel_work. */
+    int64_t tiles;      /* Its own count, which may be more than task_tiles. */
+    int64_t work;       /* Of all tiles, in the multiply-adds of a matmul. */
 } CpuTaskCode;
 
 typedef struct {

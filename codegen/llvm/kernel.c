@@ -1,6 +1,7 @@
 #include "codegen/llvm/kernel.h"
 
 #include "base/numbers.h"
+#include "codegen/llvm/tiles.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,8 @@ static uint64_t hash_nest(const Nest *nest) {
     FOR_EACH (access, kernel->accesses) {
         Dim extent = access->indirect_extent;
         int64_t limit = extent.bound ? nest->entry->bounds.items[extent.bound - 1].limit : 0;
-        const int64_t facts[] = {access->indirect_stride, extent.size, extent.bound, limit};
+        const int64_t facts[] = {access->indirect_stride, extent.size, extent.bound, limit,
+                                 is_distant(access->buffer)};
         hash = hash_ints(hash_ints(hash, facts, COUNT(facts)), access->strides, MAX_AXES);
     }
     FOR_EACH (instr, kernel->body) {

@@ -85,11 +85,8 @@ Value load_scalar(Emitter *e, Dtype dtype, Value address) {
     return load_lanes(e, &(Lanes){dtype, address, .lanes = 1});
 }
 
-void prefetch(Emitter *e, Value address) {
-    enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, AS_DATA = 1 };
-    intrinsic(e, "llvm.prefetch",
-              (Value[]){address, LLVMConstInt(e->i32, FOR_READING, false),
-                        LLVMConstInt(e->i32, INTO_EVERY_CACHE, false),
-                        LLVMConstInt(e->i32, AS_DATA, false)},
-              4);
+void prefetch(Emitter *e, Value address, CacheLevel level) {
+    Value for_reading = LLVMConstInt(e->i32, 0, false), as_data = LLVMConstInt(e->i32, 1, false);
+    Value locality = LLVMConstInt(e->i32, level, false);
+    intrinsic(e, "llvm.prefetch", (Value[]){address, for_reading, locality, as_data}, 4);
 }

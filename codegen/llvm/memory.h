@@ -21,6 +21,11 @@ Value first_lanes(Emitter *e, Value count, int lanes);
 Value load_lanes(Emitter *e, const Lanes *from);
 void store_lanes(Emitter *e, const Lanes *to, Value value);
 Value load_scalar(Emitter *e, Dtype dtype, Value address);
-void prefetch(Emitter *e, Value address);
+
+enum { CACHE_LINE = 64 };
+typedef enum { INTO_L2 = 2, INTO_L1 = 3 } CacheLevel;
+
+/* Any address will do, readable or not. */
+void prefetch(Emitter *e, Value address, CacheLevel level);
 
 #endif

@@ -6,14 +6,12 @@
 #include <inttypes.h>
 
 /* The hardware fetches ahead along a run of cache lines, but not across long strides. */
-enum { LINE_FLOATS = 16, LONG_STRIDE = 64, STEPS_AHEAD = 6 };
-
-enum { LEFT, RIGHT, DEPTH, SUMS, PARAMETER_COUNT };
+enum { LINE_FLOATS = CACHE_LINE / sizeof(float), LONG_STRIDE = 64, STEPS_AHEAD = 6 };
 
 typedef struct {
     const RegisterTile *tile;
     int lanes, vectors;
-    Value parameters[PARAMETER_COUNT];
+    Value parameters[TILE_ARGUMENT_COUNT];
     Value *sums; /* A variable for each row and vector. */
 } TileCode;
 
@@ -21,15 +19,24 @@ static Value at(Emitter *e, Value address, int64_t offset) {
     return advance(e, e->f32, address, integer(e, offset));
 }
 
+static void prefetch_operands(Emitter *e, const RegisterTile *tile, Value left, Value right) {
+    if (tile->left_k_stride > LONG_STRIDE)
+        prefetch(e, at(e, left, STEPS_AHEAD * tile->left_k_stride), INTO_L1);
+    if (tile->right_k_stride > LONG_STRIDE)
+        for (int column = 0; column < tile->columns; column += LINE_FLOATS)
+            prefetch(e, at(e, right, STEPS_AHEAD * tile->right_k_stride + column), INTO_L1);
+}
+
 static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
-    Value left = advance(e, e->f32, code->parameters[LEFT], scaled(e, k, tile->left_k_stride));
-    Value right = advance(e, e->f32, code->parameters[RIGHT], scaled(e, k, tile->right_k_stride));
-    if (tile->left_k_stride > LONG_STRIDE)
-        prefetch(e, at(e, left, STEPS_AHEAD * tile->left_k_stride));
-    for (int column = 0; tile->right_k_stride > LONG_STRIDE && column < tile->columns;
-         column += LINE_FLOATS)
-        prefetch(e, at(e, right, STEPS_AHEAD * tile->right_k_stride + column));
+    Value left = advance(e, e->f32, code->parameters[TILE_LEFT], scaled(e, k, tile->left_k_stride));
+    Value right_offset = scaled(e, k, tile->right_k_stride);
+    Value right = advance(e, e->f32, code->parameters[TILE_RIGHT], right_offset);
+    prefetch_operands(e, tile, left, right);
+    /* A short tile is already waiting on its loads. */
+    if (tile->rows == e->machine->isa->tile_rows && code->vectors > 1)
+        prefetch(e, advance(e, e->f32, code->parameters[TILE_UPCOMING], right_offset), INTO_L2);
+
     Value *columns = NEW_ARRAY(e->compiler, Value, code->vectors);
     for (int vector = 0; vector < code->vectors; vector++) {
         int first = vector * code->lanes, remaining = tile->columns - first;
@@ -58,28 +65,30 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
         code.sums[i] = variable_new(e, lanes_of(e->f32, lanes));
         variable_set(e, code.sums[i], LLVMConstNull(lanes_of(e->f32, lanes)));
     }
-    Loop loop = repeat_begin(e, integer(e, 0), code.parameters[DEPTH], 1);
-    emit_rank_one_update(e, &code, loop.index);
+    Loop loop = repeat_begin(e, integer(e, 0), code.parameters[TILE_DEPTH], tile->unroll);
+    for (int i = 0; i < tile->unroll; i++)
+        emit_rank_one_update(e, &code, add(e, loop.index, integer(e, i)));
     loop_end(e, &loop);
     for (int i = 0; i < count; i++) {
-        int64_t offset =
-            i / code.vectors * tile->sums_row_stride + (int64_t)(i % code.vectors) * lanes;
-        Lanes to = {F32, at(e, code.parameters[SUMS], offset), lanes, 1};
-        store_lanes(e, &to, variable_get(e, code.sums[i]));
+        int64_t row = i / code.vectors, vector = i % code.vectors;
+        Value address =
+            at(e, code.parameters[TILE_SUMS], row * tile->sums_row_stride + vector * lanes);
+        store_lanes(e, &(Lanes){F32, address, lanes, 1}, variable_get(e, code.sums[i]));
     }
 }
 
-void emit_register_tile(Emitter *e, const RegisterTile *tile, Value left, Value right, Value depth,
-                        Value sums) {
-    const char *name =
-        string_format(e->compiler, "polc_tile_%dx%d_%" PRId64 "_%" PRId64 "_%" PRId64 "_%" PRId64,
-                      tile->rows, tile->columns, tile->left_row_stride, tile->left_k_stride,
-                      tile->right_k_stride, tile->sums_row_stride);
-    LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->pointer};
-    Function function = function_begin(e, name, e->nothing, types, PARAMETER_COUNT);
+void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
+    const char *name = string_format(
+        e->compiler, "polc_tile_%dx%dx%d_%" PRId64 "_%" PRId64 "_%" PRId64 "_%" PRId64, tile->rows,
+        tile->columns, tile->unroll, tile->left_row_stride, tile->left_k_stride,
+        tile->right_k_stride, tile->sums_row_stride);
+    LLVMTypeRef types[TILE_ARGUMENT_COUNT];
+    for (int i = 0; i < TILE_ARGUMENT_COUNT; i++)
+        types[i] = LLVMTypeOf(arguments[i]);
+    Function function = function_begin(e, name, e->nothing, types, TILE_ARGUMENT_COUNT);
     if (function.is_new) {
         define_tile(e, tile, function.value);
         function_end(e, &function, NULL);
     }
-    call(e, function.value, (Value[]){left, right, depth, sums}, PARAMETER_COUNT);
+    call(e, function.value, arguments, TILE_ARGUMENT_COUNT);
 }

@@ -7,14 +7,22 @@
 /* Strides are in floats. */
 typedef struct {
     int rows, columns;
+    int unroll; /* It divides the depth. */
     int64_t left_row_stride, left_k_stride;
     int64_t right_k_stride; /* Its columns are adjacent. */
     int64_t sums_row_stride;
 } RegisterTile;
 
-/* Calls the function that stores this tile of left @ right, over `depth` values of k, to `sums`.
- * It writes whole vectors there, but reads no column of `right` past the tile's. */
-void emit_register_tile(Emitter *e, const RegisterTile *tile, Value left, Value right, Value depth,
-                        Value sums);
+typedef enum {
+    TILE_LEFT,
+    TILE_RIGHT,
+    TILE_DEPTH,    /* The number of values of k. */
+    TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
+    TILE_UPCOMING, /* One cache line wide, and strided like the right operand: to be prefetched. */
+    TILE_ARGUMENT_COUNT,
+} TileArgument;
+
+/* Calls the tile's function, which reads no column of the right operand past the tile's. */
+void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments);
 
 #endif

@@ -17,7 +17,9 @@ typedef struct {
     const Entry *entry;
     const Task *task;
     Value parameters[PARAMETER_COUNT];
+    int64_t share; /* The rows in each of the tiles that the runtime knows of. */
     Value tile;
+    Value tiles_at_once;         /* NULL if it is always 1. */
     Value steps[MAX_LOOP_DEPTH]; /* Of the loops open within the task; the frame has the others. */
 } TaskCode;
 
@@ -83,6 +85,16 @@ static void tile_sizes(const TaskCode *t, const Kernel *kernel, int64_t *out_siz
             out_sizes[kernel->row_axis] / t->task->rows * t->task->tile_rows;
 }
 
+/* Returns the start. */
+static Value cut_in_halves(const TaskCode *t, Range *range, Dim dim) {
+    Emitter *e = t->emitter;
+    Value start = scaled(e, t->tile, range->size / 2);
+    Value extent = scaled(e, t->tiles_at_once, range->size / 2);
+    range->last = dim.bound ? 0 : range->size / 2;
+    range->extent = dim.bound ? at_most(e, subtract(e, range->extent, start), extent) : extent;
+    return start;
+}
+
 /* Tiles are numbered down the first axis first, so that neighbours share a right operand. */
 static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
     Emitter *e = t->emitter;
@@ -95,6 +107,10 @@ static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
         *range = (Range){nest->kernel->axes[axis].role, sizes[axis],
                          dim.bound ? 0 : dim.size - (pieces - 1) * sizes[axis]};
         range->extent = used_size(e, t->entry, nest->call_words, dim);
+        if (t->tiles_at_once && axis == nest->kernel->row_axis) {
+            out_starts[axis] = cut_in_halves(t, range, dim);
+            continue;
+        }
         if (pieces == 1)
             continue;
         Value piece = t->tile;
@@ -166,10 +182,15 @@ static void emit_steps(TaskCode *t, const Steps *steps) {
         }
 }
 
+static const Kernel *alone_kernel(const Task *task) {
+    const Kernel *first = task->steps.items[0]->kernel;
+    return first && first->placement == PLACE_ALONE ? first : NULL;
+}
+
 static int64_t count_tiles(const TaskCode *t) {
-    const Kernel *kernel = t->task->steps.items[0]->kernel;
-    if (!kernel || kernel->placement != PLACE_ALONE)
-        return task_tiles(t->task);
+    const Kernel *kernel = alone_kernel(t->task);
+    if (!kernel)
+        return ceil_div(t->task->rows, t->share);
     int64_t sizes[MAX_AXES], tiles = 1;
     tile_sizes(t, kernel, sizes);
     for (int axis = 0; axis < kernel->axis_count; axis++)
@@ -177,14 +198,9 @@ static int64_t count_tiles(const TaskCode *t) {
     return tiles;
 }
 
-static void add_work(Kernel *kernel, int64_t repeats, void *work) {
-    *(int64_t *)work += repeats * kernel_work(kernel);
-}
-
 CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
-    TaskCode t = {e, entry, task};
-    CpuTaskCode code = {task, symbol, count_tiles(&t)};
-    steps_visit(&task->steps, add_work, &code.work);
+    TaskCode t = {e, entry, task, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
+    CpuTaskCode code = {task, symbol, count_tiles(&t), steps_cost(&task->steps)};
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
     Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);
     LLVMGetParams(function.value, t.parameters);
@@ -192,6 +208,8 @@ CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const ch
                      ? repeat_begin(e, integer(e, 0), integer(e, 1), 1)
                      : loop_begin(e, t.parameters[FIRST_TILE], t.parameters[END_TILE], 1);
     t.tile = tiles.index;
+    if (t.share < task->tile_rows)
+        tiles.step = t.tiles_at_once = at_most(e, subtract(e, tiles.end, t.tile), integer(e, 2));
     emit_steps(&t, &task->steps);
     loop_end(e, &tiles);
     function_end(e, &function, NULL);

@@ -10,6 +10,15 @@ Target tiles_target(const InstructionSet *isa);
 /* The columns of a matmul that one register tile spans. */
 int panel_width(const InstructionSet *isa, const Kernel *matmul);
 
+/* Whether the buffer, which may be NULL, is likely to be outside the core's own caches. */
+bool is_distant(const Buffer *buffer);
+/* The time that steps take, in the multiply-adds of a matmul. */
+int64_t steps_cost(const Steps *steps);
+
+/* The rows that the runtime hands out at a time: a tile, or with few tiles half of one, so that
+ * more threads have work. A thread that gets two halves runs them as a whole. */
+int64_t share_rows(const Task *task);
+
 /* For a kernel that is placed alone: how many indices of each axis go into one tile. */
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes);
 

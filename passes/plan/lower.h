@@ -64,6 +64,8 @@ void emit_sum(Lowering *l, Kernel *kernel);
 
 /* pack.c */
 void pack_operand(Lowering *l, Kernel *matmul, int panel);
+/* Whether it is state that the entry never writes, and the same part of it at each step. */
+bool is_fixed_state(const Lowering *l, const Access *access);
 /* Called before `buffer` changes. */
 void forget_packed(Lowering *l, const Buffer *buffer);
 

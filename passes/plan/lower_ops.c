@@ -180,6 +180,14 @@ static void emit_thin_matmul(Lowering *l, Kernel *kernel, const Tensor *lhs, con
     arrange_axes(kernel, layout_row_major());
 }
 
+static void drop_unit_batch_axes(Kernel *matmul) {
+    int kept[MAX_AXES], count = 0;
+    for (int axis = 0; axis < matmul->axis_count; axis++)
+        if (matmul->axes[axis].extent.size > 1 || axis >= matmul->axis_count - 3)
+            kept[count++] = axis;
+    kernel_select_axes(matmul, kept, count);
+}
+
 Tensor lower_matmul(Lowering *l, const Node *node) {
     int n = node->type.shape.rank - 1, m = n - 1, k = n + 1;
     Tensor lhs = in_memory(l, operand(l, node, 0)), rhs = in_memory(l, operand(l, node, 1));
@@ -192,14 +200,17 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
 
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     const Axis *axes = kernel->axes;
-    if (axes[m].extent.size == 1 || axes[n].extent.size == 1 || axes[k].extent.size == 1) {
+    /* One row has a use for panels only if packing them costs the call nothing. */
+    bool has_panels = l->planner->target->pack_panel && is_fixed_state(l, &rhs.access);
+    if ((axes[m].extent.size == 1 && !has_panels) || axes[n].extent.size == 1 ||
+        axes[k].extent.size == 1) {
         emit_thin_matmul(l, kernel, &lhs, &rhs, &result);
     } else {
         kernel->kind = KERNEL_MATMUL;
         PUSH(l->compiler, kernel->accesses, lhs.access);
         PUSH(l->compiler, kernel->accesses, rhs.access);
         add_store(l, kernel, &result, add(l, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
-        arrange_axes(kernel, layout_row_major());
+        drop_unit_batch_axes(kernel);
     }
     emit_sum(l, kernel);
     return result;

@@ -16,15 +16,18 @@ static bool changes_in(const Block *block, const Access *source) {
     return buffer->is_mutable || buffer->id >= block->first_buffer;
 }
 
+bool is_fixed_state(const Lowering *l, const Access *access) {
+    for (const Block *block = l->block; block; block = block->outer)
+        if (changes_in(block, access))
+            return false;
+    return access->buffer->space == SPACE_STATE;
+}
+
 static bool is_fixed_between_calls(const Lowering *l, const Kernel *pack) {
-    const Access *source = &pack->accesses.items[0];
     for (int axis = 0; axis < pack->axis_count; axis++)
         if (pack->axes[axis].extent.bound)
             return false;
-    for (const Block *block = l->block; block; block = block->outer)
-        if (changes_in(block, source))
-            return false;
-    return source->buffer->space == SPACE_STATE;
+    return is_fixed_state(l, &pack->accesses.items[0]);
 }
 
 static Block *home_of(Lowering *l, const Kernel *pack) {

@@ -78,7 +78,7 @@ static int own_axis(const Kernel *kernel) {
     int best = NO_VALUE;
     for (int axis = 0; axis < candidate_count(kernel); axis++) {
         int64_t size = kernel->axes[axis].extent.size;
-        if (kernel->axes[axis].role != AXIS_PARALLEL)
+        if (kernel->axes[axis].role != AXIS_PARALLEL || size == 1)
             continue;
         if (size >= MANY_ROWS)
             return axis;
@@ -122,13 +122,21 @@ static void spread_forward(Inference *inference, bool maps_may_choose) {
     }
 }
 
-static void spread_backward(Inference *inference) {
+/* As a weight gradient does: its rows are the columns of whatever made its operands. */
+static bool reads_across(const Kernel *kernel) {
+    const int64_t *strides = kernel->accesses.items[0].strides;
+    return kernel->kind == KERNEL_MATMUL && kernel->row_axis == kernel->axis_count - 3 &&
+           strides[kernel->row_axis] < strides[kernel->axis_count - 1];
+}
+
+static void spread_backward(Inference *inference, bool follows_any_reader) {
     clear_hints(inference);
     for (int position = inference->items.count - 1; position >= 0; position--) {
         Kernel *kernel = inference->items.items[position].kernel;
         if (kernel->row_axis == NO_VALUE)
             kernel->row_axis = hinted_axis(inference, kernel, true);
-        leave_hints(inference, position, false);
+        if (follows_any_reader || !reads_across(kernel))
+            leave_hints(inference, position, false);
     }
 }
 
@@ -138,7 +146,9 @@ void infer_row_axes(Planner *p, const Steps *steps) {
                            .buffer_count = p->buffers.count};
     steps_visit(steps, collect, &inference);
     spread_forward(&inference, false);
-    spread_backward(&inference);
+    spread_backward(&inference, false);
+    spread_forward(&inference, false);
+    spread_backward(&inference, true);
     spread_forward(&inference, true);
-    spread_backward(&inference);
+    spread_backward(&inference, true);
 }
