@@ -15,7 +15,8 @@ detach(x) * x; clone(x); x.contiguous(); x.long(); i.float(); x.bool(); abs(i - 
 """
 
 OPERATORS = """
-x + v; x - 1; 2 - x; x * y; x / p; 1 / p; -x; +x; detach(x) // 0.5; x % 0.5; x % -0.75; -x ** 2; 2 ** -x
+x + v; x - 1; 2 - x; x * y; x / p; 1 / p; -x; +x; detach(x) // 0.5; x % 0.5; x % -0.75
+-x ** 2; 2 ** -x
 x ** 2; x ** 3; p ** 0.5; p ** -1; p ** -0.5; p ** 1.7; x ** 0; x ** 1; k ** 5; i ** 3; i ** 0
 i / 2; (i - 2) // 2; (i - 2) % 3; (i - 2) // (j + 1); i % -2; i * 0.5; i + x; -i; ~i; i << 3
 (i - 2) >> 1; i & j; i | 4; i ^ j; m & (x > 0); m | (x > 0); m ^ (x > 0); ~m; m * x; m + m; m + 1

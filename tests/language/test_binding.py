@@ -36,7 +36,8 @@ SHARING = (
       blocked = sum(cat([flatten(abs(g)) for g in blocked]))
       by_x, frozen_by_x = grad(sum(before), x), grad(sum(score(frozen, x)), x)
       minimize(-mean(before), opt)
-      after, of_actor, of_frozen, of_target = [score(m, x) for m in [learner, actor, frozen, target]]
+      after = score(learner, x)
+      of_actor, of_frozen, of_target = [score(m, x) for m in [actor, frozen, target]]
       return before, after, of_actor, of_frozen, of_target, blocked, by_x, frozen_by_x
     }"""
 )
