@@ -13,6 +13,7 @@ EXPRESSIONS = {
     "minimum": "minimum(x, y)",
     "amax": "amax(x) + 2 * amin(y)",
     "clamp": "clamp(x, 0.0, 1.0)",
+    "clamp_to_tensor": "clamp(x, min=y)",
     "leaky_relu": "leaky_relu(x)",
     "floor": "floor(x) + y",
     "power": "abs(x) ** abs(y)",
