@@ -50,8 +50,11 @@ static void run_passes(Compiler *c, Program *program, Audience audience,
     for (const Pass *pass = PIPELINE; pass < PIPELINE + COUNT(PIPELINE); pass++) {
         if (pass->run && pass->audience <= audience)
             run_pass(c, pass, program);
-        if (options->dump_after && strcmp(options->dump_after, pass->name) == 0)
+        if (options->dump_after && strcmp(options->dump_after, pass->name) == 0) {
+            /* Before verifying: a broken graph is the one that most needs to be seen. */
             program_print(options->dump, program);
+            return;
+        }
         program_verify(c, program, pass->name);
         if (pass->check)
             pass->check(c, program);

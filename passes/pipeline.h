@@ -7,7 +7,7 @@
 
 typedef struct {
     bool guard; /* A call that raises FAULT_NOT_FINITE leaves all state as it was. */
-    /* If this names a stage, the program as it is after that stage is appended to `dump`. */
+    /* If this names a stage, the pipeline stops there, and appends the program to `dump`. */
     const char *dump_after;
     Text *dump;
 } PipelineOptions;

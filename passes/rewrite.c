@@ -32,10 +32,10 @@ static void rewrite_nodes(Rewriter *r, Region *region) {
 }
 
 static void rewrite_region(Rewriter *outer, Region *region) {
-    Rewriter inner = *outer;
-    inner.outer = outer;
-    inner.builder.region = region;
-    rewrite_nodes(&inner, region);
+    Rewriter *inner = COPY_ARRAY(outer->builder.compiler, outer, 1);
+    inner->outer = outer;
+    inner->builder.region = region;
+    rewrite_nodes(inner, region);
 }
 
 void rewrite_entry(Compiler *c, Entry *entry, RewriteRule *rule, void *context) {

@@ -10,6 +10,7 @@ typedef struct Rewriter Rewriter;
 /* Gets a node whose operands and regions are already rewritten, and returns its replacement. */
 typedef Node *RewriteRule(Rewriter *r, Node *node);
 
+/* Each visit of a region has one of its own, at an address of its own. */
 struct Rewriter {
     Builder builder; /* Appends to the region so far, with the source of the node on offer. */
     Rewriter *outer; /* Of the enclosing region. */

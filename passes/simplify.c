@@ -10,7 +10,7 @@ enum { MAX_ROUNDS = 8, MANY_USES = 2 };
 
 typedef struct Shared {
     Node *node;
-    const Region *region;
+    const Rewriter *scope;
     struct Shared *next;
 } Shared;
 
@@ -28,8 +28,8 @@ static Simplifier *simplifier_of(const Builder *b) {
     return ((Rewriter *)b->context)->context;
 }
 
-static bool is_open(const Rewriter *r, const Region *region) {
-    while (r && r->builder.region != region)
+static bool is_open(const Rewriter *r, const Rewriter *scope) {
+    while (r && r != scope)
         r = r->outer;
     return r != NULL;
 }
@@ -41,7 +41,7 @@ bool has_one_use(const Builder *b, const Node *node) {
 
 bool indices_are_checked(const Builder *b, const Node *indices, int64_t size) {
     const Shared *shared = node_map_get(&simplifier_of(b)->gathers, indices);
-    if (shared && is_open(b->context, shared->region)) {
+    if (shared && is_open(b->context, shared->scope)) {
         Dim extent = shared->node->inputs[0]->type.shape.dims[shared->node->attrs.axis];
         if (extent.size <= size)
             return true;
@@ -119,7 +119,7 @@ static Node *share(Rewriter *r, Node *node) {
         return rewrite_keep(r, node);
     Shared **bucket = &s->buckets[hash_node(node) % (uint64_t)s->old_count];
     for (Shared **link = bucket; *link;) {
-        if (!is_open(r, (*link)->region))
+        if (!is_open(r, (*link)->scope))
             *link = (*link)->next;
         else if (same_value((*link)->node, node))
             return (*link)->node;
@@ -127,7 +127,7 @@ static Node *share(Rewriter *r, Node *node) {
             link = &(*link)->next;
     }
     Shared *shared = NEW(r->builder.compiler, Shared);
-    *shared = (Shared){node, r->builder.region, *bucket};
+    *shared = (Shared){node, r, *bucket};
     *bucket = shared;
     if (node->op == OP_GATHER)
         node_map_set(&s->gathers, node->inputs[1], shared);
