@@ -41,7 +41,9 @@ bool require_pointer(const void *pointer) {
 static bool is_chosen_to_fail(void) {
     if (driver.failing_function[0] && strcmp(driver.failing_function, caller.function) != 0)
         return false;
-    return driver.calls_until_failure > 0 && --driver.calls_until_failure == 0;
+    if (driver.calls_until_failure <= 0)
+        return false;
+    return --driver.calls_until_failure == 0;
 }
 
 static bool is_driver_usable(CallTraits traits) {

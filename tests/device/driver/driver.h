@@ -86,7 +86,7 @@ extern Driver driver;
 extern _Thread_local Caller caller;
 
 #define FOR_OBJECTS(object, wanted_kind)                                                           \
-    for (Object *object = driver.objects; object; (object) = (object)->next)                       \
+    for (Object * (object) = driver.objects; object; (object) = (object)->next)                    \
         if ((object)->kind == (wanted_kind))
 
 /* call.c; see Services for these and the functions on objects. */

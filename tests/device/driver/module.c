@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { NEWEST_PTX = 90, GRID_HEIGHT_LIMIT = 65535, BLOCK_DEPTH_LIMIT = 64 };
+enum { WIDEST_LOAD = 16 }; /* One that the compiler has widened may pass the last parameter. */
 
 typedef struct {
     Compiler memory;
@@ -155,7 +156,7 @@ static bool check_shape(const Function *function, const Launch *launch) {
 
 static void issue_kernel(const Function *function, Launch launch, CUstream stream, void **values) {
     const PtxKernel *kernel = launch.kernel;
-    size_t size = sizeof(KernelCall) + (size_t)kernel->parameter_bytes;
+    size_t size = sizeof(KernelCall) + (size_t)kernel->parameter_bytes + WIDEST_LOAD;
     KernelCall *call = allocate_zeroed(size);
     launch.counters = kernel_counters(kernel->name);
     *call = (KernelCall){function->module, launch};

@@ -16,6 +16,7 @@ typedef struct {
     Region *region;
     LaneMask lanes;
     unsigned bytes;
+    uint32_t used_bytes; /* A bit for each. The others are not checked. */
     alignas(ROW_BYTES) uint64_t offsets[LANES];
 } Request;
 
@@ -59,9 +60,10 @@ static bool locate(Request *request, const uint64_t *restrict addresses, LaneMas
     Machine *m = warp->block->machine;
     unsigned lead = first_lane(lanes);
     uint64_t address = addresses[lead], bytes = request->bytes;
+    uint64_t reach = 32 - (uint64_t)__builtin_clz(request->used_bytes);
     Region *region = request->region = find_region(warp->block, address);
-    if (!memory_holds(region, address, bytes) || !may_use(m, request->instruction, region)) {
-        memory_fail_outside(m, region, address, bytes);
+    if (!memory_holds(region, address, reach) || !may_use(m, request->instruction, region)) {
+        memory_fail_outside(m, region, address, reach);
         return blame(warp, lead);
     }
     if (address & (bytes - 1)) {
@@ -70,7 +72,7 @@ static bool locate(Request *request, const uint64_t *restrict addresses, LaneMas
                      address - region->address);
         return blame(warp, lead);
     }
-    uint64_t start = region->address, last = region->size - bytes, fitting = 0;
+    uint64_t start = region->address, last = region->size - reach, fitting = 0;
 #pragma omp simd reduction(| : fitting)
     for (uint64_t lane = 0; lane < LANES; lane++) {
         uint64_t offset = request->offsets[lane] = addresses[lane] - start;
@@ -95,9 +97,14 @@ static bool check_in_full(const Request *request, unsigned lane) {
     Warp *warp = request->warp;
     Access access = {kind_of(request->instruction), warp->barrier + warp->first_thread + lane,
                      warp->barrier};
-    return shadow_access(warp->block->machine, request->region, request->offsets[lane],
-                         request->bytes, access) ||
-           blame(warp, lane);
+    for (uint32_t rest = request->used_bytes; rest;) {
+        int start = __builtin_ctz(rest), length = __builtin_ctz(~(rest >> start));
+        if (!shadow_access(warp->block->machine, request->region,
+                           request->offsets[lane] + (uint64_t)start, (uint64_t)length, access))
+            return blame(warp, lane);
+        rest &= UINT32_MAX << (start + length);
+    }
+    return true;
 }
 
 /* Four words, or their stamps. */
@@ -177,7 +184,7 @@ static bool check(const Request *request) {
     if (request->region->space == SPACE_PARAM)
         return true;
     bool has_warp_barriers = timeline_now(timeline) != timeline->barrier;
-    if (request->bytes >= 4 && !has_warp_barriers) {
+    if (request->bytes >= 4 && !request->instruction->unused_bytes && !has_warp_barriers) {
         switch (kind_of(request->instruction)) {
         case ACCESS_READ: return check_words(request, ACCESS_READ);
         case ACCESS_READ_ONLY: return check_words(request, ACCESS_READ_ONLY);
@@ -285,6 +292,7 @@ bool warp_access(Warp *warp, const Instruction *instruction, LaneMask lanes) {
     request.warp = warp;
     request.instruction = instruction;
     request.bytes = instruction->element_bytes * instruction->element_count;
+    request.used_bytes = ((1U << request.bytes) - 1) & ~instruction->unused_bytes;
     for (; lanes; lanes &= ~request.lanes) {
         if (!locate(&request, addresses, lanes) || !check(&request))
             return false;

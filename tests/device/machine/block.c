@@ -8,7 +8,7 @@
 enum { MAX_WARPS = MAX_BLOCK_THREADS / LANES };
 
 static bool fail_at_barrier(Warp *warp, const char *message) {
-    warp->block->faulting_instruction = warp->paths[0].next - 1;
+    warp->block->faulting_line = warp->paths[0].next[-1].line;
     machine_fail(warp->block->machine, CUDA_ERROR_LAUNCH_FAILED, "%s", message);
     return blame(warp, 0);
 }
@@ -64,7 +64,7 @@ static bool run_block(Block *block, Warp *warps, int count) {
 static bool add_place_to_fault(const Block *block) {
     machine_explain(block->machine, ", in thread %u of block (%u, %u, %u) at PTX line %d",
                     block->faulting_thread, block->index[0], block->index[1], block->index[2],
-                    block->faulting_instruction->line);
+                    block->faulting_line);
     return false;
 }
 

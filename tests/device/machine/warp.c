@@ -179,7 +179,7 @@ static PathStop run_path(Warp *warp, Path path) {
             stop = step(warp, (Path){at, path.lanes}, lanes);
     }
     warp->block->launch->counters->instructions += at - path.next;
-    warp->block->faulting_instruction = at - 1;
+    warp->block->faulting_line = at[-1].line;
     if (stop == PATH_GOES_ON)
         add_path(warp, (Path){at, path.lanes});
     return stop;
@@ -196,7 +196,7 @@ WarpStop warp_run(Warp *warp) {
     if (warp->path_count == 0)
         return WARP_EXITED;
     const Path *stuck = &warp->paths[0];
-    warp->block->faulting_instruction = stuck->next;
+    warp->block->faulting_line = stuck->next->line;
     fail(warp, stuck->lanes,
          stuck->next->action == DO_BARRIER
              ? "divergent barrier: some lanes of the warp never reach it"

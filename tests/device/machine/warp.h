@@ -18,7 +18,7 @@ typedef struct {
     Region parameters;
     unsigned index[3];
     unsigned faulting_thread;
-    const Instruction *faulting_instruction;
+    int faulting_line;
 } Block;
 
 /* Lanes that are at the same instruction. */

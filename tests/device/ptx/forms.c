@@ -6,13 +6,14 @@
 #include <ctype.h>
 
 /* Each PTX type has a C type for its value, and another for a lane's cell in a row. */
+typedef bool pred;
 typedef int8_t s8;
 typedef int16_t s16;
 typedef int32_t s32, cell_s8, cell_s16, cell_s32;
 typedef int64_t s64, cell_s64;
 typedef uint8_t u8;
 typedef uint16_t u16;
-typedef uint32_t u32, cell_u8, cell_u16, cell_u32, pred, cell_pred, none, cell_none;
+typedef uint32_t u32, cell_u8, cell_u16, cell_u32, cell_pred, none, cell_none;
 typedef uint64_t u64, cell_u64;
 typedef float f32, cell_f32;
 typedef double f64, cell_f64;
@@ -41,7 +42,7 @@ enum { BYTES_s32 = 4, BYTES_u32 = 4, BYTES_f32 = 4, BYTES_s64 = 8, BYTES_u64 = 8
 #include "tests/device/ptx/forms.def"
 #undef FORM
 
-#define IS_SIGNED(T) _Generic((T)0, s16: true, s32: true, s64: true, default: false)
+#define IS_SIGNED(T) _Generic((T)0, s8: true, s16: true, s32: true, s64: true, default: false)
 #define FORM(id, name, R, A, B, C, D, value)                                                       \
     {name, compute_##id, IS_SIGNED(R), BYTES_##R, {BYTES_##A, BYTES_##B, BYTES_##C, BYTES_##D}},
 static const Form forms[] = {

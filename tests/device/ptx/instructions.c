@@ -139,6 +139,10 @@ static bool decode_load(Parser *p, Word modifiers) {
         return false;
     Operand targets[MAX_OUTPUTS];
     int count = load.element_count;
+    uint32_t all_bytes = (1U << load.element_bytes * count) - 1;
+    load.unused_bytes = p->unused_bytes & all_bytes;
+    if (load.unused_bytes == all_bytes)
+        return false;
     for (int i = 0; i < count; i++) {
         before_item(p, i, count);
         targets[i] = parse_register(p);
@@ -342,4 +346,5 @@ void parse_instruction(Parser *p) {
     if (!decode(p, mnemonic))
         lexer_fail(&p->lexer, "unknown instruction form", mnemonic);
     lexer_expect(&p->lexer, ";");
+    p->unused_bytes = 0;
 }

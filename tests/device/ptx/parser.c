@@ -28,9 +28,10 @@ static int take_int(Parser *p) {
 
 static int take_type(Parser *p) {
     Word type = lexer_take(&p->lexer);
-    if (!type_bytes(type))
+    int bytes = type_bytes(type);
+    if (bytes == 0)
         lexer_fail(&p->lexer, "unknown type", type);
-    return type_bytes(type);
+    return bytes;
 }
 
 /* variable = [".align" N] type [".ptr" [".global"] ".align" N] name ["[" [N] "]"] */
@@ -101,6 +102,15 @@ static void parse_registers(Parser *p) {
     } while (lexer_accept(&p->lexer, ","));
 }
 
+/* pragma = '"' ("used_bytes_mask" N | a hint) '"' */
+static void parse_pragma(Parser *p) {
+    lexer_expect(&p->lexer, "\"");
+    if (lexer_accept(&p->lexer, "used_bytes_mask"))
+        p->unused_bytes = ~(uint32_t)lexer_take_number(&p->lexer);
+    while (!lexer_accept(&p->lexer, "\""))
+        lexer_take(&p->lexer);
+}
+
 /* The parameters of calls live in local memory. */
 static bool parse_declaration(Parser *p) {
     Lexer *lexer = &p->lexer;
@@ -113,8 +123,7 @@ static bool parse_declaration(Parser *p) {
         declare(p, parse_variable(p, SPACE_SHARED, NULL), STATIC_SHARED_START,
                 &kernel->shared_bytes);
     } else if (lexer_accept(lexer, ".pragma")) {
-        while (!word_is(lexer->token, ";"))
-            lexer_take(lexer);
+        parse_pragma(p);
     } else {
         return false;
     }

@@ -56,7 +56,8 @@ typedef struct {
     PtxKernel *kernel;
     Rows rows;
     Body *body;
-    Instruction blank; /* The guard and the line of the statement being read. */
+    uint32_t unused_bytes; /* Of the next instruction, from a pragma. */
+    Instruction blank;     /* The guard and the line of the statement being read. */
 } Parser;
 
 /* An operand: a row, and whether its cells have 8 bytes. */

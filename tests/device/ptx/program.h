@@ -62,7 +62,8 @@ typedef struct {
     Compute *compute;
     Ref guard, outputs[MAX_OUTPUTS], inputs[MAX_INPUTS];
     int32_t line;
-    int64_t offset; /* Added to an address; or the index of a branch's target. */
+    uint32_t unused_bytes; /* Bit i is set if a load was widened over byte i, which it ignores. */
+    int64_t offset;        /* Added to an address; or the index of a branch's target. */
 } Instruction;
 
 typedef struct {

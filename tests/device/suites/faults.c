@@ -18,6 +18,7 @@ static const struct {
     {"uninitialised_global", CUDA_ERROR_LAUNCH_FAILED, "uninitialised: read of global"},
     {"uninitialised_byte", CUDA_ERROR_LAUNCH_FAILED, "uninitialised: read of global"},
     {"uninitialised_shared", CUDA_ERROR_LAUNCH_FAILED, "uninitialised: read of shared"},
+    {"widened_load", CUDA_ERROR_LAUNCH_FAILED, "uninitialised: read of global"},
     {"shared_read_after_write", CUDA_ERROR_LAUNCH_FAILED, "race: write of shared"},
     {"shared_write_after_reads", CUDA_ERROR_LAUNCH_FAILED, "and others with no barrier since"},
     {"shared_two_writers", CUDA_ERROR_LAUNCH_FAILED, "race: write of shared"},

@@ -93,6 +93,10 @@ static const struct {
     {"popc.b32 %r, 0xf0f;", 8},
     {"mul.hi.s64 %rd, -2, 3;", UINT64_MAX},
     {"mad.wide.u32 %rd, 0xffffffff, 2, 3;", 0x200000001},
+    {"dp2a.lo.u32.u32 %r, 0x00030002, 0xffff0a05, 1;", 41},
+    {"dp2a.hi.s32.u32 %r, 0x0003ffff, 0x0aff0000, 0;", (uint32_t)-225},
+    {"dp4a.u32.s32 %r, 0xff010203, 0xff010101, 0;", (uint32_t)-249},
+    {"mov.pred %p, -1; xor.pred %p, %p, 1; selp.b32 %r, 3, 4, %p;", 4},
     {"cvt.s32.s8 %r, 0x180;", 0xffffff80},
     {"cvt.rni.s32.f32 %r, 0f40200000;", 2}, /* 2.5 */
     {"cvt.rzi.s32.f32 %r, 0f7F800000;", INT32_MAX},

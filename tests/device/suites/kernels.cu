@@ -134,6 +134,19 @@ KERNEL(uninitialised_shared) {
     out[THREAD] = dynamic[63 - threadIdx.x];
 }
 
+// The second word of each vector is never written, and the load is marked as ignoring it.
+KERNEL(widened_load) {
+    if (threadIdx.x % 4 != 1 && !(n && threadIdx.x % 4 == 2))
+        out[THREAD] = 1;
+    __syncthreads();
+    int4 v;
+    asm volatile(".pragma \"used_bytes_mask 0xff0f\"; ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(out + THREAD / 4 * 4)
+                 : "memory");
+    in[THREAD] = v.x + v.z + v.w;
+}
+
 KERNEL(shared_read_after_write) {
     dynamic[threadIdx.x] = 0;
     __syncthreads();

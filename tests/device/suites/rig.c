@@ -7,7 +7,8 @@
 enum { PTX_LIMIT = 1 << 20, DYNAMIC_SHARED_BYTES = 256 };
 
 static void compile(const char *arch, char *ptx) {
-    const char *options[] = {arch, "--fmad=false", "--no-cache", "--minimal", "-I" POLC_SOURCE_DIR};
+    const char *options[] = {arch,        "--fmad=false", "--no-cache",
+                             "--minimal", "-I",           POLC_SOURCE_DIR};
     nvrtcProgram program;
     size_t size = 0;
     nvrtcCreateProgram(&program, "#include \"tests/device/suites/kernels.cu\"", NULL, 0, NULL,
