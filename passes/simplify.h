@@ -16,6 +16,7 @@ bool has_one_use(const Builder *b, const Node *node);
 bool indices_are_checked(const Builder *b, const Node *indices, int64_t size);
 
 Node *simplify_view(Builder *b, Node *node);
+Node *simplify_slice(Builder *b, Node *node);
 Node *simplify_concat(Builder *b, Node *node);
 Node *simplify_elementwise(Builder *b, Node *node);
 Node *simplify_arithmetic(Builder *b, Node *node);

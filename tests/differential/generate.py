@@ -159,7 +159,7 @@ class Generator(Writer):
             weight = self.operand((*batch, inner, outer))
         else:
             weight = f"transpose({self.operand((*batch, outer, inner))}, -1, -2)"
-        self.let(f"{x} @ {weight} * {self.elements((inner,)) ** -0.5:.2}", shape)
+        self.let(f"({x} * {self.elements((inner,)) ** -0.5:.2}) @ {weight}", shape)
 
     def layer(self, x):
         if self.smooth or not x.shape or x.shape[-1] == BOUND:
