@@ -120,7 +120,7 @@ class Awkward(nn.Module):
         self.linear, self.head = nn.Linear(4, 4), nn.Linear(4, 4)
         self.again = self.linear
         self.lstm = nn.LSTM(4, 4, batch_first=True)
-        self.layer = nn.ModuleDict({"a-b": nn.Linear(4, 4), "in": nn.Embedding(5, 4, 0)})
+        self.layer = nn.ModuleDict({"a-b": nn.Linear(4, 4), "none": nn.Embedding(5, 4, 0)})
         self.layer["a-b"].weight = self.head.weight
         self.scales = nn.ParameterList([torch.randn(4)])
         self.frozen = nn.Parameter(torch.randn(4), requires_grad=False)
@@ -132,7 +132,7 @@ class Awkward(nn.Module):
 
     def forward(self, shape, state, tokens, gain=2.0):
         x = self.again(self.linear(shape - self.mean)) * self.scales[0] * gain + self.frozen
-        x = self.layer["a-b"](x - x.mean(-1, keepdim=True)) + self.layer["in"](tokens)
+        x = self.layer["a-b"](x - x.mean(-1, keepdim=True)) + self.layer["none"](tokens)
         y, state = self.lstm(x + self.offset + self.table[tokens], state)
         return self.head(y), state, None
 

@@ -118,7 +118,9 @@ SHAPES = {
         x[torch.arange(3), i[:, 0]].sum(1) + x[[0, 1, 2], :, i[:, 1]].sum(1)
     ),
     "one_hot": lambda x, i: F.one_hot(i, 6) * x,
-    "scatter": lambda x, i: x.scatter(2, i[..., None], 2.0) + x.scatter_add(2, i[..., None], x),
+    "scatter": lambda x, i: (
+        x.scatter(2, i[..., None], 2.0) + x.scatter_add(2, i[..., None], x[..., :1])
+    ),
     "set_slice": lambda x, i: assigned(x, (slice(None), slice(1, 3)), 0) + assigned(x, 1, x[0]),
     "set_steps": lambda x, i: assigned(x, (..., slice(0, None, 2)), x[..., :3]),
     "set_mask": lambda x, i: assigned(x, x > 0, 1.5) + assigned(x, i == 1, 0),

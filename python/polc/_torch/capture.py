@@ -20,6 +20,13 @@ from polc._torch.rules import RULES
 
 aten = torch.ops.aten
 
+# PyTorch knows how to express these in simpler operations, but by default keeps them whole.
+_ALSO_DECOMPOSED = (
+    "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d "
+    "upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d grid_sampler_2d col2im "
+    "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d"
+)
+
 
 @torch.library.custom_op("polc::stop_gradient", mutates_args=())
 def _stop_gradient(x: torch.Tensor) -> torch.Tensor:
@@ -62,6 +69,9 @@ def _mark_gradient_stops(module: GraphModule) -> None:
 
 def _decompositions() -> Any:
     table = torch.export.default_decompositions()
+    wanted = [getattr(aten, name) for name in _ALSO_DECOMPOSED.split()]
+    for operation, decomposition in torch._decomp.get_decompositions(wanted).items():
+        table[operation] = decomposition
     for name in RULES:
         packet = getattr(aten, name, None)
         for overload in packet.overloads() if packet else ():

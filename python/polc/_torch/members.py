@@ -100,6 +100,10 @@ def _initial_value(tensor: Tensor, is_loaded: bool) -> Expr:
     return literal(mean)
 
 
+def _is_index(key: str) -> bool:
+    return re.fullmatch(r"0|[1-9][0-9]{0,2}", key) is not None
+
+
 @dataclass
 class _Tree:
     module: nn.Module | None
@@ -116,18 +120,15 @@ class _Tree:
 
     @property
     def is_list(self) -> bool:
-        keys = self.children
-        return not self.tensors and all(key.isdigit() and key == str(int(key)) for key in keys)
+        return not self.tensors and all(map(_is_index, self.children))
 
 
 def _spelling(key: str, parent: str, names: Namespace) -> tuple[str, str]:
     """How a member is declared, and how it is reached. The layer's own have no `parent`."""
-    if key == names.claim(key):
-        return key, f"{parent}.{key}".lstrip(".")
-    key = re.sub(r"[^\w-]", "_", key, flags=re.ASCII)
-    if key.isdigit() and key == str(int(key)):
+    if _is_index(key):
         return f'"{key}"', f"{parent or 'self'}[{key}]"
-    return f'"{key}"', f'getattr({parent or "self"}, "{key}")'
+    name = names.claim(key)
+    return name, f"{parent}.{name}".lstrip(".")
 
 
 class Members:

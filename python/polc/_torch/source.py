@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +42,16 @@ def _helpers_for(functions: Iterable[str]) -> list[str]:
 
 
 def _wrapped(line: str) -> str:
-    """Breaks a long line after commas, which are always within brackets once one has opened."""
-    head, bracket, rest = line.partition("= ") if "= " in line else ("", "", line)
-    pieces = re.split(r"(?<=,) ", rest)
-    if len(line) <= WIDTH or not re.search(r"[(\[]", pieces[0]):
-        return line
-    lines = [head + bracket + pieces[0]]
-    for piece in pieces[1:]:
-        if len(lines[-1]) + len(piece) < WIDTH:
-            lines[-1] += f" {piece}"
+    """Breaks a long line after commas within brackets, where a newline ends no statement."""
+    first, *pieces = re.split(r"(?<=,) ", line)
+    lines, indent = [first], " " * (len(line) - len(line.lstrip()) + 4)
+    depth = 0
+    for before, piece in pairwise([first, *pieces]):
+        depth += len(re.findall(r"[(\[]", before)) - len(re.findall(r"[)\]]", before))
+        if depth and len(lines[-1]) + len(piece) >= WIDTH:
+            lines.append(indent + piece)
         else:
-            lines.append(" " * (len(line) - len(line.lstrip()) + 4) + piece)
+            lines[-1] += f" {piece}"
     return "\n".join(lines)
 
 
