@@ -20,6 +20,8 @@ struct Target {
     int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
     /* Whether it is better for every worker to run this than to wait at a barrier. May be NULL. */
     bool (*accepts_prologue)(const Target *target, const Task *prologue);
+    /* If positive, stages are arranged in the hope that up to this kernel_work is accepted. */
+    int64_t prologue_work;
     const void *context; /* The back end's own. */
 };
 

@@ -11,7 +11,8 @@ enum {
     WARP = 32,
     SM_COUNT = 132,
     CYCLES_PER_US = 1750,
-    LAUNCH_CYCLES = 2300, /* From one kernel of a graph to the next that depends on it. */
+    /* From one kernel of a graph to the next that depends on it, which starts with cold caches. */
+    LAUNCH_CYCLES = 2300 + 900,
     L2_LATENCY = 300,
     SHARED_LATENCY = 30, /* Also that of a shuffle and of a barrier. */
     SECTOR_FLOATS = 8,

@@ -124,7 +124,8 @@ static void emit_launch(Emitter *e, const Launch *launch) {
     Uses uses = {0};
     FOR_EACH (part, launch->parts)
         collect_uses(e->compiler, &part->task->steps, &uses);
-    text_printf(e->out, "\n");
+    text_printf(e->out, "\n// Schedule %s, %u blocks, %.1f us in the cost model\n",
+                e->list->schedule, launch->code.kernel.blocks, launch->cycles / CYCLES_PER_US);
     /* Registers are traded for resident blocks only where there are blocks to be resident. */
     emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name,
               launch->code.kernel.blocks > SM_COUNT ? 2 : 1);

@@ -2,6 +2,7 @@
 #include "codegen/cuda/launch.h"
 
 #include "base/numbers.h"
+#include "passes/plan/geometry.h"
 #include "passes/planner.h"
 
 #include <ctype.h>
@@ -14,32 +15,41 @@ enum {
     FIRST_TF32_ARCH = 80,
     SHARED_BYTES = 96 << 10,       /* What a block can have on every card from sm_80 on. */
     OLDER_SHARED_BYTES = 64 << 10, /* And on sm_75. */
-    SERIAL_WORK = 1 << 17,         /* One block does about this much in the time of a launch. */
-    PROLOGUE_BYTES = 8 << 10,
-    /* A launch, and the little that the stage would have taken on its own. */
-    PROLOGUE_CYCLES = LAUNCH_CYCLES + 3 * L2_LATENCY,
+    PROLOGUE_BYTES = 20 << 10,
+    PROLOGUE_WORK = 1 << 18,
     LIBRARY_WORK = 1 << 28,
     LIBRARY_EXTENT = 128,
     TILE_ROW_LIMIT = 1024,
     /* How many times faster a schedule must be to get away with launches for each step of a scan.
      */
     STEPWISE_HANDICAP = 3,
+    /* What several launches must gain over one. So short a call mostly waits for the host, which
+     * takes longer to submit a chain. */
+    CHAIN_HANDICAP = 3 * CYCLES_PER_US / 2,
 };
 
 static const int known_archs[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
 
 typedef struct {
     const char *name;
-    CudaSchedule schedule; /* The option that asks for it. */
-    int64_t weight_limit;  /* A matmul with a larger right operand is tiled alone. */
-    int rival_tasks;       /* How many tasks of rows are expected to share the GPU. */
+    CudaSchedule schedule;              /* The option that asks for it. */
+    int64_t weight_limit;               /* A matmul with a larger right operand is tiled alone. */
+    int rival_tasks;                    /* How many tasks of rows are expected to share the GPU. */
+    int64_t serial_work, prologue_work; /* As in Target. */
 } Policy;
 
 static const Policy policies[] = {
-    {"rows", SCHEDULE_ROWS, INT64_MAX, 1}, {"rows", SCHEDULE_ROWS, INT64_MAX, 3},
-    {"mixed", SCHEDULE_AUTO, 32 << 10, 2}, {"layers", SCHEDULE_LAYERS, 0, 1},
-    {"cublas", SCHEDULE_CUBLAS, 0, 1},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 1, 4 << 10, 32 << 10},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 3, 4 << 10, 32 << 10},
+    {"rows", SCHEDULE_AUTO, INT64_MAX, 1, 512 << 10, 0},
+    {"mixed", SCHEDULE_AUTO, 32 << 10, 2, 4 << 10, 32 << 10},
+    {"mixed", SCHEDULE_AUTO, 32 << 10, 2, 128 << 10, 0},
+    {"layers", SCHEDULE_LAYERS, 0, 1, 4 << 10, 0},
+    {"cublas", SCHEDULE_CUBLAS, 0, 1, 4 << 10, 0},
 };
+
+/* `init` runs once, so it only has to compile quickly. */
+static const Policy init_policy = {"rows", SCHEDULE_ROWS, INT64_MAX, 1, 128 << 10, 0};
 
 typedef struct {
     Compiler *compiler;
@@ -59,11 +69,8 @@ static bool suits_library(const Kernel *matmul, const Policy *policy) {
 static Placement place_matmul(const Target *target, const Kernel *matmul) {
     const Policy *policy = ((const TargetContext *)target->context)->policy;
     int k = matmul->axis_count - 1;
-    /* A transposed left operand marks a weight gradient, which has no rows to share. */
-    const Access *left = &matmul->accesses.items[0];
-    bool crosses_rows = llabs(left->strides[k - 2]) == 1 && llabs(left->strides[k]) > 1;
     int64_t weights = matmul->axes[k].extent.size * matmul->axes[k - 1].extent.size;
-    if (!crosses_rows && weights <= policy->weight_limit)
+    if (!matmul_crosses_rows(matmul) && weights <= policy->weight_limit)
         return PLACE_IN_ROWS;
     return suits_library(matmul, policy) ? PLACE_LIBRARY : PLACE_ALONE;
 }
@@ -94,10 +101,10 @@ static bool accepts_prologue(const Target *target, const Task *prologue) {
     int64_t work = 0;
     FOR_EACH (step, prologue->steps)
         work += kernel_work((*step)->kernel);
-    if (prologue->local_bytes > PROLOGUE_BYTES || work > SERIAL_WORK)
+    if (prologue->local_bytes > PROLOGUE_BYTES || work > PROLOGUE_WORK)
         return false;
     Cost cost = task_cost(context->compiler, prologue, context->allow_tf32);
-    return grid_cycles(cost, 1, SM_COUNT) <= PROLOGUE_CYCLES;
+    return grid_cycles(cost, 1, SM_COUNT) <= LAUNCH_CYCLES;
 }
 
 /* Entry names may be any identifier of the language, so the position keeps them apart. */
@@ -116,10 +123,11 @@ static LaunchList plan_with(Compiler *c, const CudaProgram *program, const Entry
     TargetContext context = {c, policy, allow_tf32};
     Target target = {
         .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES - PROLOGUE_BYTES,
-        .serial_work = SERIAL_WORK,
+        .serial_work = policy->serial_work,
         .place_matmul = place_matmul,
         .tile_rows = tile_rows,
         .accepts_prologue = accepts_prologue,
+        .prologue_work = policy->prologue_work,
         .context = &context,
     };
     EntryPlan *plan = NEW(c, EntryPlan);
@@ -138,7 +146,8 @@ static int count_loops(const LaunchList *list) {
 }
 
 static double handicapped_cycles(const LaunchList *list, const LaunchList *rival) {
-    return list->cycles * (count_loops(list) > count_loops(rival) ? STEPWISE_HANDICAP : 1);
+    double cycles = list->cycles + (list->launch_count > 1 ? CHAIN_HANDICAP : 0);
+    return cycles * (count_loops(list) > count_loops(rival) ? STEPWISE_HANDICAP : 1);
 }
 
 static void schedule_entry(Compiler *c, CudaProgram *program, const Entry *entry,
@@ -191,7 +200,9 @@ const CudaProgram *cuda_schedule(Compiler *c, const Program *program, const Cuda
     for (int i = 0; i < program->entries.count; i++)
         schedule_entry(c, result, program->entries.items[i], options->schedule,
                        &result->plan->entries[i]);
-    schedule_entry(c, result, program->init, SCHEDULE_ROWS, &result->plan->init);
+    LaunchList init = plan_with(c, result, program->init, &init_policy);
+    result->plan->init = *init.plan;
+    PUSH(c, result->entries, init);
     return result;
 }
 

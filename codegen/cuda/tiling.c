@@ -10,8 +10,9 @@ enum {
     BLOCKS_BEFORE_PASSES = 8 * SM_COUNT, /* Past this many blocks, each takes several pieces. */
     BLOCK_LIMIT = 1 << 20,
     PASSES_WANTED = 4,
-    EARLY_VALUES = 24, /* What a thread holds of a batch's early loads. */
-    LONGEST_BATCH = 8,
+    EARLY_VALUES = 32, /* What a thread holds of a batch's early loads. */
+    LIGHT_STEP = 24,   /* Instructions. */
+    LONGEST_BATCH = 16,
 };
 
 int64_t tiling_points(const Tiling *tiling, AxisRole role) {
@@ -24,7 +25,8 @@ int64_t tiling_points(const Tiling *tiling, AxisRole role) {
 
 int tiling_batch(const Tiling *tiling, const BodyCost *body, int most) {
     int loads = count_early_loads(tiling->kernel, tiling->loop != NULL);
-    int batch = body_unroll(body);
+    /* Few threads work in a private loop, so each must have more loads under way. */
+    int batch = body_unroll(body) * (tiling->loop && body->instructions <= LIGHT_STEP ? 4 : 1);
     while (batch > 1 && (batch > most || batch * loads > EARLY_VALUES))
         batch /= 2;
     return batch;
@@ -41,10 +43,13 @@ static int64_t passes_in_grid(const Tiling *tiling, int64_t pieces) {
     return max_i64(wanted, ceil_div(pieces, BLOCK_LIMIT));
 }
 
-/* Time, and among equals the least use of the machine, which other tasks may want. */
+/* Time, and among equals the least use of the machine, which other tasks may want; or of the
+ * block's warps, which other kernels may. */
 static double tiling_score(const Tiling *tiling, const Setting *setting) {
     double sms = setting->task ? SM_COUNT : setting->sms;
     double use = (double)tiling->blocks * tiling->cost.busy / sms;
+    if (setting->task)
+        use += tiling->cost.waiting * tiling_warps(tiling) / 2;
     return grid_cycles(tiling->cost, tiling->blocks, sms) + use / 8;
 }
 

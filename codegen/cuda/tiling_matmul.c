@@ -113,10 +113,13 @@ static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
         wide_lines * line_bytes(tiling, 1) * fmax(1, SECTOR_FLOATS / streamed_run(tiling)) +
         narrow_lines * line_bytes(tiling, 0) + units * sums * body->bytes;
     double latency = line_bytes(tiling, 0) + line_bytes(tiling, 1) ? L2_LATENCY : SHARED_LATENCY;
+    double busy = busy_cycles(warps, instructions, wavefronts, bytes);
+    /* After the first round, some warps compute while others wait. */
+    double later_rounds = (ceil(steps / tiling->unroll) - 1) * latency;
     return (Cost){
-        .waiting = ceil(steps / tiling->unroll) * latency + log2(tiling->lanes) * SHARED_LATENCY +
-                   2 * body->instructions,
-        .busy = busy_cycles(warps, instructions, wavefronts, bytes),
+        .waiting = latency + later_rounds * later_rounds / (later_rounds + busy) +
+                   log2(tiling->lanes) * SHARED_LATENCY + 2 * body->instructions,
+        .busy = busy,
         .bytes = bytes,
     };
 }

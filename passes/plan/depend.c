@@ -112,14 +112,73 @@ static void add_edges(Planner *p, Units *units, int index, const Touch *touch) {
         PUSH(p->compiler, users->readers, self);
 }
 
-/* As early as possible; then as late as it takes to join the tile of a user. */
-static void assign_levels(Units *units) {
-    FOR_EACH (unit, *units)
+static void place_after_sources(const Units *units, Unit *unit) {
+    FOR_EACH (edge, unit->before) {
+        int earliest = units->items[edge->unit].level + edge->needs_barrier;
+        if (earliest > unit->level)
+            unit->level = earliest;
+    }
+}
+
+/* The stage that a unit would be in if barriers after small units were free, as prologues make
+ * them. `work` includes that of its sources in the same stage. */
+typedef struct {
+    int stage;
+    int64_t work;
+} Prospect;
+
+static Prospect *find_prospects(Planner *p, const Units *units) {
+    Prospect *prospects = NEW_ARRAY(p->compiler, Prospect, units->count);
+    for (int i = 0; i < units->count; i++) {
+        const Unit *unit = &units->items[i];
+        Prospect *own = &prospects[i];
         FOR_EACH (edge, unit->before) {
-            int earliest = units->items[edge->unit].level + edge->needs_barrier;
-            if (earliest > unit->level)
-                unit->level = earliest;
+            Prospect source = prospects[edge->unit];
+            if (edge->needs_barrier && source.work > p->target->prologue_work)
+                source = (Prospect){source.stage + 1};
+            if (source.stage > own->stage ||
+                (source.stage == own->stage && source.work > own->work))
+                *own = source;
         }
+        bool is_repeatable = unit->step->kind == STEP_KERNEL;
+        FOR_EACH (touch, unit->touches)
+            is_repeatable &= !(touch->writes && touch->buffer->is_mutable);
+        own->work += is_repeatable ? unit->work : p->target->prologue_work + 1;
+    }
+    return prospects;
+}
+
+/* A large unit that need not wait for a small one still waits beside those that do, so that the
+ * stages before them hold only what a prologue can repeat. */
+static void gather_large_units(Planner *p, const Units *units) {
+    const Prospect *prospects = find_prospects(p, units);
+    Indices *stages = NEW_ARRAY(p->compiler, Indices, units->count);
+    for (int i = 0; i < units->count; i++)
+        PUSH(p->compiler, stages[prospects[i].stage], i);
+    for (const Indices *stage = stages; stage < stages + units->count; stage++) {
+        int level = 0;
+        FOR_EACH (index, *stage) {
+            Unit *unit = &units->items[*index];
+            place_after_sources(units, unit);
+            if (prospects[*index].work > p->target->prologue_work && unit->level > level)
+                level = unit->level;
+        }
+        FOR_EACH (index, *stage) {
+            Unit *unit = &units->items[*index];
+            if (prospects[*index].work > p->target->prologue_work && unit->rows > 1)
+                unit->level = level;
+            place_after_sources(units, unit);
+        }
+    }
+}
+
+/* As early as possible; then as late as it takes to join the tile of a user. */
+static void assign_levels(Planner *p, Units *units, Phase phase) {
+    bool expects_prologues = p->target->prologue_work > 0;
+    if (expects_prologues && phase == AFTER_FUSION)
+        gather_large_units(p, units);
+    FOR_EACH (unit, *units)
+        place_after_sources(units, unit);
     for (int i = units->count - 1; i >= 0; i--) {
         Unit *unit = &units->items[i];
         int latest = INT_MAX, joining = INT_MAX;
@@ -130,7 +189,9 @@ static void assign_levels(Units *units) {
             if (!edge->needs_barrier && level < joining)
                 joining = level;
         }
-        if (joining == latest && latest != INT_MAX)
+        /* Units that are not cut would queue up on one worker, and make a prologue longer. */
+        bool may_wait = !expects_prologues || unit->rows > 1;
+        if (joining == latest && latest != INT_MAX && may_wait)
             unit->level = latest;
     }
 }
@@ -149,6 +210,6 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {
             BufferUsers *users = &p->users[touch->buffer->id];
             users->writers.count = users->readers.count = 0;
         }
-    assign_levels(&units);
+    assign_levels(p, &units, phase);
     return units;
 }

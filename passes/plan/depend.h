@@ -29,6 +29,7 @@ typedef struct {
 } Unit;
 
 typedef VEC(Unit) Units;
+typedef VEC(int) Indices;
 
 /* Before fusion, a matmul that will stand alone still lines up with its epilogue. */
 typedef enum { BEFORE_FUSION, AFTER_FUSION } Phase;

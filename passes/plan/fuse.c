@@ -39,18 +39,46 @@ static void keep_in_level_order(Planner *p, Steps *steps, const Units *units, co
             steps->items[starts[units->items[i].level]++] = units->items[i].step;
 }
 
+/* For each unit, the most matmuls that stand alone on a path that ends with it. */
+static const int *count_lone_matmuls(Planner *p, const Units *units) {
+    int *depths = NEW_ARRAY(p->compiler, int, units->count);
+    for (int i = 0; i < units->count; i++) {
+        const Kernel *kernel = units->items[i].step->kernel;
+        FOR_EACH (edge, units->items[i].before)
+            if (depths[edge->unit] > depths[i])
+                depths[i] = depths[edge->unit];
+        depths[i] += kernel && kernel->placement != PLACE_IN_ROWS;
+    }
+    return depths;
+}
+
+/* Whether the map, as the epilogue of a lone matmul, would make it wait for one beside it. */
+static bool would_delay(const Units *units, const int *depths, const int *moved_to, int matmul,
+                        int map) {
+    if (units->items[matmul].step->kernel->placement == PLACE_IN_ROWS)
+        return false;
+    FOR_EACH (edge, units->items[map].before)
+        if (moved_to[edge->unit] != matmul && depths[edge->unit] >= depths[matmul])
+            return true;
+    return false;
+}
+
 static bool sweep(Planner *p, Steps *steps, Direction way) {
     Units units = analyse_steps(p, steps, BEFORE_FUSION);
     int *moved_to = NEW_ARRAY(p->compiler, int, units.count);
+    for (int i = 0; i < units.count; i++)
+        moved_to[i] = i;
+    const int *depths = count_lone_matmuls(p, &units);
     bool changed = false;
     for (int turn = 0; turn < units.count; turn++) {
         int index = way == UPWARD ? turn : units.count - 1 - turn;
         int other = nearest_neighbour(&units, moved_to, index, way);
-        moved_to[index] = index;
         if (other == NO_VALUE || units.items[other].level != units.items[index].level)
             continue;
         Step *guest = units.items[index].step, *host = units.items[other].step;
-        if (guest->kind != STEP_KERNEL || host->kind != STEP_KERNEL)
+        if (guest->kind != STEP_KERNEL || host->kind != STEP_KERNEL ||
+            would_delay(&units, depths, moved_to, way == UPWARD ? other : index,
+                        way == UPWARD ? index : other))
             continue;
         Kernel *merged = way == UPWARD ? merge_kernels(p->compiler, host->kernel, guest->kernel)
                                        : merge_kernels(p->compiler, guest->kernel, host->kernel);

@@ -85,6 +85,14 @@ bool kernel_has_role(const Kernel *kernel, AxisRole role) {
     return false;
 }
 
+bool matmul_crosses_rows(const Kernel *kernel) {
+    if (kernel->kind != KERNEL_MATMUL)
+        return false;
+    const int64_t *strides = kernel->accesses.items[0].strides;
+    int m = kernel->axis_count - 3;
+    return kernel->axes[m].extent.size > 1 && strides[m] == 1 && strides[m + 2] > 1;
+}
+
 int64_t kernel_role_points(const Kernel *kernel, AxisRole role) {
     int64_t points = 1;
     for (int axis = 0; axis < kernel->axis_count; axis++)

@@ -18,6 +18,8 @@ int64_t row_period(const Kernel *kernel, const Access *access, int row_axis);
 Kernel *kernel_clone(Compiler *c, const Kernel *kernel);
 void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span);
 bool kernel_has_role(const Kernel *kernel, AxisRole role);
+/* Whether it is a matmul with a transposed left operand, as a weight gradient is. */
+bool matmul_crosses_rows(const Kernel *kernel);
 /* The product of the sizes of the axes that have this role. */
 int64_t kernel_role_points(const Kernel *kernel, AxisRole role);
 /* New axis i is old axis order[i]. Those left out must have size 1. */

@@ -86,7 +86,8 @@ static void arrange_axes(Kernel *kernel, Layout layout) {
     int order[MAX_AXES], count = 0;
     for (int i = 0; i < kernel->axis_count; i++) {
         int axis = i < MAX_RANK ? layout.order[i] : i;
-        if (kernel->axes[axis].extent.size > 1)
+        bool is_matrix_axis = kernel->kind == KERNEL_MATMUL && axis >= kernel->axis_count - 3;
+        if (kernel->axes[axis].extent.size > 1 || is_matrix_axis)
             order[count++] = axis;
     }
     kernel_select_axes(kernel, order, count);
@@ -201,8 +202,9 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     const Axis *axes = kernel->axes;
     /* One row has a use for panels only if packing them costs the call nothing. */
-    bool has_panels = l->planner->target->pack_panel && is_fixed_state(l, &rhs.access);
-    if ((axes[m].extent.size == 1 && !has_panels) || axes[n].extent.size == 1 ||
+    const Target *target = l->planner->target;
+    bool takes_one_row = !target->pack_panel || is_fixed_state(l, &rhs.access);
+    if ((axes[m].extent.size == 1 && !takes_one_row) || axes[n].extent.size == 1 ||
         axes[k].extent.size == 1) {
         emit_thin_matmul(l, kernel, &lhs, &rhs, &result);
     } else {

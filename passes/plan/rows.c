@@ -107,15 +107,20 @@ static void clear_hints(Inference *inference) {
         inference->hints[i] = (Hint){0};
 }
 
-static void spread_forward(Inference *inference, bool maps_may_choose) {
+/* Which kernels choose an axis of their own when nothing gives them one. A loop comes before the
+ * maps around it, since it cannot be cut along its steps and they could. */
+typedef enum { MATMULS_CHOOSE, LOOPS_CHOOSE, ALL_CHOOSE } Choosers;
+
+static void spread_forward(Inference *inference, Choosers choosers) {
     clear_hints(inference);
     for (int position = 0; position < inference->items.count; position++) {
         const Item *item = &inference->items.items[position];
         Kernel *kernel = item->kernel;
         if (kernel->row_axis == NO_VALUE)
             kernel->row_axis = hinted_axis(inference, kernel, false);
+        Choosers needed = kernel->loop_counts[0] ? LOOPS_CHOOSE : ALL_CHOOSE;
         bool may_choose =
-            kernel->kind == KERNEL_MATMUL || (maps_may_choose && item->work > TINY_WORK);
+            kernel->kind == KERNEL_MATMUL || (choosers >= needed && item->work > TINY_WORK);
         if (kernel->row_axis == NO_VALUE && may_choose)
             kernel->row_axis = own_axis(kernel);
         leave_hints(inference, position, true);
@@ -124,9 +129,7 @@ static void spread_forward(Inference *inference, bool maps_may_choose) {
 
 /* As a weight gradient does: its rows are the columns of whatever made its operands. */
 static bool reads_across(const Kernel *kernel) {
-    const int64_t *strides = kernel->accesses.items[0].strides;
-    return kernel->kind == KERNEL_MATMUL && kernel->row_axis == kernel->axis_count - 3 &&
-           strides[kernel->row_axis] < strides[kernel->axis_count - 1];
+    return matmul_crosses_rows(kernel) && kernel->row_axis == kernel->axis_count - 3;
 }
 
 static void spread_backward(Inference *inference, bool follows_any_reader) {
@@ -145,10 +148,10 @@ void infer_row_axes(Planner *p, const Steps *steps) {
                            .hints = NEW_ARRAY(p->compiler, Hint, p->buffers.count),
                            .buffer_count = p->buffers.count};
     steps_visit(steps, collect, &inference);
-    spread_forward(&inference, false);
+    spread_forward(&inference, MATMULS_CHOOSE);
     spread_backward(&inference, false);
-    spread_forward(&inference, false);
-    spread_backward(&inference, true);
-    spread_forward(&inference, true);
-    spread_backward(&inference, true);
+    for (Choosers choosers = LOOPS_CHOOSE; choosers <= ALL_CHOOSE; choosers++) {
+        spread_forward(&inference, choosers);
+        spread_backward(&inference, true);
+    }
 }

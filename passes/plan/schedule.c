@@ -12,8 +12,6 @@ typedef struct {
     Task *task;
 } Group;
 
-typedef VEC(int) Indices;
-
 typedef struct {
     Planner *planner;
     Units units;

@@ -191,7 +191,11 @@ void gpu_close(Gpu *gpu) {
     polc_status ignored;
     if (!gpu->context)
         return;
-    if (gpu_enter(gpu, &ignored)) {
+    /* Nothing can be released without the context, and nobody can be told, so it is tried again. */
+    bool entered = false;
+    for (int attempt = 0; attempt < 2 && !entered; attempt++)
+        entered = gpu_enter(gpu, &ignored);
+    if (entered) {
         release_in_context(gpu);
         gpu_leave(gpu, true, &ignored);
     }
