@@ -9,13 +9,18 @@ typedef struct Target Target;
 struct Target {
     /* The most local memory that a tile may use. What does not fit stays in scratch. */
     int64_t local_bytes;
+    /* The local memory of a matmul that is placed alone, for the back end's own use. */
+    int64_t workspace_bytes;
     /* Up to this kernel_work, dependent kernels run on one worker instead of waiting at barriers.
      */
     int64_t serial_work;
     /* Asked of each matmul, before fusion gives it an epilogue. */
     Placement (*place_matmul)(const Target *target, const Kernel *matmul);
-    /* The panel width to pack a matmul's right operand to, or 0 to leave it. May be NULL. */
-    int (*pack_panel)(const Target *target, const Kernel *matmul);
+    /* Whether a matmul with a long k is better not split into partial sums. May be NULL. */
+    bool (*keeps_sum_whole)(const Target *target, const Kernel *matmul);
+    /* The panel width to pack a matmul's right operand to, or 0 to leave it. `is_free` says that
+     * this would happen between calls. May be NULL. */
+    int (*pack_panel)(const Target *target, const Kernel *matmul, bool is_free);
     /* Rows in a tile of `task`, given the local memory that it would like for each row. */
     int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
     /* Whether it is better for every worker to run this than to wait at a barrier. May be NULL. */

@@ -14,7 +14,8 @@ static uint64_t hash_ints(uint64_t hash, const int64_t *values, int count) {
 /* Of everything that the kernel's code depends on. */
 static uint64_t hash_nest(const Nest *nest) {
     const Kernel *kernel = nest->kernel;
-    const int64_t header[] = {kernel->kind, kernel->panel, nest->range_count, kernel->body.count};
+    const int64_t header[] = {kernel->kind, kernel->placement, kernel->panel, nest->range_count,
+                              kernel->body.count};
     uint64_t hash = hash_ints(HASH_START, header, COUNT(header));
     for (int i = 0; i < nest->range_count; i++) {
         const Range *range = &nest->ranges[i];
@@ -27,7 +28,8 @@ static uint64_t hash_nest(const Nest *nest) {
         int64_t limit = extent.bound ? nest->entry->bounds.items[extent.bound - 1].limit : 0;
         const int64_t facts[] = {access->indirect_stride, extent.size, extent.bound, limit,
                                  is_distant(access->buffer)};
-        hash = hash_ints(hash_ints(hash, facts, COUNT(facts)), access->strides, MAX_AXES);
+        hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),
+                         nest->streams[access - kernel->accesses.items].strides, MAX_AXES);
     }
     FOR_EACH (instr, kernel->body) {
         const int64_t facts[] = {instr->kind,    instr->dtype,   instr->op, instr->args[0],
@@ -48,6 +50,8 @@ static Places list_arguments(Compiler *c, Nest *nest) {
         if (nest->ranges[i].last != nest->ranges[i].size)
             PUSH(c, places, &nest->ranges[i].extent);
     PUSH(c, places, &nest->call_words);
+    if (nest->workspace)
+        PUSH(c, places, &nest->workspace);
     return places;
 }
 

@@ -2,10 +2,14 @@
  * stays a scalar if it is the same in every lane. */
 #include "codegen/llvm/nest.h"
 
+#include "base/numbers.h"
 #include "codegen/llvm/compute.h"
 #include "codegen/llvm/memory.h"
+#include "codegen/llvm/tiles.h"
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
+
+enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
 
 typedef struct {
     int depth; /* The loops around it. */
@@ -107,10 +111,31 @@ static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
     return is_good;
 }
 
+/* The hardware fetches ahead within a run, but not from one short run to the next one far away. */
+static void prefetch_later_run(Map *m, const Instr *instr, const Lanes *lanes) {
+    int across = m->vectors.range,
+        down = across == m->nest.range_count - 1 ? across - 1 : across + 1;
+    if (instr->kind != INSTR_LOAD || instr->dtype != F32 || lanes->stride != 1 || down < 0 ||
+        !is_distant(m->nest.kernel->accesses.items[instr->access].buffer))
+        return;
+    int64_t stride = nest_stream(&m->nest, instr)->strides[down];
+    int64_t run = down < across ? m->nest.ranges[across].size : lanes->lanes;
+    int64_t runs_ahead = ceil_div(RUN_AHEAD, run);
+    if (stride < LONG_STRIDE || run >= min_i64(LONG_RUN, stride) ||
+        m->nest.ranges[down].size < 4 * runs_ahead)
+        return;
+    for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS) {
+        Value offset = integer(m->emitter, runs_ahead * stride + lane);
+        prefetch(m->emitter, advance(m->emitter, m->emitter->f32, lanes->address, offset), INTO_L2);
+    }
+}
+
 static Value emit_load(Map *m, const Instr *instr, bool varies) {
     Lanes lanes = lanes_at(m, instr, varies);
-    if (instr->at == NO_VALUE)
+    if (instr->at == NO_VALUE) {
+        prefetch_later_run(m, instr, &lanes);
         return load_lanes(m->emitter, &lanes);
+    }
     Value is_good = apply_index(m, instr, &lanes);
     Value value = load_lanes(m->emitter, &lanes);
     return choose(m->emitter, is_good, value, LLVMConstNull(LLVMTypeOf(value)));

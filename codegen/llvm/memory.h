@@ -22,7 +22,7 @@ Value load_lanes(Emitter *e, const Lanes *from);
 void store_lanes(Emitter *e, const Lanes *to, Value value);
 Value load_scalar(Emitter *e, Dtype dtype, Value address);
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 typedef enum { INTO_L2 = 2, INTO_L1 = 3 } CacheLevel;
 
 /* Any address will do, readable or not. */

@@ -51,16 +51,17 @@ static void transpose(Emitter *e, Value *rows, int lanes) {
 static void transpose_strip(Emitter *e, const Strip *strip) {
     int lanes = e->machine->isa->lanes, block = (int)min_i64(lanes, strip->depth.size);
     Value rows[MAX_LANES] = {0}, last_column = subtract(e, strip->width, integer(e, 1));
+    Value last_block = subtract(e, strip->depth.extent, integer(e, block));
     Value mask = block < lanes ? first_lanes(e, integer(e, block), lanes) : NULL;
     Loop loop = repeat_begin(e, integer(e, 0), strip->depth.extent, block);
     /* The last block overlaps the one before it, and the last column fills the spare lanes. */
-    Value k = strip->depth.size % block
-                  ? at_most(e, loop.index, integer(e, strip->depth.size - block))
-                  : loop.index;
+    Value k =
+        range_is_multiple(&strip->depth, block) ? loop.index : at_most(e, loop.index, last_block);
     Value corner = advance(e, e->f32, strip->source, k);
     for (int i = 0; i < lanes; i++) {
         Value column = strip->is_whole ? integer(e, i) : at_most(e, integer(e, i), last_column);
         Value address = advance(e, e->f32, corner, scaled(e, column, strip->n_stride));
+        prefetch(e, advance(e, e->f32, address, integer(e, lanes * strip->n_stride)), INTO_L2);
         rows[i] = load_lanes(e, &(Lanes){F32, address, lanes, 1, .mask = mask});
     }
     transpose(e, rows, lanes);
@@ -84,7 +85,8 @@ static void emit_strips(Emitter *e, const Nest *nest) {
     strip.source = advance(e, e->f32, source->base, scaled(e, loop.index, strip.n_stride));
     strip.target = advance(e, e->f32, target->base, add(e, panel_start, within));
     strip.width = subtract(e, columns->extent, loop.index);
-    if (strip.k_stride == 1 && strip.n_stride != 1 && strip.depth.last == strip.depth.size)
+    bool has_blocks = strip.depth.last >= min_i64(lanes, strip.depth.size);
+    if (strip.k_stride == 1 && strip.n_stride != 1 && has_blocks)
         transpose_strip(e, &strip);
     else
         copy_strip(e, &strip);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* The hardware fetches ahead along a run of cache lines, but not across long strides. */
-enum { LINE_FLOATS = CACHE_LINE / sizeof(float), LONG_STRIDE = 64, STEPS_AHEAD = 6 };
+enum { LONG_STRIDE = 64, STEPS_AHEAD = 6 };
 
 typedef struct {
     const RegisterTile *tile;
@@ -30,12 +30,15 @@ static void prefetch_operands(Emitter *e, const RegisterTile *tile, Value left, 
 static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
     Value left = advance(e, e->f32, code->parameters[TILE_LEFT], scaled(e, k, tile->left_k_stride));
-    Value right_offset = scaled(e, k, tile->right_k_stride);
-    Value right = advance(e, e->f32, code->parameters[TILE_RIGHT], right_offset);
+    Value right =
+        advance(e, e->f32, code->parameters[TILE_RIGHT], scaled(e, k, tile->right_k_stride));
     prefetch_operands(e, tile, left, right);
     /* A short tile is already waiting on its loads. */
-    if (tile->rows == e->machine->isa->tile_rows && code->vectors > 1)
-        prefetch(e, advance(e, e->f32, code->parameters[TILE_UPCOMING], right_offset), INTO_L2);
+    if (tile->upcoming_k_stride && tile->rows == e->machine->isa->tile_rows && code->vectors > 1)
+        prefetch(e,
+                 advance(e, e->f32, code->parameters[TILE_UPCOMING],
+                         scaled(e, k, tile->upcoming_k_stride)),
+                 INTO_L2);
 
     Value *columns = NEW_ARRAY(e->compiler, Value, code->vectors);
     for (int vector = 0; vector < code->vectors; vector++) {
@@ -55,6 +58,12 @@ static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     }
 }
 
+static Lanes sums_at(Emitter *e, const TileCode *code, int position) {
+    int64_t row = position / code->vectors, vector = position % code->vectors;
+    int64_t offset = row * code->tile->sums_row_stride + vector * code->lanes;
+    return (Lanes){F32, at(e, code->parameters[TILE_SUMS], offset), code->lanes, 1};
+}
+
 static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
     int lanes = e->machine->isa->lanes;
     TileCode code = {tile, lanes, (int)ceil_div(tile->columns, lanes)};
@@ -62,30 +71,35 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
     int count = tile->rows * code.vectors;
     code.sums = NEW_ARRAY(e->compiler, Value, count);
     for (int i = 0; i < count; i++) {
-        code.sums[i] = variable_new(e, lanes_of(e->f32, lanes));
-        variable_set(e, code.sums[i], LLVMConstNull(lanes_of(e->f32, lanes)));
+        LLVMTypeRef type = lanes_of(e->f32, lanes);
+        Lanes from = sums_at(e, &code, i);
+        code.sums[i] = variable_new(e, type);
+        variable_set(e, code.sums[i],
+                     tile->accumulates ? load_lanes(e, &from) : LLVMConstNull(type));
     }
     Loop loop = repeat_begin(e, integer(e, 0), code.parameters[TILE_DEPTH], tile->unroll);
     for (int i = 0; i < tile->unroll; i++)
         emit_rank_one_update(e, &code, add(e, loop.index, integer(e, i)));
     loop_end(e, &loop);
     for (int i = 0; i < count; i++) {
-        int64_t row = i / code.vectors, vector = i % code.vectors;
-        Value address =
-            at(e, code.parameters[TILE_SUMS], row * tile->sums_row_stride + vector * lanes);
-        store_lanes(e, &(Lanes){F32, address, lanes, 1}, variable_get(e, code.sums[i]));
+        Lanes to = sums_at(e, &code, i);
+        store_lanes(e, &to, variable_get(e, code.sums[i]));
     }
 }
 
 void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
-    const char *name = string_format(
-        e->compiler, "polc_tile_%dx%dx%d_%" PRId64 "_%" PRId64 "_%" PRId64 "_%" PRId64, tile->rows,
-        tile->columns, tile->unroll, tile->left_row_stride, tile->left_k_stride,
-        tile->right_k_stride, tile->sums_row_stride);
+    const int64_t facts[] = {tile->unroll,           tile->accumulates,    tile->left_row_stride,
+                             tile->left_k_stride,    tile->right_k_stride, tile->sums_row_stride,
+                             tile->upcoming_k_stride};
+    Text name = {e->compiler};
+    text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
+    for (int i = 0; i < COUNT(facts); i++)
+        text_printf(&name, "_%" PRId64, facts[i]);
     LLVMTypeRef types[TILE_ARGUMENT_COUNT];
     for (int i = 0; i < TILE_ARGUMENT_COUNT; i++)
         types[i] = LLVMTypeOf(arguments[i]);
-    Function function = function_begin(e, name, e->nothing, types, TILE_ARGUMENT_COUNT);
+    Function function =
+        function_begin(e, text_string(&name), e->nothing, types, TILE_ARGUMENT_COUNT);
     if (function.is_new) {
         define_tile(e, tile, function.value);
         function_end(e, &function, NULL);

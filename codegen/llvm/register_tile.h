@@ -7,10 +7,12 @@
 /* Strides are in floats. */
 typedef struct {
     int rows, columns;
-    int unroll; /* It divides the depth. */
+    int unroll;       /* It divides the depth. */
+    bool accumulates; /* It adds to the sums that are there. */
     int64_t left_row_stride, left_k_stride;
     int64_t right_k_stride; /* Its columns are adjacent. */
     int64_t sums_row_stride;
+    int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
 } RegisterTile;
 
 typedef enum {
@@ -18,7 +20,7 @@ typedef enum {
     TILE_RIGHT,
     TILE_DEPTH,    /* The number of values of k. */
     TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
-    TILE_UPCOMING, /* One cache line wide, and strided like the right operand: to be prefetched. */
+    TILE_UPCOMING, /* A cache line for each k, to be prefetched. */
     TILE_ARGUMENT_COUNT,
 } TileArgument;
 

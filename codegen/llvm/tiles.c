@@ -8,11 +8,12 @@ enum {
     SERIAL_WORK = 100000,
     TILE_WORK = 200000, /* Enough to hide the cost of handing a tile out. */
     FEWEST_TILES = 8,
+    MINOR_SHARE = 64, /* A kernel with under 1 / this of a task's cost has no say in its tiles. */
     MANY_TILES = 64,
     MAP_SLOWDOWN = 4, /* Against a matmul, for the same kernel_work. */
     PACK_SLOWDOWN = 10,
     USUAL_TILE_ROWS = 32,
-    ALONE_TILE_ROWS = 128,
+    ENOUGH_BLOCKS = 12,
     ONE_ROW_VECTORS = 8,
     DISTANT_BYTES = 128 << 10,
     LARGE_OPERAND = 256 << 10, /* In floats. */
@@ -49,13 +50,16 @@ int64_t steps_cost(const Steps *steps) {
     return total;
 }
 
-/* The pieces of a split sum count together if they are parts of one weight. */
 static bool has_large_operand(const Kernel *matmul) {
-    const Access *left = &matmul->accesses.items[0], *right = &matmul->accesses.items[1];
-    int64_t depth = size_from_end(matmul, 1), size = size_from_end(matmul, 2) * depth;
-    bool is_piece =
-        matmul->axis_count > 3 && left->strides[0] == depth && right->buffer->space == SPACE_STATE;
-    return size * (is_piece ? matmul->axes[0].extent.size : 1) > LARGE_OPERAND;
+    return size_from_end(matmul, 2) * size_from_end(matmul, 1) > LARGE_OPERAND;
+}
+
+/* Blocks of a large result give the threads enough to do, and need no memory for partial sums. */
+static bool keeps_sum_whole(const Target *target, const Kernel *matmul) {
+    (void)target;
+    bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
+    int64_t results = size_from_end(matmul, 3) * size_from_end(matmul, 2);
+    return has_large_operand(matmul) && (is_weight || results > LARGE_OPERAND);
 }
 
 /* Each row tile would fetch a large right operand from memory all over again. */
@@ -64,16 +68,21 @@ static Placement place_matmul(const Target *target, const Kernel *matmul) {
     return has_large_operand(matmul) ? PLACE_ALONE : PLACE_IN_ROWS;
 }
 
-static int pack_panel(const Target *target, const Kernel *matmul) {
+/* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
+ */
+static int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
     int n = matmul->axis_count - 2;
     bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
-    bool pays = has_large_operand(matmul) && size_from_end(matmul, 3) >= 2 * USUAL_TILE_ROWS;
-    return is_usable && !pays ? 0 : panel_width(target->context, matmul);
+    bool pays = matmul->placement == PLACE_ALONE
+                    ? is_free || (!is_usable && size_from_end(matmul, 3) > 4 * BLOCK_ROWS)
+                    : !is_usable;
+    return pays ? panel_width(target->context, matmul) : 0;
 }
 
 typedef struct {
     const Task *task;
     const InstructionSet *isa;
+    int64_t cost;
     int64_t multiple; /* Of rows, to fill register tiles and vectors. */
     int64_t usual;    /* Rows that make fetching the weights worthwhile. */
 } TaskNeeds;
@@ -86,9 +95,10 @@ static bool rows_are_lanes(const Kernel *kernel) {
 }
 
 static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
-    (void)repeats;
     TaskNeeds *needs = context;
-    if (kernel->row_axis == NO_VALUE)
+    int64_t cost = 0;
+    add_cost(kernel, repeats, &cost);
+    if (kernel->row_axis == NO_VALUE || cost < needs->cost / MINOR_SHARE)
         return;
     int64_t factor = kernel->axes[kernel->row_axis].extent.size / needs->task->rows, unit = 1;
     if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == kernel->axis_count - 3) {
@@ -101,9 +111,9 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
 }
 
 static int64_t tile_rows(const Target *target, const Task *task, int64_t local_bytes_per_row) {
-    TaskNeeds needs = {task, target->context, .multiple = 1, .usual = 1};
+    TaskNeeds needs = {task, target->context, steps_cost(&task->steps), .multiple = 1, .usual = 1};
     steps_visit(&task->steps, add_needs, &needs);
-    int64_t worthwhile = TILE_WORK / (steps_cost(&task->steps) / task->rows + 1);
+    int64_t worthwhile = TILE_WORK / (needs.cost / task->rows + 1);
     int64_t rows = max_i64(worthwhile, min_i64(needs.usual, task->rows / FEWEST_TILES));
     rows = min_i64(rows, CACHED_BYTES / (local_bytes_per_row + 1));
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
@@ -119,25 +129,41 @@ int64_t share_rows(const Task *task) {
 
 Target tiles_target(const InstructionSet *isa) {
     return (Target){.local_bytes = LOCAL_BYTES,
+                    .workspace_bytes = WORKSPACE_END * sizeof(float),
                     .serial_work = SERIAL_WORK,
                     .place_matmul = place_matmul,
+                    .keeps_sum_whole = keeps_sum_whole,
                     .pack_panel = pack_panel,
                     .tile_rows = tile_rows,
                     .context = isa};
 }
 
+/* The size of equal parts, each a multiple of `unit` and at most `most`. */
+static int64_t even_part(int64_t size, int64_t most, int64_t unit) {
+    int64_t parts = ceil_div(size, most / unit * unit);
+    return min_i64(size, round_up(ceil_div(size, parts), unit));
+}
+
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
-    int n = kernel->axis_count - 2, k = n + 1;
-    for (int axis = 0; axis < n; axis++)
+    int n = kernel->axis_count - 2, m = n - 1;
+    int64_t columns = size_from_end(kernel, 2), depth = size_from_end(kernel, 1), batch = 1;
+    for (int axis = 0; axis < n; axis++) {
         out_sizes[axis] = 1;
-    out_sizes[k] = size_from_end(kernel, 1);
-    int64_t panel = kernel->kind == KERNEL_PACK ? kernel->panel : panel_width(isa, kernel);
-    int64_t work = panel * out_sizes[k] * 8;
-    if (kernel->kind == KERNEL_MATMUL) {
-        int64_t rows = size_from_end(kernel, 3);
-        int64_t even = round_up(ceil_div(rows, ceil_div(rows, ALONE_TILE_ROWS)), isa->tile_rows);
-        out_sizes[n - 1] = min_i64(rows, even);
-        work = panel * out_sizes[k] * out_sizes[n - 1];
+        batch *= axis < m ? kernel->axes[axis].extent.size : 1;
     }
-    out_sizes[n] = min_i64(size_from_end(kernel, 2), panel * ceil_div(TILE_WORK, work));
+    out_sizes[n + 1] = depth;
+    if (kernel->kind == KERNEL_PACK) {
+        int64_t panels = ceil_div(TILE_WORK, kernel->panel * depth * 2 * PACK_SLOWDOWN);
+        out_sizes[n] = min_i64(columns, panels * kernel->panel);
+        return;
+    }
+    /* Large blocks copy less, and small ones give more threads work. */
+    int64_t rows = size_from_end(kernel, 3);
+    for (int halvings = 0; halvings < 3; halvings++) {
+        out_sizes[m] = even_part(rows, BLOCK_ROWS >> halvings / 2, isa->tile_rows);
+        out_sizes[n] =
+            even_part(columns, BLOCK_COLUMNS >> (halvings + 1) / 2, panel_width(isa, kernel));
+        if (batch * ceil_div(rows, out_sizes[m]) * ceil_div(columns, out_sizes[n]) >= ENOUGH_BLOCKS)
+            break;
+    }
 }

@@ -117,7 +117,8 @@ void place_kernel(Lowering *l, Kernel *kernel) {
         memcpy(kernel->loop_counts, l->block->loop_counts, sizeof kernel->loop_counts);
         if (!in_recurrence(l->block))
             kernel->placement = target->place_matmul(target, kernel);
-        int panel = target->pack_panel ? target->pack_panel(target, kernel) : 0;
+        bool is_free = is_fixed_state(l, &kernel->accesses.items[1]);
+        int panel = target->pack_panel ? target->pack_panel(target, kernel, is_free) : 0;
         if (panel)
             pack_operand(l, kernel, panel);
     }

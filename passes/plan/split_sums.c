@@ -122,8 +122,12 @@ void emit_sum(Lowering *l, Kernel *kernel) {
         if (longest == NO_VALUE || each->extent.size > kernel->axes[longest].extent.size)
             longest = axis;
     }
+    const Target *target = l->planner->target;
+    bool stays_whole = kernel->kind == KERNEL_MATMUL && target->keeps_sum_whole &&
+                       target->keeps_sum_whole(target, kernel);
     /* A sum of constants has no operand to make room for the partial sums in. */
-    if (!reduced || !is_static || kernel->accesses.count < 2 || kernel->axis_count == MAX_AXES) {
+    if (stays_whole || !reduced || !is_static || kernel->accesses.count < 2 ||
+        kernel->axis_count == MAX_AXES) {
         place_kernel(l, kernel);
         return;
     }

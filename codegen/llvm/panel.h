@@ -1,0 +1,26 @@
+/* One panel of a matmul: register tiles that go down its rows. */
+#ifndef POLC_CODEGEN_LLVM_PANEL_H
+#define POLC_CODEGEN_LLVM_PANEL_H
+
+#include "codegen/llvm/nest.h"
+
+enum { M, N, K }; /* The ranges of a matmul, within its batch loops. */
+
+typedef struct {
+    Nest nest;       /* At the panel's first column, though with all the columns in range N. */
+    Value remaining; /* Columns from there on. */
+    int width;
+    bool is_packed; /* Then the right operand has whole vectors, `width` apart along k. */
+    /* If it has a base, the products are added to what is there. Otherwise each register tile goes
+     * through the epilogue. */
+    Stream sums;
+    /* The right operand that comes next, which is prefetched meanwhile. */
+    Value upcoming;
+    int64_t upcoming_k_stride;
+} Panel;
+
+void emit_panel(Emitter *e, const Panel *panel);
+/* The body, as a map over the nest's ranges M and N. */
+void emit_epilogue(Emitter *e, const Nest *nest, Stream products);
+
+#endif
