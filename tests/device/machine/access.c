@@ -222,6 +222,10 @@ INLINE void move_elements(const Request *request, size_t bytes, int count) {
     }
 }
 
+INLINE Quad zip(Quad a, Quad b, int first) {
+    return (Quad){a[first], b[first], a[first + 1], b[first + 1]};
+}
+
 /* Transposes the vectors of four lanes at a time. */
 static void load_all_quads(const Request *request) {
     const char *data = request->region->data;
@@ -232,14 +236,12 @@ static void load_all_quads(const Request *request) {
         Quad lanes[4];
         for (int i = 0; i < 4; i++)
             lanes[i] = load_quad(data + request->offsets[4 * group + i], 4);
-        Quad xy_low = __builtin_shufflevector(lanes[0], lanes[1], 0, 4, 1, 5);
-        Quad zw_low = __builtin_shufflevector(lanes[0], lanes[1], 2, 6, 3, 7);
-        Quad xy_high = __builtin_shufflevector(lanes[2], lanes[3], 0, 4, 1, 5);
-        Quad zw_high = __builtin_shufflevector(lanes[2], lanes[3], 2, 6, 3, 7);
-        rows[0][group] = __builtin_shufflevector(xy_low, xy_high, 0, 1, 4, 5);
-        rows[1][group] = __builtin_shufflevector(xy_low, xy_high, 2, 3, 6, 7);
-        rows[2][group] = __builtin_shufflevector(zw_low, zw_high, 0, 1, 4, 5);
-        rows[3][group] = __builtin_shufflevector(zw_low, zw_high, 2, 3, 6, 7);
+        Quad xy_even = zip(lanes[0], lanes[2], 0), xy_odd = zip(lanes[1], lanes[3], 0);
+        Quad zw_even = zip(lanes[0], lanes[2], 2), zw_odd = zip(lanes[1], lanes[3], 2);
+        rows[0][group] = zip(xy_even, xy_odd, 0);
+        rows[1][group] = zip(xy_even, xy_odd, 2);
+        rows[2][group] = zip(zw_even, zw_odd, 0);
+        rows[3][group] = zip(zw_even, zw_odd, 2);
     }
 }
 

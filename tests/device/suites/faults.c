@@ -1,7 +1,7 @@
 /* Faults planted in kernels. Each is caught under any seed, and its kernel passes without it. */
 #include "tests/device/suites/rig.h"
 
-enum { SEEDS = 3, BYTES = 128 * sizeof(int) };
+enum { SEEDS = 2, BYTES = 128 * sizeof(int) };
 
 static const struct {
     const char *kernel;

@@ -217,6 +217,17 @@ START_TEST(grids_and_blocks_have_three_dimensions) {
 }
 END_TEST
 
+START_TEST(vectors_move_in_whole_and_partial_warps) {
+    int vectors[40][4], results[40][4];
+    for (int i = 0; i < 40 * 4; i++)
+        vectors[i / 4][i % 4] = i;
+    CUfunction kernel = load_flavour(_i, "rotate_vectors");
+    run(kernel, 1, 40, new_memory(vectors, sizeof vectors), 0, results, sizeof results);
+    for (int i = 0; i < 40 * 4; i++)
+        ck_assert_int_eq(results[i / 4][i % 4], vectors[i / 4 ^ 5][(i + 1) % 4]);
+}
+END_TEST
+
 static float a_at(int row, int k) {
     return (float)(row * 8 + k);
 }
@@ -309,6 +320,7 @@ void add_instruction_tests(Suite *suite) {
     tcase_add_loop_test(tests, lanes_diverge_through_calls_and_meet_again, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, shuffles_keep_to_their_segments_and_votes_count, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, grids_and_blocks_have_three_dimensions, 0, FLAVOUR_COUNT);
+    tcase_add_loop_test(tests, vectors_move_in_whole_and_partial_warps, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, mma_takes_the_fragments_of_the_isa, 0, FLAVOUR_COUNT);
     tcase_add_test(tests, the_seed_orders_blocks_and_warps);
     tcase_add_loop_test(tests, traffic_is_counted_in_sectors_and_wavefronts, 0, 4);

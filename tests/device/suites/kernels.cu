@@ -68,6 +68,11 @@ KERNEL(add) {
     out[THREAD] = in[THREAD] + n;
 }
 
+KERNEL(rotate_vectors) {
+    const int4 v = ((int4 *)in)[THREAD ^ 5];
+    ((int4 *)out)[THREAD] = make_int4(v.y, v.z, v.w, v.x);
+}
+
 KERNEL(take_tickets) {
     out[THREAD] = atomicAdd(in, 1);
 }
