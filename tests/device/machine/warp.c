@@ -29,11 +29,12 @@ static Path take_path(Warp *warp) {
     return taken;
 }
 
-/* The first instruction after `from` at which another path stands. */
+/* The first instruction after `from` at which another path stands, or else the code's end. */
 static const Instruction *next_meeting(const Warp *warp, const Instruction *from) {
-    const Instruction *meeting = NULL;
+    const PtxKernel *kernel = warp->block->launch->kernel;
+    const Instruction *meeting = kernel->code.items + kernel->code.count;
     for (const Path *path = warp->paths; path < warp->paths + warp->path_count; path++)
-        if (path->next > from && (!meeting || path->next < meeting))
+        if (path->next > from && path->next < meeting)
             meeting = path->next;
     return meeting;
 }

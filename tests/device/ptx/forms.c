@@ -36,7 +36,7 @@ enum { BYTES_s32 = 4, BYTES_u32 = 4, BYTES_f32 = 4, BYTES_s64 = 8, BYTES_u64 = 8
             const B b __attribute__((unused)) = (B)row_b[lane];                                    \
             const C c __attribute__((unused)) = (C)row_c[lane];                                    \
             const D d __attribute__((unused)) = (D)row_d[lane];                                    \
-            ((cell_##R *)result)[lane] = (R)(value);                                               \
+            ((cell_##R *)result)[lane] = (cell_##R)(R)(value);                                     \
         }                                                                                          \
     }
 #include "tests/device/ptx/forms.def"
