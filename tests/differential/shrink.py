@@ -47,13 +47,14 @@ def without_unused_names(program):
 
 
 def shrink(program, still_fails):
-    tried = set()
+    """Goes round the candidates until a whole round has brought nothing."""
+    place, misses = 0, 0
     while True:
-        for candidate in map(without_unused_names, simpler_programs(program)):
-            source = candidate.source()
-            if source not in tried and still_fails(candidate):
-                program = candidate
-                break
-            tried.add(source)
-        else:
+        candidates = list(simpler_programs(program))
+        if misses >= len(candidates):
             return program
+        candidate = without_unused_names(candidates[place % len(candidates)])
+        if still_fails(candidate):
+            program, misses = candidate, 0
+        else:
+            place, misses = place % len(candidates) + 1, misses + 1
