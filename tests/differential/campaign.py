@@ -70,7 +70,9 @@ def check_source(source, mode):
         model, artifact = Path(folder) / "model.ir", Path(folder) / "model.so"
         model.write_text(source)
         failure = polc(model, "-o", artifact, *MODES[mode]) or polc("check", artifact)
-        for entry in re.findall(r"^entry (large\w*)", source, re.MULTILINE) if mode == "cpu" else ():
+        for entry in (
+            re.findall(r"^entry (large\w*)", source, re.MULTILINE) if mode == "cpu" else ()
+        ):
             failure = failure or compare_threads(artifact, entry)
         return failure
 
