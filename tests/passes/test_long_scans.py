@@ -4,6 +4,8 @@ import pytest
 
 import harness
 
+STATE_BYTES = 4 * 16 * 4
+SAVED_PER_STEP = 20  # Values of the size of h: gates, their gradients, and what lies between.
 SOURCE = """const T = 32
 module core = lstm(6, 16)
 optimizer opt = adam(core)
@@ -27,4 +29,4 @@ def test_costs_follow_the_steps(build, factor):
     long_matmuls, long_lines, long = costs(build, 32 * factor)
     assert (long_matmuls, long_lines) == (matmuls, lines)
     assert long["matmul_flops"] == factor * short["matmul_flops"]
-    assert long["scratch_bytes"] <= 1.5 * factor * short["scratch_bytes"]
+    assert long["scratch_bytes"] <= 32 * factor * SAVED_PER_STEP * STATE_BYTES
