@@ -7,6 +7,8 @@
 #include "runtime/arguments.h"
 #include "runtime/file/safetensors.h"
 
+#include <inttypes.h>
+
 enum { SHOWN_ELEMENTS = 8, SHOWN_DIGITS = 7 };
 
 static void print_output(Compiler *c, const char *name, const polc_tensor *tensor) {
@@ -45,6 +47,16 @@ static void write_results(Session *session, const Batch *batch, AtomicFile *outp
     require(session, &status);
 }
 
+static void repeat_call(Session *session, const Batch *batch) {
+    int64_t count = session->options.repeat ? session->options.repeat : 1;
+    for (int64_t call = 1; call <= count; call++) {
+        polc_status status = batch_call(session, batch);
+        if (status.code != POLC_OK && call > 1)
+            status_set(&status, status.code, "in call %" PRId64 " of %s", call, status.message);
+        require(session, &status);
+    }
+}
+
 void command_run(Session *session) {
     const Options *options = &session->options;
     if (options->mpi)
@@ -60,10 +72,7 @@ void command_run(Session *session) {
         options->outputs ? session_create_file(session, options->outputs, 0666) : NULL;
     session_create_model(session);
     session_load_state(session);
-    for (int64_t call = 0; call < (options->repeat ? options->repeat : 1); call++) {
-        polc_status status = batch_call(session, &batch);
-        require(session, &status);
-    }
+    repeat_call(session, &batch);
     write_results(session, &batch, outputs);
     for (int32_t i = 0; !outputs && rank == 0 && i < batch.entry->output_count; i++)
         print_output(session->compiler, batch.entry->outputs[i]->name, &batch.outputs[i]);

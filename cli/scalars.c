@@ -1,6 +1,7 @@
 #include "cli/scalars.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 Scalar **new_scalars(Session *session, const polc_tensor_info *const *infos, int32_t count) {
     Scalar **tensors = NEW_ARRAY(session->compiler, Scalar *, count);
@@ -46,7 +47,7 @@ void scalars_to_array(polc_dtype dtype, const Scalar *scalars, int64_t count, vo
 
 const char *scalar_text(Compiler *c, polc_dtype dtype, Scalar value, int digits) {
     if (dtype.code == POLC_FLOAT)
-        return string_format(c, "%.*g", digits, value.f);
+        return string_format(c, "%.*g", digits, isnan(value.f) ? NAN : value.f);
     if (dtype.code == POLC_BOOL)
         return value.i ? "true" : "false";
     return string_format(c, "%" PRId64, value.i);

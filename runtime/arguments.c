@@ -191,3 +191,16 @@ bool accept_tensor(const Expectation *expected, const polc_tensor_info *info,
         return refuse(info, "has a stride of 0, so it cannot be written", status);
     return check_indices(out_operand, status);
 }
+
+bool accept_inputs(const Expectation *expected, const polc_tensor *inputs, int32_t count,
+                   Operand *out_operands, polc_status *status) {
+    const polc_entry_info *entry = expected->entry;
+    int32_t given = inputs ? count : 0;
+    if (given != entry->input_count)
+        return FAIL(status, POLC_INVALID_ARGUMENT, "it takes %d inputs, but was given %d",
+                    entry->input_count, given);
+    for (int32_t i = 0; i < given; i++)
+        if (!accept_tensor(expected, entry->inputs[i], &inputs[i], false, &out_operands[i], status))
+            return false;
+    return true;
+}

@@ -28,6 +28,9 @@ bool check_bound(const polc_entry_info *entry, int32_t index, int64_t value, pol
 bool accept_tensor(const Expectation *expected, const polc_tensor_info *info,
                    const polc_tensor *tensor, bool is_written, Operand *out_operand,
                    polc_status *status);
+/* All inputs of the expected entry. */
+bool accept_inputs(const Expectation *expected, const polc_tensor *inputs, int32_t count,
+                   Operand *out_operands, polc_status *status);
 /* Of a row-major host array, once all bounds have their values. */
 bool accept_array(const Expectation *expected, const polc_tensor_info *info, const void *data,
                   Operand *out_operand, polc_status *status);

@@ -60,11 +60,13 @@ polc_status polc_runtime_save(polc_model *handle, const char *path);
 polc_status polc_runtime_load(polc_model *handle, const char *path, uint32_t flags);
 polc_status polc_runtime_seed(polc_model *handle, uint64_t seed);
 polc_status polc_runtime_time_stages(polc_model *handle, int32_t entry, double *seconds);
+polc_status polc_runtime_save_inputs(polc_model *handle, int32_t entry, const polc_tensor *inputs,
+                                     int32_t input_count, const char *path);
 
 /* clang-format off */
 #define API_FUNCTIONS(X)                                                                           \
     X(create) X(destroy) X(call) X(call_async) X(call_dense) X(synchronize) X(view) X(read_state)  \
-    X(write_state) X(copy_state) X(save) X(load) X(seed) X(time_stages)
+    X(write_state) X(copy_state) X(save) X(load) X(seed) X(time_stages) X(save_inputs)
 /* clang-format on */
 #define API_MEMBER(name) .name = polc_runtime_##name,
 #define ARTIFACT_API(info) {POLC_ABI_VERSION, sizeof(polc_api), info, API_FUNCTIONS(API_MEMBER)}

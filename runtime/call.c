@@ -2,7 +2,7 @@
 #include "runtime/arguments.h"
 #include "runtime/model.h"
 
-static bool check_entry(const Model *model, int32_t entry, polc_status *status) {
+bool model_check_entry(const Model *model, int32_t entry, polc_status *status) {
     return (entry >= 0 && entry < model->info->entry_count) ||
            FAIL(status, POLC_INVALID_ARGUMENT, "%s has no entry %d", model->info->name, entry);
 }
@@ -72,18 +72,6 @@ typedef struct {
     void *stream;
 } TensorArguments;
 
-static bool check_counts(const polc_entry_info *entry, const TensorArguments *given,
-                         polc_status *status) {
-    int32_t inputs = given->inputs ? given->input_count : 0;
-    if (inputs != entry->input_count)
-        return FAIL(status, POLC_INVALID_ARGUMENT, "it takes %d inputs, but was given %d",
-                    entry->input_count, inputs);
-    if (given->outputs && given->output_count != entry->output_count)
-        return FAIL(status, POLC_INVALID_ARGUMENT, "it has %d outputs, but was given %d",
-                    entry->output_count, given->output_count);
-    return true;
-}
-
 static bool check_all_on_device(const Operand *operands, int32_t count, polc_status *status) {
     for (const Operand *operand = operands; operand < operands + count; operand++)
         if (operand->data && !operand->on_device)
@@ -101,13 +89,12 @@ static bool call_on_tensors(Model *model, int32_t index, const TensorArguments *
     call.stream = given->stream;
     Expectation expected = expectation_of(model, &call);
     const polc_entry_info *entry = expected.entry;
-    if (!check_counts(entry, given, status))
+    if (!accept_inputs(&expected, given->inputs, given->input_count, model->operands, status))
         return false;
-    Operand *operand = model->operands;
-    for (int32_t i = 0; i < entry->input_count; i++)
-        if (!accept_tensor(&expected, entry->inputs[i], &given->inputs[i], false, operand++,
-                           status))
-            return false;
+    if (given->outputs && given->output_count != entry->output_count)
+        return FAIL(status, POLC_INVALID_ARGUMENT, "it has %d outputs, but was given %d",
+                    entry->output_count, given->output_count);
+    Operand *operand = model->operands + entry->input_count;
     for (int32_t i = 0; i < entry->output_count; i++) {
         const polc_tensor *tensor = given->outputs ? &given->outputs[i] : NULL;
         if (!accept_tensor(&expected, entry->outputs[i], tensor, true, operand++, status))
@@ -121,7 +108,7 @@ static bool call_on_tensors(Model *model, int32_t index, const TensorArguments *
 
 static polc_status enter_with_tensors(Model *model, int32_t entry, const TensorArguments *given) {
     polc_status status;
-    if (!check_entry(model, entry, &status) || !model_enter(model, &status))
+    if (!model_check_entry(model, entry, &status) || !model_enter(model, &status))
         return status;
     bool succeeded = call_on_tensors(model, entry, given, &status);
     return leave_call(model, entry, succeeded, &status);
@@ -168,7 +155,7 @@ polc_status polc_runtime_call_dense(polc_model *handle, int32_t entry, const voi
                                     void *const *outputs, const int64_t *bounds) {
     Model *model = (Model *)handle;
     polc_status status;
-    if (!check_entry(model, entry, &status) || !model_enter(model, &status))
+    if (!model_check_entry(model, entry, &status) || !model_enter(model, &status))
         return status;
     bool succeeded = call_on_arrays(model, entry, inputs, outputs, bounds, &status);
     return leave_call(model, entry, succeeded, &status);
@@ -199,7 +186,7 @@ polc_status polc_runtime_view(polc_model *handle, int32_t entry, polc_role role,
                               polc_tensor *out_tensor) {
     Model *model = (Model *)handle;
     polc_status status;
-    if (!check_entry(model, entry, &status))
+    if (!model_check_entry(model, entry, &status))
         return status;
     const polc_tensor_info *port = find_port(model->info->entries[entry], role, index);
     if (!port)
@@ -221,7 +208,7 @@ polc_status polc_runtime_view(polc_model *handle, int32_t entry, polc_role role,
 polc_status polc_runtime_time_stages(polc_model *handle, int32_t entry, double *seconds) {
     Model *model = (Model *)handle;
     polc_status status;
-    if (!check_entry(model, entry, &status) || !model_enter(model, &status))
+    if (!model_check_entry(model, entry, &status) || !model_enter(model, &status))
         return status;
     model->stage_seconds[entry] = seconds;
     model_leave(model);

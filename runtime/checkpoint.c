@@ -30,15 +30,11 @@ static bool describe_state(Model *model, Heap *heap, TensorFile *file, polc_stat
 
 static bool save(Model *model, const char *path, Heap *heap, polc_status *status) {
     TensorFile file = {.format = FORMAT_VERSION};
-    AtomicFile out;
-    if (!describe_state(model, heap, &file, status) || !atomic_file_open(&out, path, 0666, status))
+    if (!describe_state(model, heap, &file, status))
         return false;
     Checksum checksum = checksum_of(&file);
     file.checksum = checksum.digits;
-    bool ok =
-        tensor_file_write(&file, &out, heap, status) && atomic_file_commit(&out, true, status);
-    atomic_file_close(&out);
-    return ok;
+    return tensor_file_save(&file, path, heap, status);
 }
 
 polc_status polc_runtime_save(polc_model *handle, const char *path) {

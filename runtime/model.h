@@ -37,11 +37,15 @@ bool model_is_usable(const Model *model, polc_status *status);
 bool model_enter(Model *model, polc_status *status);
 void model_leave(Model *model);
 
+bool model_check_entry(const Model *model, int32_t entry, polc_status *status);
+
 /* An empty heap on the model's allocator, for what one operation needs. */
 Heap model_temporary_heap(const Model *model);
 
 /* The rest are for use between model_enter and model_leave. */
 bool model_run_init(Model *model, polc_status *status);
+/* An operand of any layout, on either device, packed in host memory; or NULL. */
+const void *model_fetch(Model *model, const Operand *operand, Heap *heap, polc_status *status);
 bool state_upload(Model *model, int32_t index, const void *source, polc_status *status);
 bool state_download(Model *model, int32_t index, void *target, polc_status *status);
 bool state_reseed(Model *model, uint64_t seed, polc_status *status);

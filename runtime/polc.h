@@ -212,6 +212,8 @@ struct polc_api {
     polc_status (*load)(polc_model *model, const char *path, uint32_t flags);
     polc_status (*seed)(polc_model *model, uint64_t seed);
     polc_status (*time_stages)(polc_model *model, int32_t entry, double *seconds);
+    polc_status (*save_inputs)(polc_model *model, int32_t entry, const polc_tensor *inputs,
+                               int32_t input_count, const char *path);
 };
 
 /* Each artifact exports this as polc_get_api. It gives NULL for a version that it does not have. */
@@ -445,6 +447,13 @@ static inline polc_status polc_save(polc_model *model, const char *path) {
  * With collectives, every rank calls this and rank 0 reads the file. */
 static inline polc_status polc_load(polc_model *model, const char *path, uint32_t flags) {
     return POLC_DISPATCH(model, load(model, path, flags));
+}
+
+/* Writes the inputs of a call as a safetensors file, from which `polc run --inputs` repeats it. */
+static inline polc_status polc_save_inputs(polc_model *model, int32_t entry,
+                                           const polc_tensor *inputs, int32_t input_count,
+                                           const char *path) {
+    return POLC_DISPATCH(model, save_inputs(model, entry, inputs, input_count, path));
 }
 
 /* Restarts the random streams. The rest of the state stays. */

@@ -1,4 +1,4 @@
-/* Copies state in, out, and from one instance to another. */
+/* Copies state in and out, from tensors of any layout on either device. */
 #include "runtime/arguments.h"
 #include "runtime/model.h"
 
@@ -93,19 +93,29 @@ static bool read_one(Model *model, const Transfer *transfer, char *bounce, polc_
     return true;
 }
 
-static bool write_one(Model *model, const Transfer *transfer, char *bounce, polc_status *status) {
-    Operand operand = transfer->operand;
+/* The operand's packed elements in host memory: its own, or else in `bounce`. NULL on failure. */
+static const void *fetch(Model *model, Operand operand, char *bounce, polc_status *status) {
     if (!bounce_bytes(&operand))
-        return state_upload(model, transfer->index, operand.data, status);
+        return operand.data;
     if (operand.on_device) {
         char *first, *end, *copy = bounce + operand.bytes;
         operand_extent(&operand, &first, &end);
         if (!model->device_api->download(model->device, copy, first, (size_t)(end - first), status))
-            return false;
+            return NULL;
         operand.data = copy + (operand.data - first);
     }
     operand_pack(&operand, bounce);
-    return state_upload(model, transfer->index, bounce, status);
+    return bounce;
+}
+
+const void *model_fetch(Model *model, const Operand *operand, Heap *heap, polc_status *status) {
+    char *bounce = heap_allocate(heap, bounce_bytes(operand), status);
+    return bounce ? fetch(model, *operand, bounce, status) : NULL;
+}
+
+static bool write_one(Model *model, const Transfer *transfer, char *bounce, polc_status *status) {
+    const void *packed = fetch(model, transfer->operand, bounce, status);
+    return packed && state_upload(model, transfer->index, packed, status);
 }
 
 /* Checks and allocates everything first, so that a mistake changes nothing. */

@@ -32,6 +32,8 @@ const StoredTensor *tensor_file_find(const TensorFile *file, const char *name);
 /* Of the type and the full shape that `info` gives. */
 StoredTensor stored_tensor_of(const polc_tensor_info *info, const void *data);
 bool tensor_file_write(const TensorFile *file, AtomicFile *out, Heap *heap, polc_status *status);
+/* Atomically, and through to the disk. */
+bool tensor_file_save(const TensorFile *file, const char *path, Heap *heap, polc_status *status);
 
 /* The format's name for a type, and the reverse. They give NULL and false for an unknown one. */
 const char *stored_dtype_name(polc_dtype dtype);

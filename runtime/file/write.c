@@ -80,3 +80,12 @@ bool tensor_file_write(const TensorFile *file, AtomicFile *out, Heap *heap, polc
         ok = atomic_file_write(out, order[i]->data, (size_t)order[i]->bytes, status);
     return ok;
 }
+
+bool tensor_file_save(const TensorFile *file, const char *path, Heap *heap, polc_status *status) {
+    AtomicFile out;
+    if (!atomic_file_open(&out, path, 0666, status))
+        return false;
+    bool ok = tensor_file_write(file, &out, heap, status) && atomic_file_commit(&out, true, status);
+    atomic_file_close(&out);
+    return ok;
+}

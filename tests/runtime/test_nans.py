@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import assert_same_bits, polc, save_tensors
+from harness import POLC, ROOT, assert_same_bits, execute, polc, save_tensors
 
 FAULTY = """
 param w: f32[2] = 1.0
@@ -65,3 +65,21 @@ def test_the_guard_changes_no_finite_update(build, device):
     plain = build(FAULTY).run("update", inputs, device=device, repeat=3)
     guarded = build(FAULTY, flags=["--guard"]).run("update", inputs, device=device, repeat=3)
     assert_same_bits(guarded.state, plain.state)
+
+
+def test_the_divergence_in_the_manual(tmp_path):
+    manual = (ROOT / "docs" / "debugging-nans.md").read_text()
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    (tmp_path / "policy.ir").write_text(blocks["polc"])
+    (tmp_path / "train.c").write_text(blocks["c"])
+    _, *steps = blocks["console"].split("$ ")
+    for step in steps:
+        command, _, expected = step.partition("\n")
+        words = [POLC if word == "polc" else word for word in command.split()]
+        done = execute(*words, cwd=tmp_path)
+        assert without_fractions(done.stderr + done.stdout) == without_fractions(expected)
+
+
+def without_fractions(text):
+    """Their last digits depend on the CPU's vector width."""
+    return re.sub(r"\d+\.\d\d+", "", text)
