@@ -36,6 +36,10 @@ static Source read_source(Compiler *c, const char *path, size_t room, const Span
     ssize_t size = read_file(path, text, room);
     if (size < 0)
         fail_at(c, span, "cannot read %s: %s", path, strerror(errno));
+    /* A CR alone ends a line too. Otherwise a comment would swallow what follows it. */
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        if (at[1] != '\n')
+            *at = '\n';
     return (Source){path, text, (size_t)size};
 }
 

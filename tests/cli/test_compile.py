@@ -42,6 +42,16 @@ def test_the_same_source_gives_the_same_files(folder):
     assert contents(folder) == first
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_source_as_other_systems_save_it(folder, newline):
+    expected = polc("run", "m.ir", "double").stdout
+    text = "\ufeff# Größe\n" + DOUBLE.replace("  ", "\t").rstrip()
+    (folder / "m.ir").write_bytes(text.replace("\n", newline).encode())
+    polc("m.ir", "-o", "m.so", "--target", "cpu")
+    assert polc("run", "m.so", "double").stdout == expected
+    polc("check", "m.so")
+
+
 def test_defines_name_and_depfile(folder):
     (folder / "top level.ir").write_text('import "m.ir"\n')
     flags = ["--target=cpu", "-DN=5", "-D", "N=3", "--name", "net", "--depfile", "m.d"]
