@@ -1,6 +1,6 @@
-/* The plan as a Graphviz graph. A cluster is a fused task, and a box in it is the work of one
- * source line. Each module is drawn once, so the entries and the tasks that share it are linked by
- * it. */
+/* The plan as a Graphviz graph. A cluster is a stage of fused kernels, and a box in it is the work
+ * of one source line. Each module is drawn once, so the entries and the tasks that share it are
+ * linked by it. */
 #include "codegen/explain.h"
 
 #include "codegen/summary.h"
@@ -17,6 +17,7 @@ typedef struct {
     const char *id;
     const Span *line; /* NULL for kernels that come from no line of the user's. */
     KernelList kernels;
+    int stage;
 } Box;
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     Text *out;
     const Program *program;
     const int64_t *state_offsets;
-    int entry;
+    int entry, stage;
     VEC(Box *) boxes;
     Names *writers; /* For each buffer of the entry, the nodes that its values come from. */
 } Drawing;
@@ -66,10 +67,12 @@ static void print_source_line(Text *out, const Span *span) {
     }
 }
 
-/* The line of the entry itself that led to the kernel's first operation. */
-static const Span *line_of(const Kernel *kernel) {
+/* The line of the entry itself that led to the kernel's first operation, or else to its last. */
+static const Span *line_of(const Kernel *kernel, bool of_last) {
+    if (!kernel->spans.count)
+        return NULL;
     const Span *line = NULL;
-    for (const Span *span = kernel->spans.count ? kernel->spans.items[0] : NULL; span;
+    for (const Span *span = kernel->spans.items[of_last ? kernel->spans.count - 1 : 0]; span;
          span = span->caller)
         if (!span->source->is_library)
             line = span;
@@ -91,7 +94,8 @@ static void print_work(Text *out, const Box *box) {
     int others = box->kernels.count - matmuls;
     if (others)
         text_printf(out, "%s%d element-wise or reducing", matmuls ? "\\l" : "", others);
-    text_printf(out, "\\l");
+    const char *lines = source_lines(out->compiler, box->kernels.items, box->kernels.count);
+    text_printf(out, "\\l%s\\r", escaped(out->compiler, lines, strlen(lines)));
 }
 
 static const char *module_of(Compiler *c, const char *state_name) {
@@ -151,16 +155,36 @@ static Box *box_for(Drawing *drawing, int first_box, const Span *line) {
                           : known == line)
             return drawing->boxes.items[i];
     }
-    Box box = {string_format(c, "box%d_%d", drawing->entry, drawing->boxes.count), line};
+    Box box = {string_format(c, "box%d_%d", drawing->entry, drawing->boxes.count), line,
+               .stage = drawing->stage};
     PUSH(c, drawing->boxes, COPY_ARRAY(c, &box, 1));
     return drawing->boxes.items[drawing->boxes.count - 1];
 }
 
+/* Adds the outputs and the modules that the kernel writes. */
+static void add_targets(const Drawing *drawing, const Kernel *kernel, Names *targets) {
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Buffer *buffer = kernel->accesses.items[i].buffer;
+        if (buffer && kernel_writes(kernel, i) && outer_node(drawing, buffer))
+            add_name(drawing->compiler, targets, outer_node(drawing, buffer));
+    }
+}
+
+static bool is_module(const char *node) {
+    return node[0] == '"';
+}
+
+/* Packing, and counting steps, would only crowd the picture. */
 static void gather_task(Drawing *drawing, const Task *task, bool is_hidden, int first_box) {
     KernelList kernels = task_kernels(drawing->compiler, task);
     FOR_EACH (kernel, kernels) {
-        bool is_drawn = !is_hidden && (*kernel)->kind != KERNEL_PACK;
-        Box *box = is_drawn ? box_for(drawing, first_box, line_of(*kernel)) : NULL;
+        Names targets = {0};
+        add_targets(drawing, *kernel, &targets);
+        bool updates = targets.count && is_module(targets.items[0]);
+        bool is_minor =
+            (*kernel)->kind == KERNEL_PACK || (kernel_points(*kernel) == 1 && !targets.count);
+        Box *box =
+            is_hidden || is_minor ? NULL : box_for(drawing, first_box, line_of(*kernel, updates));
         if (box)
             PUSH(drawing->compiler, box->kernels, *kernel);
         note_writes(drawing, *kernel, box);
@@ -170,6 +194,7 @@ static void gather_task(Drawing *drawing, const Task *task, bool is_hidden, int 
 static void print_stage(Drawing *drawing, const ListedStage *listed, int number) {
     Text *out = drawing->out;
     int first_box = drawing->boxes.count;
+    drawing->stage = number;
     FOR_EACH (task, listed->stage->tasks)
         gather_task(drawing, *task, listed->is_prepare, first_box);
     if (first_box == drawing->boxes.count)
@@ -203,30 +228,33 @@ static void print_ports(const Drawing *drawing, const char *side, const Port *po
     text_printf(drawing->out, "\"];\n");
 }
 
-static bool is_module(const char *node) {
-    return node[0] == '"';
-}
-
 static void print_edges(const Drawing *drawing, const Box *box) {
     Names origins = {0}, targets = {0};
     FOR_EACH (kernel, box->kernels) {
         add_origins(drawing, *kernel, &origins);
-        for (int i = 0; i < (*kernel)->accesses.count; i++) {
-            const Buffer *buffer = (*kernel)->accesses.items[i].buffer;
-            if (buffer && kernel_writes(*kernel, i) && outer_node(drawing, buffer))
-                add_name(drawing->compiler, &targets, outer_node(drawing, buffer));
-        }
+        add_targets(drawing, *kernel, &targets);
     }
     FOR_EACH (target, targets)
-        if (is_module(*target))
-            text_printf(drawing->out, "  %s -> %s [dir=back, color=\"#c8372d\", penwidth=2];\n",
-                        *target, box->id);
-        else
-            text_printf(drawing->out, "  %s -> %s;\n", box->id, *target);
+        text_printf(drawing->out, "  %s -> %s%s;\n", box->id, *target,
+                    is_module(*target) ? " [color=\"#c8372d\", penwidth=2, constraint=false]" : "");
     FOR_EACH (origin, origins)
         if (*origin != box->id && add_name(drawing->compiler, &targets, *origin))
             text_printf(drawing->out, "  %s -> %s%s;\n", *origin, box->id,
                         is_module(*origin) ? " [color=\"#d9961e\", style=dashed]" : "");
+}
+
+/* Unseen edges keep each stage below the one before. */
+static void print_order(const Drawing *drawing) {
+    Box *const *boxes = drawing->boxes.items;
+    for (int previous = 0, start = 0, i = 0; i < drawing->boxes.count; i++) {
+        if (boxes[i]->stage != boxes[start]->stage) {
+            previous = start;
+            start = i;
+        }
+        for (int earlier = previous; earlier < start; earlier++)
+            text_printf(drawing->out, "  %s -> %s [style=invis];\n", boxes[earlier]->id,
+                        boxes[i]->id);
+    }
 }
 
 static void print_entry(Drawing drawing, const EntryPlan *plan) {
@@ -242,6 +270,7 @@ static void print_entry(Drawing drawing, const EntryPlan *plan) {
     text_printf(drawing.out, "  }\n");
     FOR_EACH (box, drawing.boxes)
         print_edges(&drawing, *box);
+    print_order(&drawing);
 }
 
 static void print_modules(Text *out, const Program *program) {

@@ -75,7 +75,10 @@ def import_module(
 
     translation = Translation(module, capture(module, arguments, keywords), name)
     examples = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-    source = translation.source(generalised(translation.forward, examples, translate_for))
+    time_first = any(not getattr(each, "batch_first", True) for each in module.modules())
+    source = translation.source(
+        generalised(translation.forward, examples, translate_for, time_first)
+    )
     model = instantiate(ImportedModel, build(source_file(source), options), options)
 
     members, keys = translation.members, module.state_dict()

@@ -71,15 +71,17 @@ def _multiple(number: str, sizes: dict[str, int], before: str, after: str) -> st
     return text if len(factors) == 1 or stands_alone else f"({text})"
 
 
-def generalised(forward: Forward, examples: list[Tensor], translate: Translate) -> list[str]:
+def generalised(
+    forward: Forward, examples: list[Tensor], translate: Translate, time_first: bool
+) -> list[str]:
     """Forward's statements. They assert any leading size that they cannot do without."""
     if not examples or examples[0].ndim == 0:
         return forward.lines
     first, shape = next(iter(forward.inputs)), examples[0].shape
     pieces = _NUMBER.split("\n".join(forward.lines))
-    names = ["batch"] if len(shape) != 3 else ["batch", "steps"]
-    if len(shape) == 3 and any(f"transpose({first}, 0, 1)" in line for line in forward.lines):
-        names.reverse()
+    names = (
+        ["batch"] if len(shape) != 3 else ["steps", "batch"] if time_first else ["batch", "steps"]
+    )
     factors: dict[int, dict[str, int]] = {}
     preamble = []
     for axis, wanted in enumerate(names):
