@@ -32,7 +32,7 @@ def test_stages_are_clusters_and_shared_params_are_linked(build):
 
 def test_source_text_stays_text(build):
     model = build(
-        'entry f(x: f32[4]) {\n\ty = f32((x > 0) & (x < 1)) * len("a\\\\b") # "\n return y\n}'
+        'entry f(x: f32[4]) {\n\ty = f32((x > 0) & (x < 1)) * len(["a\\\\b"]) # "\n return y\n}'
     )
     _, edges = draw(model.artifact())
     assert any("(x > 0) &" in head and "len(" in head for _, head in edges)
