@@ -13,6 +13,7 @@ enum {
     MAP_SLOWDOWN = 4, /* Against a matmul, for the same kernel_work. */
     PACK_SLOWDOWN = 10,
     USUAL_TILE_ROWS = 32,
+    DISTANT_RUN = 256, /* Adjacent elements that make a visit to a page worthwhile. */
     ENOUGH_BLOCKS = 12,
     ONE_ROW_VECTORS = 8,
     DISTANT_BYTES = 128 << 10,
@@ -84,7 +85,7 @@ typedef struct {
     const InstructionSet *isa;
     int64_t cost;
     int64_t multiple; /* Of rows, to fill register tiles and vectors. */
-    int64_t usual;    /* Rows that make fetching the weights worthwhile. */
+    int64_t usual;    /* Rows that make fetching the operands worthwhile. */
 } TaskNeeds;
 
 static bool rows_are_lanes(const Kernel *kernel) {
@@ -106,6 +107,9 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
         needs->usual = max_i64(needs->usual, USUAL_TILE_ROWS / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
         unit = needs->isa->lanes;
+        FOR_EACH (access, kernel->accesses)
+            if (is_distant(access->buffer))
+                needs->usual = max_i64(needs->usual, DISTANT_RUN / factor);
     }
     needs->multiple = max_i64(needs->multiple, unit / gcd(unit, factor));
 }
