@@ -30,6 +30,7 @@ typedef struct {
     int64_t local_bytes;
     Sharing sharing;
     Pool *pool;
+    int64_t last_brief_call; /* When it ended. */
     CpuFrame frame;
 } CpuDevice;
 
@@ -142,7 +143,7 @@ static void cpu_destroy(void *device) {
 typedef struct {
     CpuDevice *device;
     const StageSharing *sharing;
-    double fraction; /* Of the work at the limits of the bounds. */
+    double fraction; /* Of the work at the limits of the bounds. 0 keeps it all on this thread. */
     double *stage_seconds;
     polc_status *status;
 } Run;
@@ -297,8 +298,12 @@ static bool cpu_call(void *self, DeviceCall *call, polc_status *status) {
     place_operands(device, call);
     device->frame.call_words = call->words;
     device->frame.cache = entry->cache;
-    Run run = {device, device->sharing.stages[call->entry], used_fraction(entry->info, call->words),
+    const EntrySharing *sharing = &device->sharing.entries[call->entry];
+    Run run = {device, sharing->stages, used_fraction(entry->info, call->words),
                call->stage_seconds, status};
+    /* Brief calls wake the workers only when they come often enough to keep them awake. */
+    if (sharing->is_brief && process_nanoseconds() - device->last_brief_call > AWAKE_NANOSECONDS)
+        run.fraction = 0;
 
     FloatMode callers_mode = float_mode();
     set_float_mode(KERNEL_FLOAT_MODE);
@@ -306,6 +311,8 @@ static bool cpu_call(void *self, DeviceCall *call, polc_status *status) {
     bool ok = entry->is_prepared && run_stages(&run, code->stages);
     set_float_mode(callers_mode);
 
+    if (sharing->is_brief)
+        device->last_brief_call = process_nanoseconds();
     for (int32_t i = 0; i < code->dependent_count; i++)
         device->entries[code->dependents[i]].is_prepared = false;
     if (ok)

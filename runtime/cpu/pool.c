@@ -13,8 +13,7 @@ enum {
     LINE_PAIR = 128, /* Cache lines are prefetched in pairs. */
     STACK_BYTES = 1 << 20,
     SPINS_PER_ROUND = 32,
-    BUSY_NANOSECONDS = 30000,   /* After this, a waiting worker offers its core to others. */
-    AWAKE_NANOSECONDS = 400000, /* After this, any waiting thread sleeps. */
+    BUSY_NANOSECONDS = 30000, /* After this, a waiting worker offers its core to others. */
 };
 
 typedef struct {
@@ -158,7 +157,11 @@ void pool_run(Pool *pool, const Shares *shares) {
                           memory_order_relaxed);
     atomic_store_explicit(&pool->sharing, shares->threads, memory_order_relaxed);
     for (int t = 0; t < shares->threads; t++)
-        atomic_store(&pool->workers[t].range, starts[t] | (uint64_t)starts[t + 1] << 32);
+        atomic_store_explicit(&pool->workers[t].range, starts[t] | (uint64_t)starts[t + 1] << 32,
+                              memory_order_release);
+    /* One fence for all, so that the cache misses overlap. After it, a worker on its way to sleep
+     * either sees its range or is seen below. */
+    atomic_thread_fence(memory_order_seq_cst);
     for (int t = 1; t < shares->threads; t++)
         wake(&pool->workers[t]);
     for (int t = 0; t < shares->threads; t++)

@@ -9,6 +9,8 @@
 #include "runtime/cpu_code.h"
 #include "runtime/heap.h"
 
+enum { AWAKE_NANOSECONDS = 400000 }; /* After this, any waiting thread sleeps. */
+
 /* The tiles [first, end) of a task. */
 typedef struct {
     CpuTaskFunction *run;

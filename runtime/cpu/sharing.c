@@ -3,8 +3,10 @@
 enum {
     /* A thread must save more than a barrier costs, along with the data that then changes cores. */
     WORK_PER_THREAD = 300000,
-    /* A shorter entry gains less than waking a worker costs. */
+    /* A shorter entry gains nothing from a second thread. */
     WORK_PER_ENTRY = 2000000,
+    /* A shorter entry is nearly over by the time that a worker has woken up. */
+    WORK_PER_WAKING = 10000000,
     /* Small pieces even out the end of a stage, and each costs an atomic operation. */
     PIECES_PER_THREAD = 24,
 };
@@ -125,23 +127,26 @@ static void share_stages(Planner *planner, CpuStages stages, StageSharing *by_in
 static void share_entries(Planner *planner, const CpuEntry *entries, int32_t count) {
     planner->piece_count = planner->start_count = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (total_work(entries[i].stages) < WORK_PER_ENTRY)
+        double work = total_work(entries[i].stages);
+        if (work < WORK_PER_ENTRY || planner->threads < 2)
             continue;
-        share_stages(planner, entries[i].prepare, planner->sharing->stages[i]);
-        share_stages(planner, entries[i].stages, planner->sharing->stages[i]);
+        EntrySharing *entry = &planner->sharing->entries[i];
+        entry->is_brief = work < WORK_PER_WAKING;
+        share_stages(planner, entries[i].prepare, entry->stages);
+        share_stages(planner, entries[i].stages, entry->stages);
     }
 }
 
 static bool allocate_stages(const CpuEntry *entries, int32_t count, Heap *heap, Sharing *sharing,
                             polc_status *status) {
-    sharing->stages = heap_allocate(heap, (size_t)count * sizeof *sharing->stages, status);
-    for (int32_t i = 0; sharing->stages && i < count; i++) {
+    sharing->entries = heap_allocate(heap, (size_t)count * sizeof *sharing->entries, status);
+    for (int32_t i = 0; sharing->entries && i < count; i++) {
         size_t size = (size_t)entries[i].stage_count * sizeof(StageSharing);
-        sharing->stages[i] = heap_allocate(heap, size, status);
-        if (!sharing->stages[i])
+        sharing->entries[i].stages = heap_allocate(heap, size, status);
+        if (!sharing->entries[i].stages)
             return false;
     }
-    return sharing->stages != NULL;
+    return sharing->entries != NULL;
 }
 
 bool sharing_plan(const CpuEntry *entries, int32_t entry_count, int threads, Heap *heap,

@@ -12,7 +12,12 @@ typedef struct {
 } StageSharing;
 
 typedef struct {
-    StageSharing **stages; /* By entry, then by the stage's index. */
+    StageSharing *stages; /* By the stage's index. */
+    bool is_brief;        /* It gains from workers that are awake, but not from waking them. */
+} EntrySharing;
+
+typedef struct {
+    EntrySharing *entries;
     Piece *pieces;
     int threads; /* The most that any stage uses. */
 } Sharing;

@@ -8,7 +8,8 @@ elseif(POLC_HAVE_CHECK)
   file(GLOB runtime_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c
        ${PROJECT_SOURCE_DIR}/runtime/cpu/*.c ${PROJECT_SOURCE_DIR}/runtime/file/*.c)
   add_executable(test_threads threads.c toy.c ${runtime_sources})
-  target_compile_options(test_threads PRIVATE -fsanitize=thread -O1 -g1)
+  target_compile_options(test_threads PRIVATE -fsanitize=thread -O1 -g1
+                         $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
   target_link_options(test_threads PRIVATE -fsanitize=thread)
   target_link_libraries(test_threads PRIVATE polc_suite_main)
   set_target_properties(test_threads PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -101,7 +101,7 @@ END_TEST
 static int use_after_fork(polc_model *inherited) {
     polc_status status = polc_call_dense(inherited, TOY_ADVANCE, NULL, NULL, NULL);
     polc_destroy(inherited);
-    polc_model *own = running_toy(1);
+    polc_model *own = running_toy(3);
     polc_destroy(own);
     return status.code == POLC_UNAVAILABLE && strstr(status.message, "fork") ? 0 : 1;
 }
@@ -126,7 +126,7 @@ static Shares shares_of(const CpuTask *tasks, int count, int threads, Heap *heap
     CpuEntry entry = {.stages = {(const CpuStage *const[]){&stage}, 1}, .stage_count = 1};
     polc_status status;
     ck_assert(sharing_plan(&entry, 1, threads, heap, out_sharing, &status));
-    return out_sharing->stages[0][0].shares;
+    return out_sharing->entries[0].stages[0].shares;
 }
 
 START_TEST(little_work_stays_on_one_thread) {
@@ -134,6 +134,8 @@ START_TEST(little_work_stays_on_one_thread) {
     Sharing sharing;
     ck_assert_int_lt(shares_of(&(CpuTask){NULL, 64, 100000}, 1, 16, &heap, &sharing).threads, 2);
     ck_assert_int_eq(sharing.threads, 1);
+    ck_assert_int_eq(shares_of(&(CpuTask){NULL, 64, 3000000}, 1, 2, &heap, &sharing).threads, 2);
+    ck_assert(sharing.entries[0].is_brief);
     heap_clear(&heap);
 }
 END_TEST
