@@ -22,7 +22,7 @@ void type_print(Text *out, const Entry *entry, const Type *type) {
     for (int axis = 0; axis < type->shape.rank; axis++) {
         Dim dim = type->shape.dims[axis];
         text_printf(out, "%s", separator(axis));
-        if (!dim.bound) {
+        if (!dim.bound || !entry) {
             text_printf(out, "%" PRId64, dim.size);
             continue;
         }

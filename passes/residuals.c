@@ -5,7 +5,7 @@ typedef struct {
     Builder later;
     Node *tuple;
     int arm;
-    Nodes *inputs;
+    Nodes *inputs; /* Of the later scan; NULL for a branch. */
     NodeMap defined, imported;
 } Importer;
 
@@ -58,9 +58,8 @@ static void import(Node **use, void *context) {
                 import(&(Node *){value->inputs[i]}, im);
             build_copy(&im->later, value, &im->imported);
         } else {
-            bool is_scan = im->tuple->op == OP_SCAN;
             node_map_set(&im->imported, value,
-                         is_scan ? save_from_scan(im, value) : save_from_arm(im, value));
+                         im->inputs ? save_from_scan(im, value) : save_from_arm(im, value));
         }
     }
     *use = node_map_get(&im->imported, value);

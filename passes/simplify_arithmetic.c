@@ -140,6 +140,8 @@ Node *simplify_arithmetic(Builder *b, Node *node) {
     }
     if (node->input_count != 2)
         return NULL;
-    Node *simpler = simplify_binary(b, node, x[0], x[1]);
-    return !simpler && op_is(node->op, COMMUTES) ? simplify_binary(b, node, x[1], x[0]) : simpler;
+    Node *simpler = NULL;
+    for (int first = 0; first < (op_is(node->op, COMMUTES) ? 2 : 1) && !simpler; first++)
+        simpler = simplify_binary(b, node, x[first], x[1 - first]);
+    return simpler;
 }

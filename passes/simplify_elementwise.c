@@ -14,8 +14,8 @@ static Node *fold_constants(Builder *b, const Node *node) {
     return build_const(b, node->type, scalar_evaluate(node, operands));
 }
 
-static Node *rebuild(Builder *b, const Node *node, Node *const *operands) {
-    Type type = {node->type.dtype, operands[0]->type.shape};
+static Node *rebuild(Builder *b, const Node *node, Shape shape, Node *const *operands) {
+    Type type = {node->type.dtype, shape};
     return build_node(b, node->op, type, operands, node->input_count, node->attrs);
 }
 
@@ -43,7 +43,7 @@ static Node *compute_before_broadcast(Builder *b, const Node *node) {
         operands[i] =
             x->op == OP_CONST ? resized_const(b, x, thin) : build_broadcast(b, x->inputs[0], thin);
     }
-    return build_broadcast(b, rebuild(b, node, operands), node->type.shape);
+    return build_broadcast(b, rebuild(b, node, thin, operands), node->type.shape);
 }
 
 /* Whether reshaping `x` to `shape` leaves no view but a broadcast. */
@@ -75,7 +75,7 @@ static Node *compute_before_reshape(Builder *b, const Node *node, const Node *re
         Node *x = node->inputs[i];
         operands[i] = x->op == OP_RESHAPE ? x->inputs[0] : build_reshape(b, x, source);
     }
-    return build_reshape(b, rebuild(b, node, operands), node->type.shape);
+    return build_reshape(b, rebuild(b, node, source, operands), node->type.shape);
 }
 
 Node *simplify_elementwise(Builder *b, Node *node) {

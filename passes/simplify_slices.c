@@ -173,7 +173,7 @@ Node *simplify_concat(Builder *b, Node *node) {
     bool changed = node->input_count == 1;
     for (int i = 0; i < node->input_count; i++) {
         Node *part = node->inputs[i];
-        Node *joined = i ? join_parts(b, parts.items[parts.count - 1], part, axis) : NULL;
+        Node *joined = parts.count ? join_parts(b, parts.items[parts.count - 1], part, axis) : NULL;
         bool is_nested = part->op == OP_CONCAT && part->attrs.axis == axis && has_one_use(b, part);
         changed |= joined || is_nested;
         if (joined)

@@ -115,6 +115,10 @@ static Node *split_axes(Builder *b, Node *x, const Group *group, int from, Shape
     return build_unpermute(b, build_reshape(b, x, beside), order);
 }
 
+static unsigned batch_axes(const Node *matmul) {
+    return ((1U << matmul->type.shape.rank) - 1) >> 2;
+}
+
 static unsigned stretched_axes(const Node *x) {
     unsigned axes = 0;
     for (int axis = 0; x->op == OP_BROADCAST && axis < x->type.shape.rank; axis++)
@@ -147,7 +151,7 @@ Node *simplify_matmul(Builder *b, Node *node) {
     Node *lhs = node->inputs[0], *rhs = node->inputs[1];
     Shape shape = node->type.shape;
     int m = shape.rank - 2;
-    unsigned shared = stretched_axes(rhs) & ((1U << m) - 1), both = shared & stretched_axes(lhs);
+    unsigned shared = stretched_axes(rhs) & batch_axes(node), both = shared & stretched_axes(lhs);
     if (both) {
         lhs = unstretch(b, lhs, both);
         return build_broadcast(b, build_matmul(b, lhs, unstretch(b, rhs, both)), shape);
@@ -275,7 +279,7 @@ Node *simplify_reduce(Builder *b, Node *node) {
         return reduce_before_permute(b, node, x);
     if (x->op != OP_MATMUL || node->attrs.combine != OP_ADD || !has_one_use(b, x))
         return merge_reductions(b, node);
-    unsigned batch = axes & ((1U << (shape.rank - 2)) - 1);
+    unsigned batch = axes & batch_axes(x);
     Node *product = batch ? contract_batch(b, x, batch) : NULL;
     return product ? build_reduce(b, OP_ADD, product, axes & ~batch) : NULL;
 }

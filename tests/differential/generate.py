@@ -173,6 +173,17 @@ class Generator(Writer):
         if self.fits(shape):
             self.let(f"{self.module(layer)}({x})", shape)
 
+    def recur(self, x):
+        if len(x.shape) != 3 or BOUND in x.shape[1:] or x.shape[1] > 17 or self.smooth:
+            return
+        kind, hidden = self.random.choice(("lstm", "gru")), self.random.choice(SIZES)
+        layer = f"{kind}({x.shape[2]}, {hidden}, num_layers={self.random.choice((1, 1, 2))})"
+        shape = (*x.shape[:2], hidden)
+        if self.fits(shape) and self.nesting < MAX_NESTING:
+            flags = [name for name in ("is_init", "mask") if self.chance(0.5)]
+            keywords = "".join(f", {name}={self.input(x.shape[:2], 'bool')}" for name in flags)
+            self.let(f"{self.module(layer)}({x}{keywords})[0]", shape)
+
     def module(self, layer):
         module = Value(f"{self.program.name}_{self.name('m')}", None)
         self.program.declarations.append(f"module {module} = {layer}")
@@ -319,8 +330,8 @@ class Generator(Writer):
             self.unary: 8, self.binary: 10, self.mask: 1, self.draw: 1, self.transpose: 5,
             self.reshape: 4, self.flatten_rows: 2, self.expand: 3, self.slice: 5, self.gate: 2,
             self.concatenate: 3, self.reduce: 5, self.normalise: 3, self.argmax: 1, self.matmul: 10,
-            self.layer: 3, self.convolve: 10, self.index: 4, self.branch: 3, self.scan: 5,
-            self.gradient: 4, self.minimize: 3, self.assign: 2, self.assign_rows: 2,
+            self.layer: 3, self.convolve: 10, self.recur: 4, self.index: 4, self.branch: 3,
+            self.scan: 5, self.gradient: 4, self.minimize: 3, self.assign: 2, self.assign_rows: 2,
         }  # fmt: skip
         while count:
             before = len(self.block)
@@ -329,7 +340,7 @@ class Generator(Writer):
 
     def start(self):
         self.values.append(self.input(self.shape()))
-        self.steps(self.random.randint(2, 7))
+        self.steps(self.random.randint(2, 14 if self.chance(0.15) else 7))
 
     def loose_ends(self):
         """The values that no statement uses, and that can be outputs."""
