@@ -3,7 +3,7 @@ polc_library(polc_codegen_cuda USES polc_passes CUDA::nvrtc Threads::Threads m)
 # The device code is built into polc, as an array of lines.
 set(device_files
   ../../runtime/cuda/transfer.h device/kernel.cuh device/scalar.cuh device/reduce.cuh
-  device/streamed.cuh device/staged.cuh device/transfer.cuh)
+  device/matmul.cuh device/transfer.cuh)
 set(lines "")
 foreach(file ${device_files})
   file(READ ${file} text)

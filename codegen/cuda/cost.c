@@ -19,6 +19,7 @@ void cost_add(Cost *total, Cost part, double times) {
     total->waiting += part.waiting * times;
     total->busy += part.busy * times;
     total->bytes += part.bytes * times;
+    total->holds_weights |= part.holds_weights;
 }
 
 double busy_cycles(double warps, double instructions, double wavefronts, double block_bytes) {
@@ -28,7 +29,7 @@ double busy_cycles(double warps, double instructions, double wavefronts, double 
 
 void load_add(Load *load, Cost block, int64_t blocks, double sms) {
     double alone = block.waiting + block.busy;
-    double among_others = fmax(block.busy, alone / RESIDENT_BLOCKS);
+    double among_others = block.holds_weights ? alone : fmax(block.busy, alone / RESIDENT_BLOCKS);
     double busiest_sm = ceil((double)blocks / sms) * among_others;
     load->longest = fmax(load->longest, fmax(alone, busiest_sm));
     load->sm_cycles += (double)blocks * among_others;

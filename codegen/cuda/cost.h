@@ -14,15 +14,17 @@ enum {
     /* From one kernel of a graph to the next that depends on it, which starts with cold caches. */
     LAUNCH_CYCLES = 2300 + 900,
     L2_LATENCY = 300,
-    SHARED_LATENCY = 30, /* Also that of a shuffle and of a barrier. */
+    SHARED_LATENCY = 30,  /* Also that of a shuffle and of a barrier. */
+    L1_BYTES = 192 << 10, /* Beside a task's shared memory. */
     SECTOR_FLOATS = 8,
 };
 
 /* What one block takes. */
 typedef struct {
-    double waiting; /* Latency, during which other blocks can use its SM. */
-    double busy;    /* The SM's arithmetic or its memory path, whichever is the limit. */
-    double bytes;   /* To and from L2. */
+    double waiting;     /* Latency, during which other blocks can use its SM. */
+    double busy;        /* The SM's arithmetic or its memory path, whichever is the limit. */
+    double bytes;       /* To and from L2. */
+    bool holds_weights; /* In registers, of which it then needs all that its SM has. */
 } Cost;
 
 /* Adds `times` of `part` to `total`. */

@@ -12,9 +12,8 @@ typedef struct {
     Text *out;
     int indent;
     const LaunchList *list;
-    const Control *innermost_loop; /* Of the loops within the block, or NULL. */
-    const Tiling *tiling;          /* Of the kernel being printed, or NULL. */
-    bool is_wide;                  /* Whether its indices need 64 bits. */
+    const Tiling *tiling; /* Of the kernel being printed, or NULL. */
+    bool is_wide;         /* Whether its indices need 64 bits. */
 } Emitter;
 
 void emit_line(Emitter *e, const char *format, ...) PRINTF(2, 3);
@@ -40,9 +39,13 @@ void emit_body_prologue(Emitter *e);
 void emit_early_loads(Emitter *e);
 /* The rest of the kernel's instructions at that point. Reductions go to the variables rN. */
 void emit_body(Emitter *e);
-/* The code for a block, which has `block` for its tile or for its place among the kernel's blocks,
- * and `workspace`. */
-void emit_kernel(Emitter *e, const Tiling *tiling);
+/* The code for a block, by the kind of the emitter's tiling. It has `workspace`, and `block` for
+ * its tile or for its place among the kernel's blocks. */
+void emit_points(Emitter *e);
+void emit_streamed(Emitter *e);
+void emit_staged(Emitter *e);
+/* Ahead of a loop: loads what a matmul in it keeps in registers from step to step. */
+void emit_held_weights(Emitter *e, const Tiling *tiling);
 
 /* The device code that every module starts with. */
 extern const char *const device_prelude[];

@@ -194,7 +194,7 @@ void emit_body_prologue(Emitter *e) {
             text_printf(&fields, " %s v%d;", stored_type(instr->dtype), position);
         }
     }
-    if (fields.size || e->tiling->kind != TILING_POINTS)
+    if (fields.size)
         emit_line(e, "struct Early {%s };", text_string(&fields));
 }
 

@@ -1,17 +1,43 @@
 /* A __global__ function for each launch: its buffers, its tasks, and the barriers within them. */
-#include "codegen/cuda/emit.h"
+#include "codegen/cuda/indices.h"
 
 #include <inttypes.h>
 
 static const char *const memory_names[CUDA_MEMORY_COUNT] = {"state", "scratch", "ports",
                                                             "constants"};
 
-static void emit_steps(Emitter *e, const Task *task, const Steps *steps);
+static void emit_tiling(Emitter *e, const Tiling *tiling) {
+    open_tiling(e, tiling);
+    emit_body_prologue(e);
+    switch (tiling->kind) {
+    case TILING_POINTS: emit_points(e); break;
+    case TILING_STREAMED: emit_streamed(e); break;
+    case TILING_STAGED: emit_staged(e); break;
+    }
+    close_tiling(e);
+}
+
+static void emit_intervals(Emitter *e, const Task *task, const Intervals *intervals);
+
+static Setting setting_within(const Emitter *e, const Task *task) {
+    return (Setting){.task = task, .allow_tf32 = e->list->allow_tf32};
+}
+
+static void emit_steps(Emitter *e, const Task *task, const Steps *steps) {
+    Intervals intervals = group_intervals(e->compiler, steps, NULL, setting_within(e, task));
+    emit_intervals(e, task, &intervals);
+}
 
 static void emit_loop(Emitter *e, const Task *task, const Step *step) {
     const Control *control = &step->control;
     const char *type = control->count > INT32_MAX ? "i64" : "int";
     int depth = control->depth;
+    Intervals body =
+        group_intervals(e->compiler, &step->bodies[0], control, setting_within(e, task));
+    FOR_EACH (interval, body)
+        FOR_EACH (tiling, interval->kernels)
+            if (tiling->held_steps > 0)
+                emit_held_weights(e, tiling);
     emit_line(e, "#pragma unroll 1");
     if (control->reverse)
         emit_open(e, "for (%s t%d = %" PRId64 "; t%d >= 0; t%d--)", type, depth, control->count - 1,
@@ -19,10 +45,7 @@ static void emit_loop(Emitter *e, const Task *task, const Step *step) {
     else
         emit_open(e, "for (%s t%d = 0; t%d < %" PRId64 "; t%d++)", type, depth, depth,
                   control->count, depth);
-    const Control *outer = e->innermost_loop;
-    e->innermost_loop = control;
-    emit_steps(e, task, &step->bodies[0]);
-    e->innermost_loop = outer;
+    emit_intervals(e, task, &body);
     emit_line(e, "__syncthreads();");
     emit_close(e, "");
 }
@@ -38,14 +61,12 @@ static void emit_branch(Emitter *e, const Task *task, const Step *step) {
     emit_close(e, "");
 }
 
-static void emit_steps(Emitter *e, const Task *task, const Steps *steps) {
-    Setting setting = {.task = task, .allow_tf32 = e->list->allow_tf32};
-    Intervals intervals = group_intervals(e->compiler, steps, setting);
-    FOR_EACH (interval, intervals) {
-        if (interval != intervals.items)
+static void emit_intervals(Emitter *e, const Task *task, const Intervals *intervals) {
+    FOR_EACH (interval, *intervals) {
+        if (interval != intervals->items)
             emit_line(e, "__syncthreads();");
         FOR_EACH (tiling, interval->kernels)
-            emit_kernel(e, tiling);
+            emit_tiling(e, tiling);
         if (interval->control && interval->control->kind == STEP_LOOP)
             emit_loop(e, task, interval->control);
         else if (interval->control)
@@ -111,7 +132,7 @@ static void emit_parts(Emitter *e, const Launch *launch, const Uses *in_launch) 
         emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
         declare_memory(e, launch, part->task, in_launch);
         if (part->is_alone)
-            emit_kernel(e, &part->tiling);
+            emit_tiling(e, &part->tiling);
         else
             emit_steps(e, part->task, &part->task->steps);
         emit_line(e, "return;");
@@ -126,9 +147,7 @@ static void emit_launch(Emitter *e, const Launch *launch) {
         collect_uses(e->compiler, &part->task->steps, &uses);
     text_printf(e->out, "\n// Schedule %s, %u blocks, %.1f us in the cost model\n",
                 e->list->schedule, launch->code.kernel.blocks, launch->cycles / CYCLES_PER_US);
-    /* Registers are traded for resident blocks only where there are blocks to be resident. */
-    emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name,
-              launch->code.kernel.blocks > SM_COUNT ? 2 : 1);
+    emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name, launch->resident_blocks);
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
                   e->list->code.words_offset);

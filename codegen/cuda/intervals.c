@@ -7,7 +7,9 @@
 
 enum {
     WARPS = THREADS / WARP,
-    REACH = 12,        /* How many intervals a kernel may move up. */
+    REACH = 12, /* How many intervals a kernel may move up. */
+    HELD_REGISTERS = 128,
+    FEWEST_HELD_STEPS = 4,
     MOST_KERNELS = 64, /* In one interval, which keeps the search for conflicts linear. */
 };
 
@@ -96,12 +98,38 @@ static void add_kernel(Compiler *c, Intervals *intervals, Tiling tiling) {
     add_kernel_uses(c, tiling.kernel, &interval->uses);
 }
 
-Intervals group_intervals(Compiler *c, const Steps *steps, Setting setting) {
+/* Whether every step of the loop multiplies by the same right operand. */
+static bool reuses_weights(const Kernel *kernel, const Control *loop, const Uses *in_loop) {
+    if (!kernel || kernel->kind != KERNEL_MATMUL || !loop || loop->count < FEWEST_HELD_STEPS)
+        return false;
+    const Access *weights = &kernel->accesses.items[1];
+    return !weights->loop_strides[loop->depth] &&
+           !uses_conflict(in_loop, (Use){weights->buffer, false});
+}
+
+/* The registers that each of a loop's matmuls may keep weights in. Only an innermost loop has any.
+ */
+static int share_registers(const Steps *steps, const Control *loop, const Uses *in_loop) {
+    int matmuls = 0;
+    FOR_EACH (step, *steps) {
+        if ((*step)->kind != STEP_KERNEL)
+            return 0;
+        matmuls += reuses_weights((*step)->kernel, loop, in_loop);
+    }
+    return matmuls ? HELD_REGISTERS / matmuls : 0;
+}
+
+Intervals group_intervals(Compiler *c, const Steps *steps, const Control *loop, Setting setting) {
+    Uses in_loop = {0};
+    if (loop)
+        collect_uses(c, steps, &in_loop);
+    int registers = share_registers(steps, loop, &in_loop);
     Intervals intervals = {0};
     FOR_EACH (item, *steps) {
         const Step *step = *item;
         const Kernel *looped = private_loop_kernel(step);
         setting.loop = looped ? &step->control : NULL;
+        setting.held_floats = reuses_weights(step->kernel, loop, &in_loop) ? registers : 0;
         if (looped || step->kind == STEP_KERNEL)
             add_kernel(c, &intervals, tile_kernel(looped ? looped : step->kernel, &setting));
         else
@@ -116,6 +144,7 @@ static Cost kernels_cost(const Interval *interval) {
     FOR_EACH (tiling, interval->kernels) {
         total.busy += tiling->cost.busy;
         total.bytes += tiling->cost.bytes;
+        total.holds_weights |= tiling->held_steps > 0;
         for (int i = 0; i < tiling_warps(tiling); i++) {
             waiting[tiling->first_warp + i] += tiling->cost.waiting;
             total.waiting = fmax(total.waiting, waiting[tiling->first_warp + i]);
@@ -124,20 +153,21 @@ static Cost kernels_cost(const Interval *interval) {
     return total;
 }
 
-static Cost steps_cost(Compiler *c, const Steps *steps, Setting setting) {
+static Cost steps_cost(Compiler *c, const Steps *steps, const Control *loop, Setting setting) {
     Cost total = {0};
-    Intervals intervals = group_intervals(c, steps, setting);
+    Intervals intervals = group_intervals(c, steps, loop, setting);
     FOR_EACH (interval, intervals) {
         const Step *step = interval->control;
+        const Control *inner = step && step->kind == STEP_LOOP ? &step->control : NULL;
         total.waiting += SHARED_LATENCY;
         cost_add(&total, kernels_cost(interval), 1);
         for (int i = 0; step && i < COUNT(step->bodies); i++)
-            cost_add(&total, steps_cost(c, &step->bodies[i], setting),
-                     step->kind == STEP_LOOP ? (double)step->control.count : 1);
+            cost_add(&total, steps_cost(c, &step->bodies[i], inner, setting),
+                     inner ? (double)inner->count : 1);
     }
     return total;
 }
 
 Cost task_cost(Compiler *c, const Task *task, bool allow_tf32) {
-    return steps_cost(c, &task->steps, (Setting){.task = task, .allow_tf32 = allow_tf32});
+    return steps_cost(c, &task->steps, NULL, (Setting){.task = task, .allow_tf32 = allow_tf32});
 }

@@ -29,8 +29,8 @@ typedef struct {
 
 typedef VEC(Interval) Intervals;
 
-/* The steps are those of the setting's task, or of a loop or branch in it. */
-Intervals group_intervals(Compiler *c, const Steps *steps, Setting setting);
+/* The steps are within the setting's task. `loop` is NULL unless they are that loop's body. */
+Intervals group_intervals(Compiler *c, const Steps *steps, const Control *loop, Setting setting);
 /* What one block takes for its tile of a task. */
 Cost task_cost(Compiler *c, const Task *task, bool allow_tf32);
 

@@ -186,16 +186,20 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
     }
     Load load = {0};
     int64_t blocks = 0;
+    bool holds_weights = false;
     FOR_EACH (part, launch.parts) {
         steps_visit(&part->task->steps, note_kernel, &(PartVisit){lister, &launch, part});
         cost_add(&part->cost, prologue.cost, part->needs_prologue);
         load_add(&load, part->cost, part->blocks, SM_COUNT);
         blocks += part->blocks;
+        holds_weights |= part->cost.holds_weights;
     }
     if (blocks > INT_MAX)
         fail_at(lister->compiler, lister->list->plan->entry->span,
                 "this entry needs more blocks than a CUDA grid can have");
     launch.code.kernel.blocks = (uint32_t)blocks;
+    /* Registers are traded for resident blocks only where there are blocks to be resident. */
+    launch.resident_blocks = blocks > SM_COUNT && !holds_weights ? 2 : 1;
     launch.cycles = LAUNCH_CYCLES + load_cycles(&load, SM_COUNT);
     add_launch(lister, launch);
     return launch.cycles;

@@ -29,6 +29,7 @@ typedef struct {
     VEC(const Kernel *) kernels;
     const Guard *guard;
     unsigned loop_depths; /* Bit d is set if a loop of stages at depth d encloses it. */
+    int resident_blocks;  /* How many must fit the registers of one SM. */
     int64_t repeats;
     double cycles;
 } Launch;

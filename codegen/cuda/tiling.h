@@ -9,11 +9,12 @@ enum { ROW_WORKSPACE_BYTES = 28 << 10 };
 
 typedef enum {
     TILING_POINTS,   /* A unit is a point of the parallel axes. */
-    TILING_STREAMED, /* A unit is a small tile of a product, as in device/streamed.cuh. */
-    TILING_STAGED,   /* A unit is a tile of a product for a whole block: device/staged.cuh. */
+    TILING_STREAMED, /* A unit is a small tile of a product, as in emit_streamed.c. */
+    TILING_STAGED,   /* A unit is a tile of a product for a whole block: emit_staged.c. */
 } TilingKind;
 
-/* A matmul operand, as the device code's Operand has it. */
+/* A matmul operand, as `tile` lines along k. Memory is most nearly contiguous along k or else
+ * across the lines, and `vector` elements can be loaded at once in that direction. */
 typedef struct {
     int access, axis;
     int tile, vector;
@@ -34,6 +35,7 @@ typedef struct {
     int depth, unroll;   /* A matmul's k at a time, and how many of those are loaded at once. */
     const Control *loop; /* If not NULL, each thread takes its point through all of this loop. */
     int batch;           /* The runs of the body whose early loads are issued together. */
+    int held_steps;      /* Of a streamed matmul's weights, kept in registers throughout a loop. */
     bool uses_tf32;
     int workspace_bytes;
     Cost cost;
@@ -45,6 +47,7 @@ typedef struct {
     double sms;       /* Otherwise it has a grid of its own, and can expect so many SMs. */
     bool allow_tf32;
     const Control *loop; /* The private loop that the kernel is the body of, or NULL. */
+    int held_floats;     /* What a thread may keep of a matmul's right operand between its runs. */
 } Setting;
 
 Tiling tile_kernel(const Kernel *kernel, const Setting *setting);
@@ -56,6 +59,15 @@ int tiling_warps(const Tiling *tiling);
  */
 void tiling_consider(Tiling *best, Tiling candidate, Cost piece, const Setting *setting);
 Tiling tile_matmul(Tiling start, const Setting *setting);
+
+/* The sums that a lane is left with, each of which needs its own copy of the epilogue. */
+int streamed_share(const Tiling *tiling);
+int staged_sums_per_thread(const Tiling *tiling);
+/* The groups of threads that split k. */
+int staged_groups(const Tiling *tiling);
+/* The floats from one row to the next in shared memory, padded against bank conflicts. */
+int staged_panel_pitch(const Tiling *tiling, const Side *side);
+int staged_sums_pitch(const Tiling *tiling);
 
 static inline int tiling_units_per_piece(const Tiling *tiling) {
     return THREADS / tiling->lanes;

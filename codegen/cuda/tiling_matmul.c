@@ -10,6 +10,7 @@ enum {
     STREAMED_ROWS = 8,        /* The most lines of the narrow side in a thread's tile. */
     FLOATS_IN_FLIGHT = 32,    /* What a thread loads of the wide side before it uses any. */
     EPILOGUE_CODE_LIMIT = 96, /* Instructions that copies of an epilogue may add. */
+    HELD_SUMS = 16,           /* With more, a thread has room for only half as many held weights. */
     STAGED_BATCH = 4,
     GRID_WORKSPACE_BYTES = 48 << 10,
 };
@@ -75,8 +76,7 @@ static double line_bytes(const Tiling *tiling, int side) {
     return is_local ? 0 : sizeof(float) * (double)tiling->extents[k_axis(tiling)];
 }
 
-/* The sums that a lane is left with, each of which needs its own copy of the epilogue. */
-static int sums_after_sharing(const Tiling *tiling) {
+int streamed_share(const Tiling *tiling) {
     int sums = tiling->sides[0].tile * tiling->sides[1].tile;
     return sums / (int)gcd(sums, tiling->lanes);
 }
@@ -89,33 +89,41 @@ static double streamed_run(const Tiling *tiling) {
     return run >= contiguous ? WARP : fmin(run, WARP);
 }
 
+/* A loop finds what it does not hold in L1, if that is large enough. */
+static double wide_line_bytes(const Tiling *tiling, double streamed_part) {
+    double bytes = line_bytes(tiling, 1) * streamed_part;
+    return tiling->held_steps && bytes * (double)side_extent(tiling, 1) <= L1_BYTES ? 0 : bytes;
+}
+
 static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
     const Side *narrow = &tiling->sides[0], *wide = &tiling->sides[1];
     double units = (double)min_i64(tiling->units, tiling_units_per_piece(tiling));
     double warps = ceil(units * tiling->lanes / WARP);
     double steps = (double)ceil_div(tiling->extents[k_axis(tiling)], tiling->lanes * tiling->depth);
     double narrow_loads = (double)narrow->tile * tiling->depth / narrow->vector;
-    double wide_loads = (double)wide->tile * tiling->depth / wide->vector;
-    double sums = narrow->tile * wide->tile, copies = sums_after_sharing(tiling);
+    double streamed_part = 1 - tiling->held_steps / steps;
+    double wide_loads = streamed_part * wide->tile * tiling->depth / wide->vector;
+    double sums = narrow->tile * wide->tile, copies = streamed_share(tiling);
     double shuffles = tiling->lanes > 1 ? sums : 0;
 
     double instructions = steps * (sums * tiling->depth + narrow_loads + wide_loads + 4) +
                           4 * shuffles + copies * body->instructions;
-    double wide_wavefronts = wide->tile * tiling->depth * WARP / streamed_run(tiling);
+    double wide_wavefronts =
+        streamed_part * wide->tile * tiling->depth * WARP / streamed_run(tiling);
     double narrow_wavefronts = narrow_loads * (narrow->vector > 1 ? 2 : 1) *
                                (narrow->along_k ? 1 : ceil(tiling->lanes / 2.0));
     double wavefronts =
         steps * (wide_wavefronts + narrow_wavefronts) + shuffles + 4 * copies * body->accesses;
 
+    double wide_bytes = wide_line_bytes(tiling, streamed_part);
     double wide_lines = fmin(units * wide->tile, (double)side_extent(tiling, 1) * units);
     double narrow_lines = narrow->tile * ceil(wide_lines / (double)side_extent(tiling, 1));
-    double bytes =
-        wide_lines * line_bytes(tiling, 1) * fmax(1, SECTOR_FLOATS / streamed_run(tiling)) +
-        narrow_lines * line_bytes(tiling, 0) + units * sums * body->bytes;
-    double latency = line_bytes(tiling, 0) + line_bytes(tiling, 1) ? L2_LATENCY : SHARED_LATENCY;
+    double bytes = wide_lines * wide_bytes * fmax(1, SECTOR_FLOATS / streamed_run(tiling)) +
+                   narrow_lines * line_bytes(tiling, 0) + units * sums * body->bytes;
+    double latency = line_bytes(tiling, 0) + wide_bytes > 0 ? L2_LATENCY : SHARED_LATENCY;
     double busy = busy_cycles(warps, instructions, wavefronts, bytes);
     /* After the first round, some warps compute while others wait. */
-    double later_rounds = (ceil(steps / tiling->unroll) - 1) * latency;
+    double later_rounds = fmax(0, ceil(steps * streamed_part / tiling->unroll) - 1) * latency;
     return (Cost){
         .waiting = latency + later_rounds * later_rounds / (later_rounds + busy) +
                    log2(tiling->lanes) * SHARED_LATENCY + 2 * body->instructions,
@@ -124,15 +132,30 @@ static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
     };
 }
 
+/* A thread holds weights only if it has the same unit whenever the kernel runs. */
+static int count_held_steps(const Tiling *tiling, const Setting *setting) {
+    const Side *wide = &tiling->sides[1];
+    int sums = tiling->sides[0].tile * wide->tile, k = k_axis(tiling);
+    if (wide->access != 1 || tiling->kernel->axes[k].extent.bound || sums > 2 * HELD_SUMS ||
+        tiling->units > tiling_units_per_piece(tiling))
+        return 0;
+    int floats = sums > HELD_SUMS ? setting->held_floats / 2 : setting->held_floats;
+    return (int)min_i64(floats / (wide->tile * tiling->depth),
+                        tiling->extents[k] / tiling->depth / tiling->lanes);
+}
+
 static void try_streamed_lanes(Tiling *best, Tiling tiling, const Setting *setting) {
     BodyCost body = body_cost(tiling.kernel);
     int64_t steps = tiling.extents[k_axis(&tiling)] / tiling.depth;
+    int columns = tiling.sides[1].tile;
     tiling.units = count_tiles(&tiling);
-    tiling.unroll = (int)min_i64(FLOATS_IN_FLIGHT / (tiling.sides[1].tile * tiling.depth), 8);
+    tiling.unroll = (int)min_i64(ceil_div(FLOATS_IN_FLIGHT, columns * tiling.depth), 8);
     for (int lanes = 1; lanes <= WARP && lanes < 2 * steps; lanes *= 2) {
         tiling.lanes = lanes;
         tiling.width = tiling.sides[1].along_k ? 1 : WARP / lanes;
-        if ((sums_after_sharing(&tiling) - 1) * body.instructions <= EPILOGUE_CODE_LIMIT)
+        tiling.held_steps = count_held_steps(&tiling, setting);
+        if ((streamed_share(&tiling) - 1) * body.instructions <= EPILOGUE_CODE_LIMIT &&
+            (columns <= VECTOR || tiling.held_steps > 0))
             tiling_consider(best, tiling, streamed_cost(&tiling, &body), setting);
     }
 }
@@ -143,8 +166,9 @@ static void try_streamed(Tiling *best, Tiling start, const Setting *setting) {
     const Side *lead = &start.sides[start.sides[1].along_k ? 1 : 0];
     start.depth = lead->along_k ? lead->vector : 1;
     int64_t rows = side_extent(&start, 0);
+    int most_columns = setting->held_floats && start.sides[1].along_k ? HELD_SUMS : VECTOR;
     for (int most_rows = 1; most_rows <= STREAMED_ROWS && most_rows < 2 * rows; most_rows *= 2) {
-        for (int columns = 1; columns <= VECTOR; columns *= 2) {
+        for (int columns = 1; columns <= most_columns; columns *= 2) {
             Tiling tiling = start;
             tiling.sides[0].tile = (int)ceil_div(rows, ceil_div(rows, most_rows));
             tiling.sides[1].tile = columns;
@@ -157,24 +181,30 @@ static void try_streamed(Tiling *best, Tiling start, const Setting *setting) {
     }
 }
 
-static int sums_per_thread(const Tiling *tiling) {
+int staged_sums_per_thread(const Tiling *tiling) {
     return tiling->sides[0].tile * tiling->sides[1].tile > 16 * THREADS ? 32 : 16;
 }
 
-/* The groups of threads that split k. */
-static int staged_groups(const Tiling *tiling) {
-    return sums_per_thread(tiling) * THREADS / (tiling->sides[0].tile * tiling->sides[1].tile);
+int staged_groups(const Tiling *tiling) {
+    return staged_sums_per_thread(tiling) * THREADS /
+           (tiling->sides[0].tile * tiling->sides[1].tile);
 }
 
-/* Room for both panels, and later for every group's sums, padded as the device code pads them. */
+int staged_panel_pitch(const Tiling *tiling, const Side *side) {
+    return side->along_k ? tiling->depth + 4 : side->tile + (tiling->uses_tf32 ? 8 : 0);
+}
+
+int staged_sums_pitch(const Tiling *tiling) {
+    const Side *columns = &tiling->sides[1];
+    return columns->tile + (tiling->uses_tf32 ? 8 : columns->along_k ? columns->tile / 4 : 0);
+}
+
+/* Room for both panels, and later for every group's sums. */
 static int staged_workspace_bytes(const Tiling *tiling) {
     int panels = 0;
     for (const Side *side = tiling->sides; side < tiling->sides + 2; side++)
-        panels += side->along_k ? side->tile * (tiling->depth + 4)
-                                : tiling->depth * (side->tile + (tiling->uses_tf32 ? 8 : 0));
-    const Side *columns = &tiling->sides[1];
-    int padding = tiling->uses_tf32 ? 8 : columns->along_k ? columns->tile / 4 : 0;
-    int sums = staged_groups(tiling) * tiling->sides[0].tile * (columns->tile + padding);
+        panels += (side->along_k ? side->tile : tiling->depth) * staged_panel_pitch(tiling, side);
+    int sums = staged_groups(tiling) * tiling->sides[0].tile * staged_sums_pitch(tiling);
     return (int)(max_i64(panels, sums) * (int)sizeof(float));
 }
 
@@ -182,7 +212,7 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
     double rounds = (double)ceil_div(tiling->extents[k_axis(tiling)], tiling->depth);
     double elements = tiling->sides[0].tile * tiling->sides[1].tile;
     double fmas = elements * tiling->depth / THREADS;
-    double loads = fmas * (sums_per_thread(tiling) == 16 ? 1 / 8.0 : 3 / 32.0);
+    double loads = fmas * (staged_sums_per_thread(tiling) == 16 ? 1 / 8.0 : 3 / 32.0);
     double instructions = fmas + loads, wavefronts = 2 * loads;
     if (tiling->uses_tf32) {
         instructions = fmas / 16 + loads;
@@ -202,7 +232,7 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
 
     double warps = (double)THREADS / WARP, finishes = elements / THREADS;
     double round = busy_cycles(warps, instructions, wavefronts, 0);
-    double sums = 2.0 * sums_per_thread(tiling);
+    double sums = 2.0 * staged_sums_per_thread(tiling);
     double late_batches = finishes > tiling->batch ? finishes / tiling->batch : 0;
     return (Cost){
         /* Each round's loads are under way during the round before. */

@@ -86,8 +86,7 @@ static void arrange_axes(Kernel *kernel, Layout layout) {
     int order[MAX_AXES], count = 0;
     for (int i = 0; i < kernel->axis_count; i++) {
         int axis = i < MAX_RANK ? layout.order[i] : i;
-        bool is_matrix_axis = kernel->kind == KERNEL_MATMUL && axis >= kernel->axis_count - 3;
-        if (kernel->axes[axis].extent.size > 1 || is_matrix_axis)
+        if (kernel->axes[axis].extent.size > 1)
             order[count++] = axis;
     }
     kernel_select_axes(kernel, order, count);

@@ -35,37 +35,3 @@ DEVICE T reduce_lanes(T value, float *workspace) {
     }
     return value;
 }
-
-// Adds up the first COUNT sums over the lanes from DISTANCE to WARP_SPAN apart. Partners trade
-// halves, so it takes about COUNT shuffles in all, and leaves each lane with a Share of the totals.
-template <int DISTANCE, int WARP_SPAN, int COUNT> DEVICE void share_out_sums(float *sums) {
-    if constexpr (DISTANCE < WARP_SPAN) {
-        constexpr int KEPT = COUNT % 2 ? COUNT : COUNT / 2;
-        const bool is_upper = threadIdx.x & DISTANCE;
-#pragma unroll
-        for (int i = 0; i < KEPT; i++) {
-            const float lower = sums[i], upper = sums[COUNT - KEPT + i];
-            const float received = __shfl_xor_sync(WHOLE_WARP, is_upper ? lower : upper, DISTANCE);
-            sums[i] = (is_upper ? upper : lower) + received;
-        }
-        share_out_sums<DISTANCE * 2, WARP_SPAN, KEPT>(sums);
-    }
-}
-
-// A lane is left with SIZE totals from first() on. Of the lanes that have the same, one owns them.
-template <int WIDTH, int LANES, int COUNT> struct Share {
-    static constexpr int PARTS = (COUNT & -COUNT) < LANES ? COUNT & -COUNT : LANES;
-    static constexpr int SIZE = COUNT / PARTS;
-
-    DEVICE int first() {
-        int index = 0;
-#pragma unroll
-        for (int bit = 1; bit < PARTS; bit *= 2)
-            index += threadIdx.x & bit * WIDTH ? COUNT / 2 / bit : 0;
-        return index;
-    }
-
-    DEVICE bool is_owner() {
-        return lane_in_unit<WIDTH, LANES>() < PARTS;
-    }
-};

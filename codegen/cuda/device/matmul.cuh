@@ -1,0 +1,42 @@
+// What generated matmuls are made of, besides loads and FMAs.
+
+DEVICE float4 load4(const float *source) {
+    return *(const float4 *)source;
+}
+
+// One round of adding up sums over lanes DISTANCE apart. Of two sums, each lane keeps one and
+// hands its partner the other, so n sums take about n shuffles in all.
+template <int DISTANCE> DEVICE float trade(float lower, float upper) {
+    const bool is_upper = threadIdx.x & DISTANCE;
+    const float received = __shfl_xor_sync(WHOLE_WARP, is_upper ? lower : upper, DISTANCE);
+    return (is_upper ? upper : lower) + received;
+}
+
+template <int COUNT, int STRIDE> DEVICE float add_up(const float *terms) {
+    float sum = terms[0];
+#pragma unroll
+    for (int i = 1; i < COUNT; i++)
+        sum += terms[i * STRIDE];
+    return sum;
+}
+
+DEVICE float to_tf32(float value) {
+    unsigned bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+    return __uint_as_float(bits);
+}
+
+DEVICE float4 to_tf32(float4 v) {
+    return make_float4(to_tf32(v.x), to_tf32(v.y), to_tf32(v.z), to_tf32(v.w));
+}
+
+// The fragments are those of mma.m16n8k8 in the PTX ISA. With g for a lane's groupID and t for its
+// place in the group: a has (g, t), (g + 8, t), (g, t + 4) and (g + 8, t + 4); b has (t, g) and
+// (t + 4, g); and the sums are (g, 2t), (g, 2t + 1), (g + 8, 2t) and (g + 8, 2t + 1).
+DEVICE void multiply_tf32(float4 &sums, float4 a, float2 b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, "
+        "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
+          "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
+}
