@@ -155,6 +155,18 @@ def test_awkward_names_and_shared_state():
     torch.testing.assert_close(module.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
+def test_a_compiled_module_with_a_dict_for_its_argument():
+    class Keyed(nn.Linear):
+        def forward(self, obs):
+            return super().forward(obs["a"] - obs["b"])
+
+    module, obs = Keyed(3, 2), {"a": torch.randn(3), "b": torch.randn(3)}
+    wrapper = torch.compile(module)
+    imported = polc.from_torch(wrapper, obs)
+    assert_same_outputs(imported.forward, module, obs)
+    wrapper.load_state_dict(imported.state_dict())
+
+
 def test_training_mode_keeps_statistics_and_drops_out():
     class Training(nn.BatchNorm1d):
         def forward(self, x):

@@ -45,6 +45,8 @@ ELEMENTWISE = {
     "masks": lambda x, i: ((x > 0) & ~(x >= 1) | (x <= -1)) ^ (x != 0).logical_and(x < 0.5),
     "masked_fill": lambda x, i: x.masked_fill(i[..., None] > 2, -math.inf).exp(),
     "not_finite": lambda x, i: x.detach().log().nan_to_num() + (x / 0).isinf() + x.log().isfinite(),
+    "signs": lambda x, i: x.fmax(x.log().detach()) + x.fmin(-x) + x.copysign(x.cos()),
+    "digits": lambda x, i: x.round(decimals=1) * x.sum().item() + ((i << 2) >> 1)[..., None],
     "lerp": lambda x, i: x.lerp(x.cos(), 0.3) + x.addcmul(x, x, value=2) + x.square(),
     "casts": lambda x, i: (x * 3).long().float() + (x > 0).to(x.dtype) + x.double().float(),
     "bytes": lambda x, i: (i * 60).to(torch.uint8) + 100,
@@ -85,7 +87,8 @@ REDUCTIONS = {
         torch.addmm(x[0, 0], x[1].T, x[2], beta=2, alpha=3) + x[0, 0].dot(x[0, 1])
     ),
     "attention": lambda x, i: F.scaled_dot_product_attention(x, x, x.cos(), is_causal=True),
-    "cdist": lambda x, i: torch.cdist(x, x.cos()),
+    "distances": lambda x, i: torch.cdist(x, x.cos()) + torch.dist(x, x[0], 1),
+    "logcumsumexp": lambda x, i: x.logcumsumexp(1),
     "losses": lambda x, i: F.mse_loss(x, x.cos()) + F.smooth_l1_loss(x, -x) + F.huber_loss(x, -x),
     "cross_entropy": lambda x, i: F.cross_entropy(x.flatten(0, 1), i.flatten()),
     "bucketize": lambda x, i: torch.bucketize(x, torch.linspace(-1, 1, 5)),

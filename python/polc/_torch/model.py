@@ -1,6 +1,8 @@
 """A PyTorch module as a compiled model."""
 
+import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -48,10 +50,13 @@ def _as_tensor(value: Any) -> Any:
     return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
 
 
-def _as_arguments(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _as_arguments(module: nn.Module, example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A dict is forward's keywords if it fits them, and otherwise its one argument."""
     inputs = pytree.tree_map(_as_tensor, example_inputs)
-    if type(inputs) is dict:
-        return (), inputs
+    if isinstance(inputs, dict):
+        with suppress(TypeError):
+            bound = inspect.signature(module.forward).bind(**inputs)
+            return bound.args, bound.kwargs
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
 
 
@@ -62,8 +67,8 @@ def import_module(
         raise TypeError(f"from_torch takes a torch.nn.Module, not {type(module).__name__}")
     if Namespace({"forward"}).claim(name) != name:
         raise InvalidArgument(f"'{name}' cannot be the name of the module")
-    module = getattr(module, "_orig_mod", module)
-    arguments, keywords = _as_arguments(example_inputs)
+    given, module = module, getattr(module, "_orig_mod", module)
+    arguments, keywords = _as_arguments(module, example_inputs)
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
         module(*arguments, **keywords)
     leaves, structure = pytree.tree_flatten((arguments, keywords))
@@ -81,10 +86,14 @@ def import_module(
     )
     model = instantiate(ImportedModel, build(source_file(source), options), options)
 
-    members, keys = translation.members, module.state_dict()
-    model._state_names = {key: f"{name}.{own}" for key, own in members.state_names.items()}
-    model._empty = {}
+    members = translation.members
+    names = {key: f"{name}.{own}" for key, own in members.state_names.items()}
+    model._state_names, model._empty = names, {}
     model.load_state_dict({key: tensor.cpu() for key, tensor in members.tensors.items()})
-    model._state_names = {key: model._state_names[key] for key in keys if key in members.tensors}
-    model._empty = {key: value for key, value in keys.items() if key not in members.tensors}
+    model._state_names = {}
+    for key, value in given.state_dict().items():
+        if own_name := names.get(key if given is module else key.removeprefix("_orig_mod.")):
+            model._state_names[key] = own_name
+        else:
+            model._empty[key] = value
     return model

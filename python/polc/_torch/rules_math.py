@@ -61,7 +61,7 @@ def _register_tables() -> None:
     )
     for name in same_name.split():
         _register_unary(name, getattr(lib, name))
-    for name in ("floor", "ceil", "round", "trunc"):
+    for name in ("floor", "ceil", "trunc"):
         _register_rounding(name)
     _register_unary("neg", lambda x: -x)
     _register_unary("exp2", lambda x: binary(2.0, "**", x))
@@ -72,7 +72,9 @@ def _register_tables() -> None:
     _register_binary("remainder", lambda x, y: binary(x, "%", y))
     _register_binary("fmod", lambda x, y: lib.sign(x) * binary(lib.abs(x), "%", lib.abs(y)))
     _register_binary("hypot", lambda x, y: lib.sqrt(x**2 + y**2))
-    for name in ("maximum", "minimum", "atan2", "logaddexp"):
+    _register_binary("__lshift__", lambda x, y: x * binary(2, "**", y))
+    _register_binary("__rshift__", lambda x, y: binary(x, "//", binary(2, "**", y)))
+    for name in ("maximum", "minimum", "fmax", "fmin", "copysign", "atan2", "logaddexp"):
         _register_binary(name, getattr(lib, name))
     comparisons = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
     for name, operator in comparisons.items():
@@ -114,6 +116,18 @@ def power(x: Any, exponent: Any, result: Tensor) -> Expr:
     if isinstance(exponent, int):
         return arithmetic(result, lambda base: base**exponent, x)
     return arithmetic(result, lambda a, b: a**b, x, exponent)
+
+
+@rule("round")
+def round_to(x: Expr, decimals: int = 0) -> Expr:
+    if x.dtype != "f32":
+        return x
+    return lib.round(x * 10.0**decimals) / 10.0**decimals if decimals else lib.round(x)
+
+
+@rule("_local_scalar_dense")
+def item(x: Expr) -> Expr:
+    return typed(lib.detach(lib.reshape(x, [])), (), x.dtype)
 
 
 @rule("logical_not", "bitwise_not")
@@ -259,6 +273,7 @@ def _register_reductions() -> None:
     _register_along("log_softmax", "log_softmax", "_log_softmax")
     _register_along("cumsum", "cumsum")
     _register_along("cumprod", "cumprod")
+    _register_along("logcumsumexp", "logcumsumexp")
 
 
 _register_reductions()
@@ -271,6 +286,12 @@ def vector_norm(x: Expr, ord: float, dim: Dims, keepdim: bool) -> Expr:
     if ord == 0:
         return reduced("sum", cast(cast(x, "bool"), "f32"), dim, keepdim)
     return reduced("norm", x, dim, keepdim, **({} if ord == 2 else {"p": ord}))
+
+
+@rule("dist")
+def distance(x: Expr, other: Expr, p: float) -> Expr:
+    left, right = aligned(x, other)
+    return vector_norm(left - right, p, None, False)
 
 
 @rule("_cdist_forward")
