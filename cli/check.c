@@ -19,6 +19,7 @@ static const double FLOAT32_ROUNDING = FLT_EPSILON / 2, TF32_ROUNDING = 0x1p-14,
 typedef struct {
     const Entry *entry;
     Batch batch;
+    int output_count;
     InputStyle style;
     Scalar **inputs, **expected, **sampled;
     Comparison *comparisons; /* Of the outputs, then of all state. */
@@ -82,7 +83,7 @@ static polc_code run_reference(Checker *checker, Subject *subject, Reference *re
 
 static const Scalar *result_of(Checker *checker, Subject *subject, Reference *reference,
                                int index) {
-    int outputs = subject->entry->outputs.count;
+    int outputs = subject->output_count;
     if (index < outputs)
         return reference == checker->wide ? subject->expected[index] : subject->sampled[index];
     return reference_state(reference, checker->program->states.items[index - outputs]);
@@ -90,7 +91,7 @@ static const Scalar *result_of(Checker *checker, Subject *subject, Reference *re
 
 /* Points the comparisons at what the float64 reference has just made. */
 static void start_comparisons(Checker *checker, Subject *subject) {
-    int outputs = subject->entry->outputs.count;
+    int outputs = subject->output_count;
     for (int i = 0; i < subject->findings.count; i++) {
         Comparison *comparison = &subject->comparisons[i];
         const polc_tensor *actual =
@@ -194,8 +195,9 @@ static void check_step(Checker *checker, Subject *subject, int step) {
 static Subject new_subject(Checker *checker, const Entry *entry, Batch batch) {
     Session *session = checker->session;
     Compiler *c = session->compiler;
-    int outputs = entry->outputs.count, count = outputs + checker->info->state_count;
-    Subject subject = {entry, batch, .comparisons = NEW_ARRAY(c, Comparison, count)};
+    int outputs = batch.entry ? batch.entry->output_count : 0;
+    int count = outputs + checker->info->state_count;
+    Subject subject = {entry, batch, outputs, .comparisons = NEW_ARRAY(c, Comparison, count)};
     if (batch.entry) {
         subject.inputs = new_scalars(session, batch.entry->inputs, batch.entry->input_count);
         subject.expected = new_scalars(session, batch.entry->outputs, outputs);

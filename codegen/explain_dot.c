@@ -60,7 +60,7 @@ static void print_source_line(Text *out, const Span *span) {
     while (end > start && isspace((unsigned char)end[-1]))
         end--;
     text_printf(out, "%d: ", span->line);
-    for (const char *stop = start; start < end; start = stop) {
+    for (const char *stop; start < end; start = stop) {
         for (stop = start + 1; stop < end && (stop - start < LINE_WIDTH || *stop != ' ');)
             stop++;
         text_printf(out, "%s\\l", escaped(out->compiler, start, (size_t)(stop - start)));

@@ -1,9 +1,10 @@
-"""Fixtures for all end-to-end tests. They can also `import harness`, which lies beside this file."""
+"""Fixtures for all end-to-end tests. Their helpers are in harness.py."""
 
 import os
 
-import harness
 import pytest
+
+import harness
 
 
 @pytest.fixture(scope="session")

@@ -110,7 +110,7 @@ class Model:
         return polc(verb, self.artifact(device), *arguments, "--device", device, **options)
 
     def run(self, entry, inputs=None, *, device="cpu", state=None, seed=0, repeat=1, flags=()):
-        """Calls an entry of a new instance. Inputs left as None are random; `state` may be partial."""
+        """Calls an entry of a new instance. `inputs` default to random; `state` may be partial."""
         outputs, saved = self.folder / "outputs.safetensors", self.folder / "saved.safetensors"
         arguments = [entry, "--seed", seed, "--repeat", repeat, "--no-trace", *flags]
         if inputs is not None:

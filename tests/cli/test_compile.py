@@ -5,8 +5,9 @@ import platform
 import re
 import resource
 
-import harness
 import pytest
+
+import harness
 from harness import LEARNER, execute, polc, refusal
 
 DOUBLE = "const N = 2\nentry double(x: f32[N]) {\n  y = 2.0 * x\n  return y\n}\n"

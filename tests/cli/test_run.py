@@ -5,9 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-from harness import LEARNER, assert_same_bits, execute, polc, refusal, save_tensors
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+
+from harness import LEARNER, assert_same_bits, execute, polc, refusal, save_tensors
 
 BIAS = np.float32([0.5, -1.25, 3])
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness import BUILD, LEARNER, POLC, ROOT, execute, polc
 
 COMMANDS = [[], ["run"], ["check"], ["bench"], ["explain"]]

@@ -1,7 +1,7 @@
 """Each folder here was made by one release, and never changes. Every later release must pass it.
 
 It holds a model, the header and a checkpoint that the release made of it, a program, and what the
-program printed.
+program printed. The C files end in .frozen, so that formatters leave them alone.
 """
 
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from harness import execute, polc
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/model.ir"))
@@ -21,7 +22,8 @@ def test_an_old_program_resumes_an_old_checkpoint(release, header, tmp_path):
     polc(release / "model.ir", "-o", artifact, "--target", "cpu")
     if header == "old":
         shutil.copy(release / "model.h.frozen", tmp_path / "model.h")
-    execute("cc", "-Werror", "-I", tmp_path, release / "program.c", artifact, "-o", program)
+    source = shutil.copy(release / "program.c.frozen", tmp_path / "program.c")
+    execute("cc", "-Werror", source, artifact, "-o", program)
     printed = execute(program, release / "checkpoint.safetensors", artifact).stdout
     expected = np.loadtxt(release / "expected.txt")
     np.testing.assert_allclose(np.float64(printed.split()), expected, atol=1e-5, rtol=0)

@@ -7,12 +7,13 @@ if(POLC_SANITIZE)
 elseif(POLC_HAVE_CHECK)
   file(GLOB runtime_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c
        ${PROJECT_SOURCE_DIR}/runtime/cpu/*.c ${PROJECT_SOURCE_DIR}/runtime/file/*.c)
-  add_executable(test_threads threads.c toy.c ${runtime_sources})
-  target_compile_options(test_threads PRIVATE -fsanitize=thread -O1 -g1
-                         $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
-  target_link_options(test_threads PRIVATE -fsanitize=thread)
-  target_link_libraries(test_threads PRIVATE polc_suite_main)
-  set_target_properties(test_threads PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_library(polc_runtime_tsan STATIC ${runtime_sources})
+  target_compile_options(polc_runtime_tsan PUBLIC -fsanitize=thread -O1 -g1
+                         PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  target_link_options(polc_runtime_tsan PUBLIC -fsanitize=thread)
+  set_target_properties(polc_runtime_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_executable(test_threads threads.c toy.c)
+  target_link_libraries(test_threads PRIVATE polc_runtime_tsan polc_suite_main)
   # It cannot map its shadow memory where addresses are as random as newer kernels make them.
   execute_process(COMMAND setarch -R true RESULT_VARIABLE cannot_fix_addresses ERROR_QUIET)
   if(NOT cannot_fix_addresses)

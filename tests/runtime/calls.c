@@ -126,7 +126,7 @@ static float *edge_of_memory(void) {
 
 START_TEST(every_bound_is_served_within_the_callers_rows) {
     polc_model *model = new_learner(_i, 0);
-    float obs[MOST_ROWS * OBS], all[MOST_ROWS * ACTIONS];
+    float obs[MOST_ROWS * OBS], all[MOST_ROWS * ACTIONS] = {0};
     float *in_end = edge_of_memory(), *out_end = edge_of_memory();
     fill(obs, MOST_ROWS * OBS);
     EXPECT_OK(learner_act(model, &(learner_act_in){obs, MOST_ROWS}, &(learner_act_out){all}));
@@ -147,10 +147,11 @@ START_TEST(a_bounded_inner_dimension_leaves_no_gaps) {
     polc_model *model = new_learner(_i, 0);
     const float x[] = {1, 2, 3, 4, 5, 6}, expected[] = {1, 3, 5, 2, 4, 6};
     const bool keep[] = {true, false, true};
-    float *columns = edge_of_memory() - 6, total;
+    float *columns = edge_of_memory() - 6, total = 0;
     EXPECT_OK(learner_pairs(model, &(learner_pairs_in){x, keep, 3},
                             &(learner_pairs_out){columns, &total}));
-    ck_assert_mem_eq(columns, expected, sizeof expected);
+    for (int i = 0; i < 6; i++)
+        ck_assert_float_eq(columns[i], expected[i]);
     ck_assert_float_eq(total, 6);
     polc_destroy(model);
 }

@@ -31,7 +31,7 @@ uint64_t state_hash(polc_model *model) {
     uint64_t hash = HASH_START;
     for (int32_t i = 0; i < info->state_count; i++) {
         const polc_tensor_info *state = info->states[i];
-        int64_t bytes[128];
+        int64_t bytes[128] = {0};
         ck_assert_int_le(state->bytes, sizeof bytes);
         polc_named_tensor named = {state->name, polc_host_tensor(state, bytes)};
         EXPECT_OK(polc_read_state(model, &named, 1));
@@ -41,7 +41,7 @@ uint64_t state_hash(polc_model *model) {
 }
 
 uint64_t action_hash(polc_model *model) {
-    float obs[MOST_ROWS * OBS], action[MOST_ROWS * ACTIONS];
+    float obs[MOST_ROWS * OBS], action[MOST_ROWS * ACTIONS] = {0};
     fill(obs, MOST_ROWS * OBS);
     polc_tensor in = floats(obs, 2, DIMS(MOST_ROWS, OBS), NULL);
     polc_tensor out = floats(action, 2, DIMS(MOST_ROWS, ACTIONS), NULL);

@@ -45,7 +45,7 @@ static long peak_kib(void) {
 }
 
 static void expect_finite(polc_model *model, const polc_tensor_info *state) {
-    float values[MOST_ELEMENTS];
+    float values[MOST_ELEMENTS] = {0};
     ck_assert_int_le(state->bytes, sizeof values);
     polc_named_tensor named = {state->name, polc_host_tensor(state, values)};
     EXPECT_OK(polc_read_state(model, &named, 1));

@@ -86,8 +86,8 @@ START_TEST(a_recompiled_artifact_opens_beside_the_old_one) {
     copy_file(GUARDED_PATH, "model.so");
     EXPECT_OK(polc_open("model.so", &second));
     EXPECT_OK(polc_open("model.so", &again));
-    ck_assert_str_eq(first.info->name, "collector");
-    ck_assert_str_eq(second.info->name, "guarded");
+    ck_assert(first.info && strcmp(first.info->name, "collector") == 0);
+    ck_assert(second.info && strcmp(second.info->name, "guarded") == 0);
     ck_assert_ptr_eq(again.api, second.api);
     polc_close(&first);
     polc_close(&second);

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness import MODELS, ROOT, execute, polc
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from harness import POLC, ROOT, assert_same_bits, execute, polc, save_tensors
 
 FAULTY = """

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+
 from harness import LEARNER, MODELS, assert_same_bits
 
 STEPS = int(os.environ.get("POLC_LONG_RUN", "200"))

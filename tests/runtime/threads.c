@@ -25,7 +25,7 @@ static void advance(polc_model *model) {
 
 /* How often the state has been advanced. Fails if it holds part of an advance. */
 static int advances(polc_model *model) {
-    float sums[2];
+    float sums[2] = {0};
     EXPECT_OK(polc_call_dense(model, TOY_TOTALS, NULL, (void *const[]){sums}, NULL));
     if (sums[0] != sums[1] || (int)sums[0] % TOY_TILES != 0)
         ck_abort_msg("half an update: the sums are %g and %g", sums[0], sums[1]);
