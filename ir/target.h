@@ -14,6 +14,9 @@ struct Target {
     /* Up to this kernel_work, dependent kernels run on one worker instead of waiting at barriers.
      */
     int64_t serial_work;
+    /* Whether to copy the patches of a convolution again for its gradient, rather than keep them.
+     */
+    bool repeats_expansions;
     /* Asked of each matmul, before fusion gives it an epilogue. */
     Placement (*place_matmul)(const Target *target, const Kernel *matmul);
     /* Whether a matmul with a long k is better not split into partial sums. May be NULL. */

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 
 enum {
-    LOCAL_BYTES = 1 << 20,
+    LOCAL_BYTES = 16 << 20,   /* Even beyond the cache, it is warmer than scratch. */
     CACHED_BYTES = 384 << 10, /* What can be counted on to stay in a core's own cache. */
     SERIAL_WORK = 100000,
     TILE_WORK = 200000, /* Enough to hide the cost of handing a tile out. */
@@ -103,7 +103,7 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
         return;
     int64_t factor = kernel->axes[kernel->row_axis].extent.size / needs->task->rows, unit = 1;
     if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == kernel->axis_count - 3) {
-        unit = needs->isa->tile_rows;
+        unit = factor < USUAL_TILE_ROWS ? needs->isa->tile_rows : 1;
         needs->usual = max_i64(needs->usual, USUAL_TILE_ROWS / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
         unit = needs->isa->lanes;
@@ -135,6 +135,7 @@ Target tiles_target(const InstructionSet *isa) {
     return (Target){.local_bytes = LOCAL_BYTES,
                     .workspace_bytes = WORKSPACE_END * sizeof(float),
                     .serial_work = SERIAL_WORK,
+                    .repeats_expansions = true,
                     .place_matmul = place_matmul,
                     .keeps_sum_whole = keeps_sum_whole,
                     .pack_panel = pack_panel,

@@ -27,6 +27,8 @@ typedef struct {
 
 /* Kernels in program order, with views turned into strides. */
 Lowered lower_entry(Planner *p);
+/* Makes large copies of small sources again, rather than keeping them. */
+void repeat_expansions(Planner *p, Steps *steps);
 /* Gives each kernel the axis along which it lines up with its neighbours. */
 void infer_row_axes(Planner *p, const Steps *steps);
 /* Merges kernels that visit the same points, and drops the stores that this makes dead. */

@@ -22,6 +22,8 @@ EntryPlan plan_entry(Compiler *c, Plan *plan, const Entry *entry, const Target *
     p.ranks = buffer_new(&p, SPACE_CALL, I64, 0);
     p.ranks->is_mutable = true;
     Lowered lowered = lower_entry(&p);
+    if (target->repeats_expansions)
+        repeat_expansions(&p, &lowered.steps);
     infer_row_axes(&p, &lowered.steps); /* First, so that fusion never costs a barrier. */
     fuse_kernels(&p, &lowered.steps);
 

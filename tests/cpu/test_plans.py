@@ -1,0 +1,71 @@
+"""What the planner makes of typical steps. Results are checked elsewhere; these pin the shape."""
+
+import re
+
+import harness
+import pytest
+
+
+def cpu_entry(build, model, entry, defines=None):
+    return build(model, defines).explain()["entries"][entry]
+
+
+def plan_of(path, entry, *flags):
+    text = harness.polc(path, "--target", "cpu", "--emit", "plan", *flags).stdout
+    return re.search(rf"^entry {entry}:.*?(?=^entry |\Z)", text, re.M | re.S)[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "entry", "most"),
+    [
+        ("sac", "act", 1),
+        ("sac", "update", 6),
+        ("dqn", "update", 3),
+        ("ppo", "advantages", 1),
+        ("ppo_lstm", "update", 7),
+    ],
+)
+def test_a_step_has_few_barriers(build, model, entry, most):
+    assert cpu_entry(build, harness.MODELS / f"{model}.ir", entry)["cpu_barriers"] <= most
+
+
+def test_the_row_stages_of_sac_have_work_for_16_threads(build):
+    stages = cpu_entry(build, harness.MODELS / "sac.ir", "update")["cpu"]["stages"]
+    tiles = [
+        sum(task["tiles"] for task in stage["tasks"])
+        for stage in stages
+        if any(kernel["kind"] == "matmul" for task in stage["tasks"] for kernel in task["kernels"])
+    ]
+    assert len(tiles) == 4
+    assert min(tiles) >= 16
+
+
+def test_a_longer_sequence_adds_no_kernel_and_no_barrier():
+    def outline(steps):
+        plan = plan_of(harness.MODELS / "ppo_lstm.ir", "update", f"-DT={steps}")
+        return plan.count("matmul ["), plan.count("  stage\n")
+
+    assert outline(320) == outline(3200)
+
+
+def test_a_recurrence_stays_within_its_tiles():
+    plan = plan_of(harness.MODELS / "ppo_lstm.ir", "update")
+    assert re.findall(r"^( *)for t0", plan, re.M) == ["      "] * 2
+
+
+def test_adam_is_the_epilogue_of_a_weight_gradient():
+    kernels = re.split(r"^      (?=\w)", plan_of(harness.MODELS / "dqn.ir", "update"), flags=re.M)
+    assert sum(each.startswith("matmul") and " = sqrt " in each for each in kernels) == 3
+
+
+def test_the_patches_of_a_convolution_are_not_kept(build):
+    update = cpu_entry(build, harness.ROOT / "bench" / "models" / "atari.ir", "update")
+    patch_bytes = 4 * 80 * (20 * 20 * 256 + 9 * 9 * 512 + 7 * 7 * 576)
+    assert update["scratch_bytes"] < patch_bytes
+
+
+def test_acting_packs_its_weights_between_calls():
+    plan = plan_of(harness.MODELS / "sac.ir", "act")
+    prepare, call = plan.split("  stage\n")
+    assert prepare.count("pack [") == 3
+    assert "pack [" not in call
