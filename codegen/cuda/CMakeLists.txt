@@ -1,4 +1,6 @@
-polc_library(polc_codegen_cuda USES polc_passes CUDA::nvrtc Threads::Threads m)
+# Not CUDA::nvrtc, which also links the driver: polc must start on a machine without one.
+polc_library(polc_codegen_cuda USES polc_passes ${CUDA_nvrtc_LIBRARY} Threads::Threads m)
+target_include_directories(polc_codegen_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # The device code is built into polc, as an array of lines.
 set(device_files
