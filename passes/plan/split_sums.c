@@ -11,7 +11,8 @@ enum {
     SHORTEST_PIECE = 192,
     MOST_PIECES = 256,
     MOST_PARTIAL_ELEMENTS = 4 << 20,
-    LONG_SUM = 1024,   /* Over several axes. */
+    LONG_SUM = 1024, /* Over several axes. */
+    FEWEST_ROWS = 8,
     FEW_RESULTS = 16,  /* Too few to share out. */
     SHORTEST_ROW = 16, /* Shorter rows are not worth a partial sum each. */
 };
@@ -92,31 +93,37 @@ static void split_long_axis(Lowering *l, const Kernel *kernel, int axis, int64_t
     emit_total(l, kernel, partials, pieces + (rest > 0));
 }
 
-/* Sums along the innermost reduced axis first: a row of a matrix, where it was computed. */
-static void split_outer_axes(Lowering *l, const Kernel *kernel, int innermost) {
-    int64_t pieces = kernel_role_points(kernel, AXIS_REDUCED) / kernel->axes[innermost].extent.size;
-    Buffer *partials = new_partials(l, kernel, pieces);
+/* Sums along the reduced axes from `first_inner` on first: each row, where it was computed. */
+static void split_outer_axes(Lowering *l, const Kernel *kernel, int first_inner) {
     Kernel *rows = kernel_clone(l->compiler, kernel);
-    int64_t stride = result_access(kernel)->buffer->elements;
-    for (int axis = innermost - 1; axis >= 0; axis--)
+    int64_t results = result_access(kernel)->buffer->elements, pieces = 1;
+    for (int axis = first_inner - 1; axis >= 0; axis--)
         if (rows->axes[axis].role == AXIS_REDUCED) {
             rows->axes[axis].role = AXIS_PARALLEL;
-            result_access(rows)->strides[axis] = stride;
-            stride *= rows->axes[axis].extent.size;
+            result_access(rows)->strides[axis] = pieces * results;
+            pieces *= rows->axes[axis].extent.size;
         }
-    result_access(rows)->buffer = partials;
-    place_kernel(l, rows);
+    Buffer *partials = result_access(rows)->buffer = new_partials(l, kernel, pieces);
+    emit_sum(l, rows);
     emit_total(l, kernel, partials, pieces);
 }
 
+/* As a sum over [batch, time] or [batch, height, width] is. */
+static bool is_sum_of_long_rows(const Kernel *kernel, int outermost) {
+    int64_t rows = kernel->axes[outermost].extent.size;
+    int64_t points = kernel_role_points(kernel, AXIS_REDUCED);
+    return points >= LONG_AXIS && rows >= FEWEST_ROWS && points / rows >= SHORTEST_ROW &&
+           rows * result_access(kernel)->buffer->elements <= MOST_PARTIAL_ELEMENTS;
+}
+
 void emit_sum(Lowering *l, Kernel *kernel) {
-    int longest = NO_VALUE, innermost = NO_VALUE, reduced = 0;
+    int longest = NO_VALUE, outermost = NO_VALUE, innermost = NO_VALUE;
     bool is_static = true;
     for (int axis = 0; axis < kernel->axis_count; axis++) {
         const Axis *each = &kernel->axes[axis];
         if (each->role != AXIS_REDUCED)
             continue;
-        reduced++;
+        outermost = outermost == NO_VALUE ? axis : outermost;
         innermost = axis;
         is_static &= !each->extent.bound;
         if (longest == NO_VALUE || each->extent.size > kernel->axes[longest].extent.size)
@@ -126,16 +133,18 @@ void emit_sum(Lowering *l, Kernel *kernel) {
     bool stays_whole = kernel->kind == KERNEL_MATMUL && target->keeps_sum_whole &&
                        target->keeps_sum_whole(target, kernel);
     /* A sum of constants has no operand to make room for the partial sums in. */
-    if (stays_whole || !reduced || !is_static || kernel->accesses.count < 2 ||
+    if (stays_whole || outermost == NO_VALUE || !is_static || kernel->accesses.count < 2 ||
         kernel->axis_count == MAX_AXES) {
         place_kernel(l, kernel);
         return;
     }
     int64_t length = kernel->axes[longest].extent.size;
     int64_t pieces = length >= LONG_AXIS ? count_pieces(kernel, length) : 1;
-    if (pieces >= 4)
+    if (is_sum_of_long_rows(kernel, outermost))
+        split_outer_axes(l, kernel, outermost + 1);
+    else if (pieces >= 4)
         split_long_axis(l, kernel, longest, pieces);
-    else if (reduced > 1 && kernel_role_points(kernel, AXIS_REDUCED) >= LONG_SUM &&
+    else if (outermost != innermost && kernel_role_points(kernel, AXIS_REDUCED) >= LONG_SUM &&
              kernel_role_points(kernel, AXIS_PARALLEL) < FEW_RESULTS &&
              kernel->axes[innermost].extent.size >= SHORTEST_ROW)
         split_outer_axes(l, kernel, innermost);
