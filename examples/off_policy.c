@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "examples/common/anneal.h"
 #include "examples/common/collector.h"
 #include "examples/common/dataset.h"
 #include "examples/common/fail.h"
@@ -17,7 +18,7 @@ typedef struct {
     Settings settings;
     const char *model, *env, *data, *record;
     int64_t warmup, update_every;
-    double final_epsilon, exploration, reward_scale;
+    double final_epsilon, exploration, reward_scale, lr;
 } Config;
 
 typedef struct {
@@ -113,8 +114,10 @@ static void train(const Config *config, polc_model *model, const EnvKind *kind) 
             collector_step(&collector, step - 1);
             learner_add(&learner, step - 1);
         }
-        if (config->data || (step > config->warmup && step % config->update_every == 0))
+        if (config->data || (step > config->warmup && step % config->update_every == 0)) {
+            anneal(model, config->lr, step - 1, settings->steps);
             learner_update(&learner);
+        }
         if (progress_due(&progress, step))
             progress_report(&progress, model, step, evaluate(model, kind, 1, settings));
     }
@@ -145,6 +148,7 @@ int main(int argc, char **argv) {
     const Option options[] = {
         {"--model", "the compiled model", .text = &config.model, .required = true},
         {"--env", "the environment", .text = &config.env, .required = true},
+        {"--lr", "if positive, learning rates fall from this to zero", .number = &config.lr},
         {"--warmup", "steps before the first update", .count = &config.warmup},
         {"--update-every", "steps between updates", .count = &config.update_every, .least = 1},
         {"--epsilon", "the final rate of random actions", .number = &config.final_epsilon},

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "examples/common/anneal.h"
 #include "examples/common/collector.h"
 #include "examples/common/fail.h"
 #include "examples/common/progress.h"
@@ -137,12 +138,6 @@ static void learn_epoch(Trainer *trainer) {
     }
 }
 
-/* The rate is state like any other, so the next update uses it on any device. */
-static void set_learning_rate(polc_model *model, float lr) {
-    polc_named_tensor state = {"opt.lr", {.data = &lr, .dtype = dtype_f32}};
-    must(polc_write_state(model, &state, 1));
-}
-
 static void train(const Config *config, polc_model *model) {
     const Settings *settings = &config->settings;
     Trainer trainer = {0};
@@ -151,9 +146,7 @@ static void train(const Config *config, polc_model *model) {
     Progress progress = config->rank == 0 ? progress_start(settings) : (Progress){0};
 
     for (int64_t step = 0; step < settings->steps;) {
-        double remaining = 1 - (double)step / (double)settings->steps;
-        if (config->lr > 0)
-            set_learning_rate(model, (float)(config->lr * remaining));
+        anneal(model, config->lr, step, settings->steps);
         collect_rollout(&trainer);
         for (int64_t epoch = 0; epoch < config->epochs; epoch++)
             learn_epoch(&trainer);
@@ -178,7 +171,7 @@ int main(int argc, char **argv) {
         {"--model", "the compiled model", .text = &config.model, .required = true},
         {"--env", "the environment", .text = &config.env, .required = true},
         {"--epochs", "passes over each rollout", .count = &config.epochs, .least = 1},
-        {"--lr", "if positive, opt.lr falls from this to zero", .number = &config.lr},
+        {"--lr", "if positive, learning rates fall from this to zero", .number = &config.lr},
         {"--reward-scale", "multiplies the rewards learned from", .number = &config.reward_scale},
         {0},
     };

@@ -11,7 +11,6 @@ import shlex
 import statistics
 import subprocess
 import sys
-import time
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -120,15 +119,12 @@ class Runner:
 
 
 def table_row(runner: Runner, recipe: Recipe, seeds: Sequence[int]) -> str:
-    runner.prepare(recipe)
-    started = time.monotonic()
     returns = [runner.train(recipe, seed) for seed in seeds]
-    seconds = (time.monotonic() - started) / len(seeds)
     digits = 2 if max(map(abs, returns)) < 20 else 0
     each = ", ".join(f"{value:.{digits}f}" for value in returns)
     mean = f"{statistics.mean(returns):.{digits}f}"
     steps = f"{runner.steps or recipe.steps:,}"
-    return f"| `{recipe.name}` | {recipe.env} | {steps} | {each} | {mean} | {seconds:.0f} |"
+    return f"| `{recipe.name}` | {recipe.env} | {steps} | {each} | {mean} |"
 
 
 def parse_arguments(recipes: dict[str, Recipe]) -> argparse.Namespace:
@@ -159,8 +155,8 @@ def main() -> None:
     runner = Runner(arguments.build, folder, arguments.device, arguments.threads, arguments.steps)
     runner.verbose = len(chosen) == len(arguments.seeds) == 1
     if not runner.verbose:
-        print("| recipe | environment | steps | return on each seed | mean | seconds a seed |")
-        print("| --- | --- | --: | --- | --: | --: |", flush=True)
+        print("| recipe | environment | steps | return on each seed | mean |")
+        print("| --- | --- | --: | --- | --: |", flush=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for recipe in chosen:
