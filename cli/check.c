@@ -147,9 +147,11 @@ static void judge(Checker *checker, Subject *subject, int step, polc_code actual
     int count = subject->findings.count, runs = subject->batch.entry ? 1 + NUDGED_RUNS : 1;
     Verdict *verdicts = NEW_ARRAY(checker->session->compiler, Verdict, count);
     bool is_code_explained = actual == expected;
+    /* The outputs of a call that the guard refuses mean nothing. */
+    int first = is_code_explained && actual == POLC_NOT_FINITE ? subject->entry->outputs.count : 0;
     for (int run = 0;; run++) {
         bool all_pass = is_code_explained;
-        for (int i = 0; i < count; i++) {
+        for (int i = first; i < count; i++) {
             if (run == 0 || !verdict_passes(&verdicts[i]))
                 verdicts[i] = comparison_judge(&subject->comparisons[i], checker->rounding);
             all_pass &= verdict_passes(&verdicts[i]);

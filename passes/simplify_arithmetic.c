@@ -140,8 +140,8 @@ Node *simplify_arithmetic(Builder *b, Node *node) {
     }
     if (node->input_count != 2)
         return NULL;
-    Node *simpler = NULL;
-    for (int first = 0; first < (op_is(node->op, COMMUTES) ? 2 : 1) && !simpler; first++)
-        simpler = simplify_binary(b, node, x[first], x[1 - first]);
-    return simpler;
+    /* The rules look for a constant, or else a negation, on the right. */
+    bool swaps = op_is(node->op, COMMUTES) && x[1]->op != OP_CONST &&
+                 (x[0]->op == OP_CONST || x[0]->op == OP_NEG);
+    return simplify_binary(b, node, x[swaps], x[!swaps]);
 }

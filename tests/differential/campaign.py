@@ -23,6 +23,7 @@ CUDA = ("--target", "cuda", "--arch", "sm_80")
 MODES = {
     "cpu": ("--target", "cpu"),
     "cpu-guard": ("--target", "cpu", "--guard"),
+    "cuda-guard": (*CUDA, "--guard"),
     "cpu-baseline": ("--target", "cpu", "--cpu", "x86-64-v2"),
     **{
         f"cuda-{name}": (*CUDA, "--schedule", name) for name in ("auto", "rows", "layers", "cublas")
@@ -70,10 +71,9 @@ def check_source(source, mode):
         model, artifact = Path(folder) / "model.ir", Path(folder) / "model.so"
         model.write_text(source)
         failure = polc(model, "-o", artifact, *MODES[mode]) or polc("check", artifact)
-        for entry in (
-            re.findall(r"^entry (large\w*)", source, re.MULTILINE) if mode == "cpu" else ()
-        ):
-            failure = failure or compare_threads(artifact, entry)
+        if mode == "cpu":
+            for entry in re.findall(r"^entry (large\w*)", source, re.MULTILINE):
+                failure = failure or compare_threads(artifact, entry)
         return failure
 
 
@@ -107,7 +107,7 @@ def find_failures(programs, mode):
 
 def run(seeds, mode):
     for start in range(0, len(seeds), PACK):
-        yield from find_failures([generate(seed) for seed in seeds[start : start + PACK]], mode)
+        yield from find_failures([generate(seed, "guard" in mode) for seed in seeds[start : start + PACK]], mode)
 
 
 def main():

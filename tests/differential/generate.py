@@ -293,7 +293,10 @@ class Generator(Writer):
         kind = self.random.choice(OPTIMIZERS).format(listed([*used, anchor]))
         self.program.declarations.append(f"optimizer {optimizer} = {kind}")
         clipping = ", max_grad_norm=0.1" if self.chance(0.3) else ""
-        self.let(f"detach(minimize({self.loss()} + cos({anchor}), {optimizer}{clipping}))", ())
+        loss = f"{self.loss()} + cos({anchor})"
+        if self.poisons:
+            loss += " / f32(rand([]) < 0.7)"
+        self.let(f"detach(minimize({loss}, {optimizer}{clipping}))", ())
 
     def assign(self, x):
         if not self.allows_effects or BOUND in x.shape:
@@ -355,14 +358,17 @@ class Generator(Writer):
         return self.let(f"mean({x}, dim={axis})", replaced(x.shape, axis))
 
 
-def generate(seed):
-    """One program in twenty is large enough for threads to share."""
-    generator = Generator(seed, "large" if seed % 20 == 0 else "usual")
+def generate(seed, poisons=False):
+    """One program in twenty is large enough for threads to share. With `poisons`, a loss is
+    now and then infinite."""
+    generator = Generator(seed, "large" if seed % 20 == 0 else "usual", poisons)
     generator.start()
     if generator.style == "large":
         generator.layer(generator.values[0])
     if generator.chance(0.5):
         generator.random.choice((generator.gradient, generator.minimize))(None)
+    if poisons:
+        generator.minimize(None)
     generator.program.outputs = generator.loose_ends()
     return generator.program
 

@@ -17,6 +17,7 @@ SEEDS = {
     "cuda-auto": range(260, 280),
     "cuda-rows": range(280, 300),
     "cuda-layers": range(300, 320),
+    "cuda-guard": range(330, 335),
     "cuda-cublas": range(320, 330),
 }
 FOUND = Path(__file__).with_name("found.ir")

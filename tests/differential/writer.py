@@ -22,9 +22,10 @@ def replaced(shape, axis, *sizes):
 
 
 class Writer:
-    def __init__(self, seed, style):
+    def __init__(self, seed, style, poisons=False):
         self.random = random.Random(seed)
         self.style = style
+        self.poisons = poisons
         self.smooth = style == "smooth"
         limits = LARGE_ROWS if style == "large" else (1, 2, 5, 8, 19, 70)
         self.program = Program(f"{style}{seed}", self.random.choice(limits))
