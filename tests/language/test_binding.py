@@ -7,7 +7,7 @@ from comparing import arrays, assert_all_close, assert_close
 
 AGENT = """
     layer agent(encoder) {
-      module norm = batch_renorm(2, momentum=0.5)
+      module norm = batch_renorm(2, momentum=0.5, eps=0.1)
       module core = gru(3, 3)
       module heads = [linear(3, 2), none, linear(2, 2)]
       param log_std: f32[2] = -0.5
@@ -73,7 +73,7 @@ def learning(module, result):
     return f"""{AGENT}
         module net = {module}
         module target = copy(net)
-        optimizer opt = sgd(net, lr=0.1)
+        optimizer opt = sgd(net, lr=0.01)
         entry f(x: f32[5, 2, 4]) {{
           logp = log_prob(net(x, training=true), [0.5, -1.0])
           minimize(sum(logp) + sum(score(detach(net), x)), opt)
