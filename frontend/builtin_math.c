@@ -78,6 +78,18 @@ static Value reduce(Elaborator *e, const Value *args) {
     return tensor_value(e, expect_truth(e, args[2], "keepdim") ? x : build_reshape(b, x, shape));
 }
 
+/* As in Python, the sum of a list adds its items to each other. */
+static Value sum(Elaborator *e, const Value *args) {
+    if (args[0].kind != VALUE_LIST || args[1].kind != VALUE_NONE)
+        return reduce(e, args);
+    Value total = int_value(0);
+    for (int i = 0; i < args[0].list->count; i++) {
+        spend(e, 1);
+        total = apply_primitive(e, OP_ADD, total, args[0].list->items[i]);
+    }
+    return total;
+}
+
 static Value reduced_count(Elaborator *e, const Value *args) {
     Shape shape = numeric_type(expect_numeric(e, args[0])).shape;
     unsigned axes = reduced_axes(e, args[1], shape.rank);
@@ -124,7 +136,7 @@ const Builtin math_builtins[] = {
     {"minimum", binary_function, OP_MIN},
     {"_shift_in_zeros", binary_function, OP_SHR},
     {"where", where},
-    {"sum", reduce, OP_ADD},
+    {"sum", sum, OP_ADD},
     {"amax", reduce, OP_MAX},
     {"amin", reduce, OP_MIN},
     {"_reduced_count", reduced_count},

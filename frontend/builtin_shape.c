@@ -163,22 +163,35 @@ static Value gather(Elaborator *e, const Value *args) {
     return tensor_value(e, build_gather(&e->b, trim_to(e, x, indices, axis), indices, axis));
 }
 
+/* `whole`, with `corner` in place of its first elements along each axis. */
+static Node *fill_out(Builder *b, Node *corner, Node *whole) {
+    for (int axis = 0; axis < whole->type.shape.rank; axis++) {
+        int64_t covered = corner->type.shape.dims[axis].size;
+        int64_t rest = whole->type.shape.dims[axis].size - covered;
+        if (!rest)
+            continue;
+        Node *parts[2];
+        parts[0] = fill_out(b, corner, build_slice(b, whole, axis, 0, covered, 1));
+        parts[1] = build_slice(b, whole, axis, covered, rest, 1);
+        return build_concat(b, parts, COUNT(parts), axis);
+    }
+    return corner;
+}
+
 static Value scatter_add(Elaborator *e, const Value *args) {
     Builder *b = &e->b;
     Node *base = to_node(e, args[0]);
     int axis = expect_axis(e, args[1], base->type.shape.rank);
     Node *indices = to_index_node(e, args[2]);
-    if (!equal_but_for(base->type.shape, indices->type.shape, axis))
-        FAIL(e, "the indices, %s, must have the shape of %s except along dim %d",
-             describe(e, args[2]), describe(e, args[0]), axis);
+    Node *covered = trim_to(e, base, indices, axis);
     Value source = expect_numeric(e, args[3]);
     if (numeric_type(source).shape.rank)
         source = tensor_value(e, trim_to(e, to_node(e, source), indices, -1));
     Dtype dtype = common_dtype((Value[]){tensor_value(e, base), source}, 2);
     Dtype working = dtype == F32 ? F32 : I64;
     Node *values = to_node_as(e, source, (Type){working, indices->type.shape});
-    Node *sums = build_scatter_add(b, build_cast(b, base, working), indices, values, axis);
-    return tensor_value(e, build_cast(b, sums, dtype));
+    Node *sums = build_scatter_add(b, build_cast(b, covered, working), indices, values, axis);
+    return tensor_value(e, fill_out(b, build_cast(b, sums, dtype), build_cast(b, base, dtype)));
 }
 
 const Builtin shape_builtins[] = {

@@ -79,7 +79,7 @@ static Value *match_arguments(Elaborator *e, const Function *function, Arguments
 static bool has_other_callees(Arguments a, Arguments b) {
     for (int i = 0; i < a.count && i < b.count; i++) {
         Value value = a.items[i].value;
-        if (value.kind >= VALUE_FUNCTION && !values_identical(value, b.items[i].value))
+        if (is_callable(value) && !values_identical(value, b.items[i].value))
             return true;
     }
     return false;

@@ -50,7 +50,8 @@ struct Elaborator {
     /* The graph being built: that of `init` during the declarations, then each entry's. Its span is
      * where errors are reported. */
     Builder b;
-    NodeMap lifted; /* From nodes of `init` to their copies in this entry. */
+    NodeMap lifted;  /* From nodes of `init` to their copies in this entry. */
+    NodeMap retired; /* Nodes of one member's initialisation, which are in no graph. */
     Random random;
     int loop_depth;
 

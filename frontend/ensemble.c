@@ -49,6 +49,8 @@ Value instantiate_ensemble(Elaborator *e, const Blueprint *blueprint, const char
         table_set(e->c, &m.ensemble.wholes, *stand_in, whole);
     }
     end_mapping(e, &m);
+    FOR_EACH (node, m.region->nodes)
+        node_map_add(&e->retired, *node);
     const Ensemble *ensemble = COPY_ARRAY(e->c, &m.ensemble, 1);
     return module_value(e, (Module){MODULE_ENSEMBLE, name, .inner = member, .ensemble = ensemble});
 }
@@ -123,9 +125,10 @@ static Value yield_result(Elaborator *e, Value result, void *context) {
     }
     if (has_items(result))
         return map_items(e, result, yield_result, context);
-    if (result.kind == VALUE_FUNCTION && result.closure->scope != e->library &&
-        result.closure->scope != e->globals)
-        FAIL(e, "the members of an ensemble cannot return a function");
+    bool is_shared = result.kind == VALUE_FUNCTION &&
+                     (result.closure->scope == e->library || result.closure->scope == e->globals);
+    if (is_callable(result) && !is_shared)
+        FAIL(e, "the members of an ensemble cannot return %s", describe(e, result));
     result = load(e, result);
     if (result.kind == VALUE_TENSOR)
         PUSH(e->c, e->b.region->results, to_node(e, result));

@@ -108,7 +108,7 @@ void elaborate_entry(Elaborator *e, const Function *function) {
     *entry = (Entry){function->name, &function->span, .body = NEW(e->c, Region)};
     e->finished_nodes += e->b.entry->id_count;
     e->b = (Builder){e->c, entry, entry->body, entry->span};
-    e->lifted = (NodeMap){e->c};
+    e->lifted = e->retired = (NodeMap){e->c};
     e->random = (Random){function->name};
     e->frame = &(Frame){.closure = &(Closure){function, e->globals}};
     Value outputs = run_block(e, declare_inputs(e, function), &function->body, NULL);

@@ -101,6 +101,11 @@ Value get_item(Elaborator *e, Value value, const List *indices) {
         Type type = {value.dtype, expect_shape(e, (Value){VALUE_LIST, .list = indices})};
         return (Value){VALUE_TYPE, .type = COPY_ARRAY(e->c, &type, 1)};
     }
+    if (value.kind == VALUE_MODULE && indices->count == 1 && indices->items[0].kind == VALUE_INT) {
+        Value found = follow_path(e, value.module, describe(e, indices->items[0]));
+        if (found.kind != VALUE_UNBOUND)
+            return found;
+    }
     if (value.kind == VALUE_LIST || value.kind == VALUE_MODULE)
         return list_subscript(e, items_of(e, value), indices);
     if (!is_numeric(value))

@@ -3,6 +3,7 @@
 #include "frontend/tensor.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 Value module_value(Elaborator *e, Module module) {
     spend(e, 1);
@@ -124,7 +125,25 @@ static _Noreturn void reject_attribute(Elaborator *e, const Module *module, cons
     FAIL(e, "%s has no '%s'%s", module->name, name, spelling_advice(e->c, &spelling));
 }
 
+Value follow_path(Elaborator *e, const Module *module, const char *key) {
+    if (!module->is_optimizer && module->kind != MODULE_PATH)
+        return (Value){0};
+    const char *path = join_names(e, module->name, key);
+    const State *state = table_get(&e->state_names, path);
+    if (state)
+        return (Value){VALUE_STATE, .state = state};
+    size_t length = strlen(path);
+    spend(e, e->program->states.count / 32);
+    FOR_EACH (other, e->program->states)
+        if (strncmp((*other)->name, path, length) == 0 && (*other)->name[length] == '.')
+            return module_value(e, (Module){MODULE_PATH, path});
+    return (Value){0};
+}
+
 Value module_attribute(Elaborator *e, const Module *module, const char *name) {
+    Value found = *name == '_' ? (Value){0} : follow_path(e, module, name);
+    if (found.kind != VALUE_UNBOUND)
+        return found;
     if (module->kind == MODULE_ENSEMBLE && module->inner.kind == VALUE_MODULE)
         return ensemble_part(e, module, module_attribute(e, module->inner.module, name));
     if (!module_has_attribute(module, name))
@@ -153,7 +172,7 @@ static const List *numbered_members(Elaborator *e, const Module *module) {
 const List *module_items(Elaborator *e, const Module *module) {
     if (module->kind == MODULE_SEQUENCE)
         return module->inner.list;
-    if (module->kind == MODULE_LAYER)
+    if (module->kind != MODULE_ENSEMBLE)
         return numbered_members(e, module);
     Value items = {VALUE_LIST, .list = items_of(e, module->inner)};
     return ensemble_part(e, module, items).list;
@@ -178,9 +197,13 @@ static Value call_layer(Elaborator *e, const Module *module, Arguments arguments
 
 Value call_module(Elaborator *e, Module *module, Arguments arguments) {
     descend(e);
-    Value result = module->kind == MODULE_LAYER      ? call_layer(e, module, arguments)
-                   : module->kind == MODULE_SEQUENCE ? call_sequence(e, module, arguments)
-                                                     : call_ensemble(e, module, arguments);
+    Value result = {0};
+    switch (module->kind) {
+    case MODULE_LAYER: result = call_layer(e, module, arguments); break;
+    case MODULE_SEQUENCE: result = call_sequence(e, module, arguments); break;
+    case MODULE_ENSEMBLE: result = call_ensemble(e, module, arguments); break;
+    case MODULE_PATH: FAIL(e, "cannot call %s, which is an optimizer's state", module->name);
+    }
     e->depth--;
     return result;
 }

@@ -21,7 +21,12 @@ typedef struct {
     Table wholes; /* From each stand-in to the state of all members. */
 } Ensemble;
 
-typedef enum { MODULE_LAYER, MODULE_SEQUENCE, MODULE_ENSEMBLE } ModuleKind;
+typedef enum {
+    MODULE_LAYER,
+    MODULE_SEQUENCE,
+    MODULE_ENSEMBLE,
+    MODULE_PATH, /* The start of the name of some of an optimizer's state, such as opt.actor. */
+} ModuleKind;
 
 struct Module {
     ModuleKind kind;
@@ -61,6 +66,8 @@ Value layer_blueprint(Elaborator *e, const Closure *layer, Arguments arguments);
 Value instantiate(Elaborator *e, Value value, const char *name);
 bool module_has_attribute(const Module *module, const char *name);
 Value module_attribute(Elaborator *e, const Module *module, const char *name);
+/* The state of an optimizer, or the path, that `key` leads to; unbound if there is neither. */
+Value follow_path(Elaborator *e, const Module *module, const char *key);
 const List *module_items(Elaborator *e, const Module *module);
 Value call_module(Elaborator *e, Module *module, Arguments arguments);
 

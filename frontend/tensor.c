@@ -139,8 +139,10 @@ Value expect_numeric(Elaborator *e, Value value) {
 
 Node *to_node(Elaborator *e, Value value) {
     value = load(e, expect_numeric(e, value));
-    if (value.kind == VALUE_TENSOR)
-        return value.entry == e->b.entry ? value.node : lift_from_init(e, value.node);
+    if (value.kind == VALUE_TENSOR) {
+        bool is_here = value.entry == e->b.entry && !node_map_has(&e->retired, value.node);
+        return is_here ? value.node : lift_from_init(e, value.node);
+    }
     if (value.kind == VALUE_DIM)
         return build_dim_size(&e->b, value.dim);
     return to_node_as(e, value, numeric_type(value));

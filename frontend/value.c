@@ -85,6 +85,11 @@ bool is_numeric(Value value) {
            value.kind == VALUE_STATE;
 }
 
+bool is_callable(Value value) {
+    return value.kind == VALUE_FUNCTION || value.kind == VALUE_LAYER ||
+           value.kind == VALUE_BLUEPRINT || value.kind == VALUE_MODULE;
+}
+
 bool has_items(Value value) {
     return value.kind == VALUE_LIST || value.kind == VALUE_RECORD;
 }

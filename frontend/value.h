@@ -94,6 +94,8 @@ Value closure_value(Elaborator *e, ValueKind kind, Closure closure);
 bool is_number(Value value);
 /* A number, a bounded size, a tensor or state. */
 bool is_numeric(Value value);
+/* A function, a layer, a blueprint or a module. */
+bool is_callable(Value value);
 /* A list or a record. */
 bool has_items(Value value);
 /* A record with a `family`. The shapes of its tensors are aligned at their ends. */

@@ -65,6 +65,7 @@ x[j]; z[:, j]; z[..., i]; x[j[0, 0]]; x[[2, 0, -1]]; x[arange(3), i[:, 0]]; z[:,
 z[j[0] % 2, :, i[0]]; x[j[:, :1], i[:1]]; gather(x, 1, i); gather(x, 0, j[:2, :3]); gather(i, -1, i)
 index_select(z, 1, j[0]); one_hot(i, 5); scatter_add(x, 1, i, y); scatter_add(i, 0, j, i)
 searchsorted(arange(-2.0, 3.0), k); searchsorted(arange(-2.0, 3.0), k, right=True)
+scatter_add(z, 1, j[None, :2, :3], y[None, :2, :3])
 searchsorted(cumsum(p, 1), 2 * p); bucketize(x, linspace(-1, 1, 8)); sort(flatten(z))[0]
 sort(z, dim=1, descending=True)[1]; topk(x, 2)[0]; topk(x, 1, dim=0, largest=False)[1]
 max_pool2d(z[None], 2); max_pool2d(z, [2, 3], 1, padding=1); avg_pool2d(z, 2, stride=1, padding=1)
@@ -91,6 +92,8 @@ RESPELT = [
     ("mse_loss(x, y, mask=m)", "mse_loss(x[m], y[m])"),
     ("smooth_l1_loss(x, y, mask=m)", "smooth_l1_loss(x[m], y[m])"),
     ("mse_loss(x, y, mask=m & ~m)", "x.sum() * 0"),
+    ("mse_loss(x, 1.0, mask=m[:, :1])", "((x[m[:, 0]] - 1) ** 2).mean()"),
+    ("sum([x, y, v])", "x + y + v"),
     ("masked_mean(x, m)", "x[m].mean()"),
     ("cross_entropy(x, i[:, 0], mask=m[:, 0])", "cross_entropy(x[m[:, 0]], i[m[:, 0], 0])"),
     ("clip_loss(x, y, k)", "-minimum(exp(x - y) * k, exp(x - y).clamp(0.8, 1.2) * k).mean()"),

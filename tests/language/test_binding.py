@@ -148,3 +148,19 @@ def test_tied_state_stays_tied_in_a_copy(build, host_device):
     result = model.run("f", device=host_device)
     assert result.outputs["y"] == 160
     assert set(result.state) == {"polc.seed", "outside", "a.first.weight", "b.first.weight"}
+
+
+def test_a_layers_constants_serve_in_init_and_in_entries(build):
+    model = build("""
+        layer ramp() {
+          steps = cumsum(ones([3]), 0)
+          fn forward(x) { return x * steps }
+        }
+        module pair = ensemble(2, ramp(), in_dim=0)
+        buffer early = pair(tensor([1.0, 2.0]))
+        entry f() {
+          total = early + pair(tensor([10.0, 20.0]))
+          return total
+        }""")
+    total = model.run("f", device="reference").outputs["total"]
+    assert total.tolist() == [[11, 22, 33], [22, 44, 66]]

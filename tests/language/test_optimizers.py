@@ -75,3 +75,16 @@ def test_clipping_and_params_that_a_loss_skips(build, host_device, limit):
     assert_all_close(result.outputs, norms)
     counts = {"opt.step": 2 * STEPS, "opt.b.step": STEPS, "idle": 3.0, "opt.idle.exp_avg": 0.0}
     assert_all_close(result.state, state_of("opt", optimizer, {"a": a, "b": b}) | counts)
+
+
+def test_an_optimizers_state_has_paths(build):
+    model = build("""
+        module net = mlp(1, [1], 1)
+        optimizer opt = adam(net, betas=[0.75, 0.5])
+        entry f() {
+          assign(opt.net[2].bias.exp_avg, 4.0)
+          minimize(8 * sum(net[2].bias), opt)
+          moment = opt.net[2].bias.exp_avg
+          return moment
+        }""")
+    assert model.run("f", device="reference").outputs["moment"].tolist() == [5]
