@@ -17,6 +17,8 @@ struct Target {
     /* Whether to copy the patches of a convolution again for its gradient, rather than keep them.
      */
     bool repeats_expansions;
+    /* A kernel is not cut into fewer tiles than this just to share them with another. May be 0. */
+    int64_t fewest_tiles;
     /* Asked of each matmul, before fusion gives it an epilogue. */
     Placement (*place_matmul)(const Target *target, const Kernel *matmul);
     /* Whether a matmul with a long k is better not split into partial sums. May be NULL. */

@@ -79,9 +79,9 @@ static void emit_commit(Emitter *e, const Panel *panel) {
     Text has_work = panel_has_work(e, panel);
     open_if(e, &has_work);
     for (int load = 0; load < panel->loads; load++)
-        emit_line(e, "*(%s *)(workspace + %c_line * %d + %c_k * %d + %d) = %s(%c_next%d);",
-                  panel->operand.side->vector > 1 ? "float4" : "float", name, panel->line_pitch,
-                  name, panel->k_pitch, panel->start + load * panel->rows_a_load * panel->pitch,
+        emit_line(e, "store_shared(workspace + %c_line * %d + %c_k * %d + %d, %s(%c_next%d));",
+                  name, panel->line_pitch, name, panel->k_pitch,
+                  panel->start + load * panel->rows_a_load * panel->pitch,
                   e->tiling->uses_tf32 ? "to_tf32" : "", name, load);
     close_if(e, &has_work);
 }
@@ -191,7 +191,7 @@ static void emit_scalar_stores(Emitter *e, const Cores *cores) {
     for (int i = 0; i < cores->rows; i++) {
         int start = i * cores->groups * cores->down * pitch;
         if (!e->tiling->sides[1].along_k)
-            emit_line(e, "((float4 *)(own + %d))[b_peer] = s%d;", start, i);
+            emit_line(e, "store_shared(own + b_peer * 4 + %d, s%d);", start, i);
         for (int j = 0; j < 4 && e->tiling->sides[1].along_k; j++)
             emit_line(e, "own[b_peer + %d] = s%d.%c;", start + j * cores->across, i, "xyzw"[j]);
     }

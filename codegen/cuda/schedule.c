@@ -17,6 +17,8 @@ enum {
     OLDER_SHARED_BYTES = 64 << 10, /* And on sm_75. */
     PROLOGUE_BYTES = 20 << 10,
     PROLOGUE_WORK = 1 << 18,
+    LITTLE_WORK = 4 << 10,
+    FEWEST_TILES = 32,
     LIBRARY_WORK = 1 << 28,
     LIBRARY_EXTENT = 128,
     TILE_ROW_LIMIT = 1024,
@@ -39,13 +41,13 @@ typedef struct {
 } Policy;
 
 static const Policy policies[] = {
-    {"rows", SCHEDULE_ROWS, INT64_MAX, 1, 4 << 10, 32 << 10},
-    {"rows", SCHEDULE_ROWS, INT64_MAX, 3, 4 << 10, 32 << 10},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 1, LITTLE_WORK, 32 << 10},
+    {"rows", SCHEDULE_ROWS, INT64_MAX, 3, LITTLE_WORK, 32 << 10},
     {"rows", SCHEDULE_AUTO, INT64_MAX, 1, 512 << 10, 0},
-    {"mixed", SCHEDULE_AUTO, 32 << 10, 2, 4 << 10, 32 << 10},
+    {"mixed", SCHEDULE_AUTO, 32 << 10, 2, LITTLE_WORK, 32 << 10},
     {"mixed", SCHEDULE_AUTO, 32 << 10, 2, 128 << 10, 0},
-    {"layers", SCHEDULE_LAYERS, 0, 1, 4 << 10, 0},
-    {"cublas", SCHEDULE_CUBLAS, 0, 1, 4 << 10, 0},
+    {"layers", SCHEDULE_LAYERS, 0, 1, LITTLE_WORK, 0},
+    {"cublas", SCHEDULE_CUBLAS, 0, 1, LITTLE_WORK, 0},
 };
 
 /* `init` runs once, so it only has to compile quickly. */
@@ -55,11 +57,24 @@ typedef struct {
     Compiler *compiler;
     const Policy *policy;
     bool allow_tf32;
+    bool is_recurrent;
 } TargetContext;
 
-static bool suits_library(const Kernel *matmul, const Policy *policy) {
-    if (policy->schedule == SCHEDULE_CUBLAS)
+static void find_matmul(Node *node, void *found) {
+    *(bool *)found |= node->op == OP_MATMUL;
+}
+
+static void find_recurrence(Node *node, void *found) {
+    if (node->op == OP_SCAN && !node_has_effects(node))
+        region_visit(node->regions[0], find_matmul, found);
+}
+
+static bool suits_library(const Kernel *matmul, const TargetContext *context) {
+    if (context->policy->schedule == SCHEDULE_CUBLAS)
         return library_accepts(matmul);
+    /* The steps take most of the time, and more of them must not mean more launches. */
+    if (context->is_recurrent)
+        return false;
     for (int axis = matmul->axis_count - 3; axis < matmul->axis_count; axis++)
         if (matmul->axes[axis].extent.size < LIBRARY_EXTENT)
             return false;
@@ -72,7 +87,7 @@ static Placement place_matmul(const Target *target, const Kernel *matmul) {
     int64_t weights = matmul->axes[k].extent.size * matmul->axes[k - 1].extent.size;
     if (!matmul_crosses_rows(matmul) && weights <= policy->weight_limit)
         return PLACE_IN_ROWS;
-    return suits_library(matmul, policy) ? PLACE_LIBRARY : PLACE_ALONE;
+    return suits_library(matmul, target->context) ? PLACE_LIBRARY : PLACE_ALONE;
 }
 
 static int64_t tile_rows(const Target *target, const Task *task, int64_t local_bytes_per_row) {
@@ -121,9 +136,11 @@ static LaunchList plan_with(Compiler *c, const CudaProgram *program, const Entry
     bool allow_tf32 = program->allow_tf32 && entry != program->plan->program->init;
     int shared_bytes = program->archs.items[0] < 80 ? OLDER_SHARED_BYTES : SHARED_BYTES;
     TargetContext context = {c, policy, allow_tf32};
+    region_visit(entry->body, find_recurrence, &context.is_recurrent);
     Target target = {
         .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES - PROLOGUE_BYTES,
         .serial_work = policy->serial_work,
+        .fewest_tiles = policy->serial_work > LITTLE_WORK ? 0 : FEWEST_TILES,
         .place_matmul = place_matmul,
         .tile_rows = tile_rows,
         .accepts_prologue = accepts_prologue,
@@ -147,6 +164,8 @@ static int count_loops(const LaunchList *list) {
 
 static double handicapped_cycles(const LaunchList *list, const LaunchList *rival) {
     double cycles = list->cycles + (list->launch_count > 1 ? CHAIN_HANDICAP : 0);
+    /* The model is rough, so near ties go to the fewer launches. */
+    cycles *= 1 + (double)list->launches.count / 100;
     return cycles * (count_loops(list) > count_loops(rival) ? STEPWISE_HANDICAP : 1);
 }
 

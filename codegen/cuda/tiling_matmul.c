@@ -265,6 +265,9 @@ static void try_staged(Tiling *best, Tiling tiling, const Setting *setting) {
     tiling.uses_tf32 = setting->allow_tf32;
     choose_sides(&tiling, output_is_transposed(&tiling));
     for (int i = 0; i < COUNT(staged_tiles); i++) {
+        /* No padding keeps both the stores and the fragments of so narrow a panel apart. */
+        if (tiling.uses_tf32 && !tiling.sides[0].along_k && staged_tiles[i].rows < WARP)
+            continue;
         tiling.sides[0].tile = staged_tiles[i].rows;
         tiling.sides[1].tile = staged_tiles[i].columns;
         tiling.units = count_tiles(&tiling);

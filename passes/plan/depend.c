@@ -77,6 +77,13 @@ static Unit describe(Planner *p, Step *step, Phase phase) {
     return unit;
 }
 
+/* In a loop, a barrier would come at every step, which is worse than any lack of tiles. */
+static bool starves_workers(const Target *target, const Unit *a, const Unit *b) {
+    const Kernel *kernel = a->step->kernel ? a->step->kernel : b->step->kernel;
+    return kernel && !kernel->loop_counts[0] &&
+           gcd(a->rows, b->rows) < min_i64(target->fewest_tiles, max_i64(a->rows, b->rows));
+}
+
 static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_period) {
     if (a->stage || b->stage || a->is_alone || b->is_alone)
         return false;
@@ -88,7 +95,8 @@ static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_p
 
 static void add_edge(Planner *p, Units *units, User from, User to) {
     Unit *earlier = &units->items[from.unit], *later = &units->items[to.unit];
-    bool needs_barrier = !lines_up(earlier, from.period, later, to.period);
+    bool needs_barrier = !lines_up(earlier, from.period, later, to.period) ||
+                         starves_workers(p->target, earlier, later);
     PUSH(p->compiler, earlier->after, (Edge){to.unit, needs_barrier});
     PUSH(p->compiler, later->before, (Edge){from.unit, needs_barrier});
 }

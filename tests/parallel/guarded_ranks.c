@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm world = MPI_COMM_WORLD;
     polc_collectives ranks = polc_mpi_collectives(&world);
-    polc_options options = {.threads = 1, .collectives = &ranks};
+    polc_options options = {.device_id = ranks.rank, .threads = 1, .collectives = &ranks};
     polc_artifact artifact;
     polc_model *model = NULL;
     if (argc != 2 || polc_open(argv[1], &artifact).code != POLC_OK ||

@@ -1,5 +1,6 @@
-"""Data-parallel jobs of 2 and 4 CPU ranks, on this machine."""
+"""Data-parallel jobs of 2 and 4 ranks on this machine, on CPUs and on the test GPU."""
 
+import json
 import os
 import signal
 import subprocess
@@ -68,9 +69,9 @@ def whole_batch():
     }
 
 
-def train(build, folder, ranks, *options):
+def train(build, folder, ranks, *options, device="cpu"):
     """Gives each rank its share of the batch, and returns each rank's last outputs."""
-    artifact = build(SOURCE, {"B": ROWS // ranks}, PARALLEL).artifact()
+    artifact = build(SOURCE, {"B": ROWS // ranks}, PARALLEL).artifact(device)
     for rank in range(ranks):
         share = {name: np.split(value, ranks)[rank] for name, value in whole_batch().items()}
         harness.save_tensors(folder / f"in{rank}", share)
@@ -85,14 +86,36 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-def test_ranks_on_shares_equal_one_process_on_the_whole_batch(build, tmp_path, ranks):
-    first, *others = train(build, tmp_path, ranks, "--repeat", 5, "--save", tmp_path / "state")
+def test_ranks_on_shares_equal_one_process_on_the_whole_batch(build, tmp_path, ranks, compiled_device):
+    options = "--repeat", 5, "--save", tmp_path / "state"
+    first, *others = train(build, tmp_path, ranks, *options, device=compiled_device)
     for other in others:
         harness.assert_same_bits(other, first)
     alone = build(SOURCE).run("update", whole_batch(), repeat=5)
     assert_close(first, alone.outputs)
     assert_close(load_file(tmp_path / "state"), alone.state)
     assert build(SOURCE).run("update", whole_batch()).outputs["norm"] > 0.4  # So it did clip.
+
+
+def test_on_cuda_a_step_with_its_all_reduce_is_one_graph_launch(build, tmp_path):
+    report, steps = tmp_path / "report", 4
+    artifact = build(SOURCE, {"B": 8}, PARALLEL).artifact("cuda")
+    command = rank_command(artifact, "update", "--repeat", steps)
+    job(*[("env", f"TEST_GPU_REPORT={report}", *command)] * 2)
+    first, second = map(json.loads, report.read_text().splitlines())
+    for counters in (first, second):
+        assert counters["graph_launches"] == steps
+        assert counters["collectives_run"] >= steps
+        outside = [each for name, each in counters["kernels"].items() if "_init_" in name]
+        assert counters["kernel_launches"] == sum(each["launches"] for each in outside)
+
+
+@pytest.mark.parametrize("failure", ["cuMemAlloc:2", "ncclCommInitRank:1", "cuGraphLaunch:3"])
+def test_a_failure_on_one_gpu_ends_the_job(build, failure):
+    artifact = build(SOURCE, {"B": 8}, PARALLEL).artifact("cuda")
+    command = rank_command(artifact, "update", "--repeat", 5)
+    done = job(command, ("env", f"TEST_GPU_FAIL={failure}", *command), check=False)
+    assert done.returncode != 0 and "polc: error" in done.stderr
 
 
 def test_a_checkpoint_resumes_on_any_number_of_ranks(build, tmp_path):
@@ -130,8 +153,8 @@ def test_without_the_flag_there_is_no_collective(build):
     assert plan(PARALLEL).count("sum over the ranks") <= 4  # Two updates and two means.
 
 
-def test_the_guard_skips_on_all_ranks_together(build, tmp_path):
-    artifact = build(SOURCE, {"B": 8}, (*PARALLEL, "--guard")).artifact()
+def test_the_guard_skips_on_all_ranks_together(build, compiled_device):
+    artifact = build(SOURCE, {"B": 8}, (*PARALLEL, "--guard")).artifact(compiled_device)
     done = harness.execute(
         *MPIRUN, "-n", 2, harness.BUILD / "tests/parallel/guarded_ranks", artifact, timeout=120
     )

@@ -4,6 +4,19 @@ DEVICE float4 load4(const float *source) {
     return *(const float4 *)source;
 }
 
+DEVICE void store_shared(float *target, float value) {
+    *target = value;
+}
+
+// NVRTC splits some plain stores of a float4 into four, which then meet in their banks.
+DEVICE void store_shared(float *target, float4 v) {
+    const unsigned address = __cvta_generic_to_shared(target);
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "r"(address), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
+                 : "memory");
+}
+
 // One round of adding up sums over lanes DISTANCE apart. Of two sums, each lane keeps one and
 // hands its partner the other, so n sums take about n shuffles in all.
 template <int DISTANCE> DEVICE float trade(float lower, float upper) {

@@ -1,0 +1,84 @@
+"""The examples at their full sizes, as the compiler and the assembler report them."""
+
+import json
+import re
+from functools import cache
+
+import pytest
+
+import harness
+
+EXAMPLES = sorted(path.name for path in harness.MODELS.glob("*.ir"))
+ARCHITECTURES = ["sm_80", "sm_90", "sm_120"]
+
+# The most launches, and the fewest blocks that the slowest of them may have.
+LIMITS = {
+    ("sac.ir", "act"): (1, 1),
+    ("ppo_lstm.ir", "act"): (2, 16),
+    ("ppo.ir", "advantages"): (1, 16),
+    ("dqn.ir", "update"): (4, 64),
+    ("ppo.ir", "update"): (4, 64),
+    ("sac.ir", "update"): (20, 128),
+    ("masac.ir", "update"): (20, 128),
+    ("ppo_lstm.ir", "update"): (12, 32),
+}
+
+
+@cache
+def entries(name):
+    options = "--target", "cuda", "--arch", ",".join(ARCHITECTURES), "--json"
+    return json.loads(harness.polc("explain", harness.MODELS / name, *options).stdout)["entries"]
+
+
+@pytest.mark.parametrize(("name", "entry"), LIMITS)
+def test_launch_counts(name, entry):
+    most_launches, fewest_blocks = LIMITS[name, entry]
+    facts = entries(name)[entry]
+    assert facts["cuda_launches"] <= most_launches
+    slowest = max(facts["cuda"]["launches"], key=lambda launch: launch["modelled_us"])
+    assert slowest["blocks"] >= fewest_blocks
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_nothing_spills(name):
+    launches = [each for entry in entries(name).values() for each in entry["cuda"]["launches"]]
+    kernels = [launch for launch in launches if launch["blocks"] > 0]
+    assert kernels
+    for kernel in kernels:
+        spills = {arch: usage["spill_bytes"] for arch, usage in kernel["usage"].items()}
+        assert spills == dict.fromkeys(ARCHITECTURES, 0), kernel["name"]
+
+
+def plan_of_update(name, *flags):
+    text = harness.polc(harness.MODELS / name, "--emit", "cuda-plan", *flags).stdout
+    return text[text.index("entry update") :]
+
+
+@pytest.mark.parametrize("steps", [2, 320, 3200])
+def test_a_recurrent_update_has_few_launches_for_any_length(steps):
+    plan = plan_of_update("ppo_lstm.ir", f"-DT={steps}")
+    assert not re.search(r"^  for ", plan, re.MULTILINE)
+    assert len(re.findall(r"^ *stage$", plan, re.MULTILINE)) <= 12
+
+
+def test_a_large_batch_splits_its_weight_gradients_over_rows():
+    plan = plan_of_update("ppo.ir", "-DB=65536")
+    longest_sum = max(map(int, re.findall(r"(\d+) reduced", plan)))
+    assert longest_sum <= 1024
+
+
+def test_split_weight_gradients_are_right_in_any_order(build, tmp_path):
+    model = build(harness.MODELS / "ppo.ir", {"B": 4100, "H": 16, "T": 2})
+    model.check("cuda", "--steps", 1)
+    for seed in ("1", "2"):
+        saved = "--save", tmp_path / seed
+        model.command("run", "cuda", "update", *saved, env={"TEST_GPU_SEED": seed})
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+
+
+def test_only_large_matmuls_go_to_cublas():
+    def calls(name):
+        return [each["name"] for each in entries(name)["update"]["cuda"]["launches"]].count("cublas")
+
+    assert calls("crossq.ir") > 0
+    assert calls("sac.ir") == calls("masac.ir") == 0
