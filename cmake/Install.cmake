@@ -1,7 +1,4 @@
 # What `cmake --install` and `cpack` deliver. Every installed file can move with its prefix.
-if(NOT TARGET polc)
-  return()
-endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 

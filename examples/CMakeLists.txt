@@ -16,10 +16,6 @@ if(POLC_HAVE_MPI)
   target_link_libraries(on_policy_mpi PRIVATE polc_examples MPI::MPI_C)
 endif()
 
-if(NOT TARGET polc_codegen_llvm)
-  return()
-endif()
-
 # This one links its model, which is compiled for every back end that polc has.
 set(sac_model ${CMAKE_CURRENT_SOURCE_DIR}/models/sac.ir)
 add_custom_command(

@@ -1,6 +1,6 @@
 # Lays out the whole package in the build folder, as python/polc, and installs the parts that a
 # wheel needs besides the Python files.
-if(NOT POLC_PYTHON OR NOT TARGET polc)
+if(NOT POLC_PYTHON)
   return()
 endif()
 find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)

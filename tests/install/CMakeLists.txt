@@ -1,7 +1,4 @@
 # polc_add_model works within this tree too. These also give the linter their generated headers.
-if(NOT TARGET polc::polc)
-  return()
-endif()
 add_executable(line_trainer trainer/trainer.c)
 polc_add_model(line_trainer trainer/line.ir OPTIONS --target cpu)
 add_test(NAME line_trainer COMMAND line_trainer)
