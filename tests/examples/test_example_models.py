@@ -63,7 +63,7 @@ def test_cql_clones_until_its_count_and_then_follows_the_critics(build):
 def test_a2c_anneals_its_learning_rate(build):
     model = small(build, "a2c.ir")
     state = model.run("update", repeat=2001).state
-    assert state["opt.lr"] == pytest.approx(2e-3 * (1 - 2000 / 8000))
+    assert state["opt.lr"] == pytest.approx(7e-4 * (1 - 2000 / 8000))
 
 
 def test_ppo_starts_orthogonal(build):
