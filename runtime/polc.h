@@ -221,8 +221,8 @@ typedef const polc_api *polc_get_api_function(uint32_t version);
 
 static inline polc_status polc_make_status(polc_code code, const char *subject, const char *text) {
     polc_status status;
-    status.code = code;
     snprintf(status.message, sizeof status.message, "%.180s%.190s", subject, text);
+    status.code = code;
     return status;
 }
 

@@ -6,9 +6,10 @@ import sys
 import venv
 from pathlib import Path
 
-import harness
 import numpy
 import pytest
+
+import harness
 
 # Runs a command with empty folders mounted over the checkout and the build.
 HIDING = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'

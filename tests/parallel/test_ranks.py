@@ -7,10 +7,11 @@ import subprocess
 import time
 from pathlib import Path
 
-import harness
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+
+import harness
 
 MPIRUN = (
     *("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
@@ -86,7 +87,9 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-def test_ranks_on_shares_equal_one_process_on_the_whole_batch(build, tmp_path, ranks, compiled_device):
+def test_ranks_on_shares_equal_one_process_on_the_whole_batch(
+    build, tmp_path, ranks, compiled_device
+):
     options = "--repeat", 5, "--save", tmp_path / "state"
     first, *others = train(build, tmp_path, ranks, *options, device=compiled_device)
     for other in others:

@@ -2,8 +2,9 @@
 
 import sys
 
-import harness
 import pytest
+
+import harness
 
 PACKAGES = harness.BUILD / "python"
 sys.path.insert(0, str(PACKAGES))

@@ -48,7 +48,9 @@ def extended(imported, text):
 
 
 @pytest.mark.parametrize("group", ["ELEMENTWISE", "REDUCTIONS", "SHAPES"])
-def test_tensor_functions_and_their_gradients(group):
+def test_tensor_functions_and_their_gradients(group, monkeypatch):
+    # Other tests try other sizes, which takes an export for each.
+    monkeypatch.setattr("polc._torch.model.generalised", lambda forward, *_: forward.lines)
     module = cases.Functions(getattr(cases, group))
     x, index = torch.randn(3, 4, 6), torch.randint(4, (3, 4))
     imported = polc.from_torch(module, (x, index))

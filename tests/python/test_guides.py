@@ -5,8 +5,9 @@ import re
 import runpy
 import sys
 
-import harness
 import pytest
+
+import harness
 
 
 def run_example(monkeypatch, name, *arguments):

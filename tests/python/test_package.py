@@ -6,11 +6,11 @@ import sys
 import threading
 import weakref
 
-import harness
 import numpy as np
 import pytest
 import torch
 
+import harness
 import polc
 
 SOURCE = """
