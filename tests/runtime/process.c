@@ -1,4 +1,4 @@
-/* How the runtime treats its process: CPU limits, idle threads, signals and forks. */
+/* The CPU device within a process: CPU limits, idle threads, signals, forks, caches and shares. */
 #include "runtime/process.h"
 
 #include "runtime/cpu/sharing.h"
@@ -119,6 +119,28 @@ START_TEST(a_forked_child_creates_its_own_model) {
 }
 END_TEST
 
+static bool prepares_totals(polc_model *model) {
+    double seconds[2] = {0};
+    EXPECT_OK(polc_time_stages(model, TOY_TOTALS, seconds));
+    EXPECT_OK(polc_call_async(model, TOY_TOTALS, NULL, 0, NULL, 0, NULL));
+    EXPECT_OK(polc_synchronize(model));
+    EXPECT_OK(polc_time_stages(model, TOY_TOTALS, NULL));
+    return seconds[0] > 0;
+}
+
+START_TEST(a_cache_is_filled_only_after_a_change_of_state) {
+    polc_model *model = running_toy(2);
+    ck_assert(prepares_totals(model));
+    ck_assert(!prepares_totals(model));
+    EXPECT_OK(polc_call_dense(model, TOY_ADVANCE, NULL, NULL, NULL));
+    ck_assert(prepares_totals(model));
+    EXPECT_OK(polc_copy_state(model, model, "left"));
+    ck_assert(prepares_totals(model));
+    ck_assert(!prepares_totals(model));
+    polc_destroy(model);
+}
+END_TEST
+
 /* The shares of one stage, in which each task has the given tiles and work. */
 static Shares shares_of(const CpuTask *tasks, int count, int threads, Heap *heap,
                         Sharing *out_sharing) {
@@ -168,6 +190,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, idle_workers_sleep_and_end_with_their_model);
     tcase_add_test(tests, signals_never_reach_a_worker);
     tcase_add_test(tests, a_forked_child_creates_its_own_model);
+    tcase_add_test(tests, a_cache_is_filled_only_after_a_change_of_state);
     tcase_add_test(tests, little_work_stays_on_one_thread);
     tcase_add_loop_test(tests, shares_are_even_and_cover_every_tile, 2, 20);
     Suite *suite = suite_create("process");
