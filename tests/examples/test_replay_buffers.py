@@ -167,3 +167,18 @@ def test_small_priorities_return_when_large_ones_go(build):
     buffer.prioritize([(0, 1e30), (1, 1e-20), (2, 9e-20)])
     buffer.prioritize([(0, 4e-20)])
     assert_frequencies(buffer.draw()["id"], {0: 2, 1: 1, 2: 3})
+
+
+def elements_touched(part):
+    """The sizes of all kernels under a part of `polc explain --json`, added up."""
+    if isinstance(part, dict):
+        return np.prod(part["axes"]) if "axes" in part else elements_touched(list(part.values()))
+    return sum(map(elements_touched, part)) if isinstance(part, list) else 0
+
+
+@pytest.mark.parametrize("source", [UNIFORM, PRIORITIZED], ids=["uniform", "prioritized"])
+def test_no_entry_makes_a_pass_over_a_million_rows(build, compiled_device, source):
+    model = build(source, {"CAPACITY": MILLION, "DRAWS": 64})
+    for name, entry in model.explain(compiled_device)["entries"].items():
+        assert 0 < elements_touched(entry[compiled_device]) < MILLION / 10, name
+        assert entry["scratch_bytes"] < MILLION / 10, name

@@ -1,6 +1,7 @@
 """Short runs of the C trainers. `examples/train.py` makes the full ones."""
 
 import csv
+import sys
 from dataclasses import replace
 
 import gymnasium
@@ -15,7 +16,18 @@ TRAINERS = harness.BUILD / "examples"
 RECIPES = train.load_recipes()
 
 # The steps of a short run, and a return that it beats and an untrained policy is far from.
-SHORT_RUNS = {}
+SHORT_RUNS = {
+    "sac": (6000, -500),
+    "sac_discrete": (3000, 80),
+    "masac": (2500, -15),
+    "dqn_double": (5000, 80),
+    "dqn_bandit": (3000, 1.2),
+    "dqn_lstm": (8000, 60),
+    "ppo": (60000, -700),
+    "ppo_lstm": (60000, 120),
+    "ppo_masked": (30000, -10),
+    "ppo_mpi": (60000, -700),
+}
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +35,12 @@ def runner(tmp_path_factory):
     return train.Runner(harness.BUILD, tmp_path_factory.mktemp("runs"))
 
 
-def shortened(name, steps, options=""):
+def shortened(name, steps, episodes):
     recipe = RECIPES[name]
-    return replace(recipe, steps=steps, options=f"{recipe.options} --evaluations 1 {options}")
+    if not (TRAINERS / recipe.trainer).exists():
+        pytest.skip(f"this build has no {recipe.trainer}")
+    options = f"{recipe.options} --evaluations 1 --episodes {episodes}"
+    return replace(recipe, steps=steps, options=options)
 
 
 def off_policy(runner, name, *options, env=None):
@@ -37,7 +52,29 @@ def off_policy(runner, name, *options, env=None):
 @pytest.mark.parametrize("name", SHORT_RUNS)
 def test_learns(runner, name):
     steps, least = SHORT_RUNS[name]
-    assert runner.train(shortened(name, steps), seed=1) > least
+    episodes = 1000 if name == "dqn_bandit" else 30
+    assert runner.train(shortened(name, steps, episodes), seed=1) > least
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in SHORT_RUNS])
+def test_takes_its_first_steps(runner, name):
+    recipe = shortened(name, 100 if RECIPES[name].teacher else 1100, episodes=1)
+    if recipe.teacher:  # An untrained one will do.
+        data = runner.folder / f"{name}.data"
+        assert off_policy(runner, recipe.teacher, "--steps", 500, "--record", data).returncode == 0
+        recipe = replace(recipe, teacher="", options=f"{recipe.options} --data {data}")
+    assert np.isfinite(runner.train(recipe, seed=1))
+    state = load_file(runner.checkpoint(recipe, 1))
+    assert min(state[key] for key in state if key.endswith("opt.step")) > 0
+    assert all(np.isfinite(state[key]).all() for key in state if ".weight" in key)
+
+
+def test_the_script_prints_a_row_for_each_recipe(tmp_path):
+    options = ["--seeds", 1, 2, "--steps", 1100, "--build", harness.BUILD, "--out", tmp_path]
+    output = harness.execute(sys.executable, train.__file__, "dqn_bandit", *options).stdout
+    name, env, steps, returns, mean = output.splitlines()[-1].strip("| ").split(" | ")
+    assert (name, env, steps) == ("`dqn_bandit`", "bandit", "1,100")
+    assert float(mean) == pytest.approx(np.float64(returns.split(", ")).mean(), abs=0.011)
 
 
 def test_sac_pendulum_reports_and_saves(tmp_path, compiled_device):
