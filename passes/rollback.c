@@ -1,5 +1,6 @@
 /* Undoes a call's writes if it raises FAULT_NOT_FINITE. Each state takes the cheapest way it can:
- * - a write that no check follows is itself made conditional, which costs a select;
+ * - a write that no check follows is itself made conditional, which costs a select, unless it is
+ *   large and would otherwise not wait for the check;
  * - rows written by index are logged, and put back in reverse order;
  * - otherwise the state's first value is kept until the end of the call. */
 #include "passes/passes.h"
@@ -7,6 +8,7 @@
 #include "passes/rewrite.h"
 
 enum { MAX_SELECTED_ELEMENTS = 1024 }; /* Restoring more is put under a branch. */
+enum { LARGE_STATE = 1 << 15 };
 
 typedef enum { WAY_CONDITIONAL, WAY_LOG, WAY_SNAPSHOT } Way;
 
@@ -41,6 +43,32 @@ static bool choose_ways(Way *ways, const Region *region, bool check_follows) {
         check_follows |= checks;
     }
     return check_follows;
+}
+
+static void mark_checked_sums(NodeMap *waiting, NodeMap *seen, Node *node) {
+    if (node->op == OP_REDUCE)
+        node_map_add(waiting, node);
+    else if (node_map_add(seen, node))
+        for (int i = 0; i < node->input_count; i++)
+            mark_checked_sums(waiting, seen, node->inputs[i]);
+}
+
+/* An unclipped step can run as the epilogue of its gradient, before the norm is known. Saving the
+ * old values there costs less than a second pass over everything. */
+static void keep_early_writes(Compiler *c, Way *ways, const Region *body) {
+    NodeMap waiting = {c}, seen = {c};
+    FOR_EACH (node, body->nodes)
+        if ((*node)->op == OP_REQUIRE)
+            mark_checked_sums(&waiting, &seen, (*node)->inputs[0]);
+    FOR_EACH (item, body->nodes) {
+        Node *node = *item;
+        for (int i = 0; i < node->input_count; i++)
+            if (node_map_has(&waiting, node->inputs[i]))
+                node_map_add(&waiting, node);
+        if (node->op == OP_WRITE && !node_map_has(&waiting, node) &&
+            shape_elements(&node->attrs.state->type.shape) >= LARGE_STATE)
+            ways[node->attrs.state->index] = WAY_SNAPSHOT;
+    }
 }
 
 static Node *build_failed(Builder *b) {
@@ -132,6 +160,7 @@ void add_rollback(Compiler *c, const Program *program, Entry *entry) {
     Rollback rollback = {NEW_ARRAY(c, Way, count), {c}, {0}, NEW_ARRAY(c, bool, count)};
     if (entry == program->init || !choose_ways(rollback.ways, entry->body, false))
         return;
+    keep_early_writes(c, rollback.ways, entry->body);
     rewrite_entry(c, entry, protect, &rollback);
 
     Builder b = {c, entry, entry->body, entry->span};

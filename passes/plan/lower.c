@@ -12,7 +12,10 @@ static const Tensor *value_of(const Lowering *l, const Node *node) {
 }
 
 static void define(Lowering *l, const Node *node, Tensor tensor) {
+    const Buffer *buffer = tensor.access.buffer;
     l->values[node->id] = COPY_ARRAY(l->compiler, &tensor, 1);
+    if (buffer && buffer->space == SPACE_STATE)
+        PUSH(l->compiler, l->states[buffer->index].views, l->values[node->id]);
 }
 
 static Tensor external_tensor(Lowering *l, Space space, int index, Type type) {
@@ -22,13 +25,33 @@ static Tensor external_tensor(Lowering *l, Space space, int index, Type type) {
 }
 
 static Tensor state_tensor(Lowering *l, const State *state) {
-    Buffer **buffer = &l->states[state->index];
+    Buffer **buffer = &l->states[state->index].buffer;
     if (!*buffer) {
         *buffer = external_tensor(l, SPACE_STATE, state->index, state->type).access.buffer;
         (*buffer)->offset = l->state_offsets[state->index];
         (*buffer)->is_mutable = true;
     }
     return tensor_over(*buffer, state->type, layout_row_major());
+}
+
+/* Moves the views that are still needed to a copy. Made this late, it can fuse with the write. */
+static void before_write(Lowering *l, const State *state) {
+    StateUse *use = &l->states[state->index];
+    if (use->outlives_write) {
+        Tensor current = state_tensor(l, state);
+        Buffer *snapshot = copy_of(l, &current).access.buffer;
+        FOR_EACH (view, use->views)
+            (*view)->access.buffer = snapshot;
+    }
+    use->views.count = 0;
+    use->outlives_write = false;
+    if (use->buffer)
+        forget_packed(l, use->buffer);
+}
+
+static void before_writes_of(Node *node, void *lowering) {
+    if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
+        before_write(lowering, node->attrs.state);
 }
 
 static Tensor lower_call_word(Lowering *l, const Node *node) {
@@ -89,7 +112,6 @@ static Tensor lower_scatter_add(Lowering *l, const Node *node) {
 
 static void lower_write(Lowering *l, const Node *node) {
     Tensor state = state_tensor(l, node->attrs.state);
-    forget_packed(l, state.access.buffer);
     if (node->op == OP_WRITE)
         emit_copy(l, &state, value_of(l, node->inputs[0]));
     else
@@ -124,9 +146,6 @@ static void open_block(Lowering *l, const Region *region, Steps *steps) {
         block->loop_depth = l->block->loop_depth;
         memcpy(block->loop_counts, l->block->loop_counts, sizeof block->loop_counts);
     }
-    for (int i = 0; i < state_count; i++)
-        if (writes[i] && l->states[i])
-            forget_packed(l, l->states[i]);
     l->block = block;
 }
 
@@ -212,10 +231,9 @@ static Tensor lower_value(Lowering *l, const Node *node) {
     case OP_TABLE: return lower_table(l, node);
     case OP_INPUT: return external_tensor(l, SPACE_INPUT, node->attrs.index, node->type);
     case OP_CALL_WORD: return lower_call_word(l, node);
-    case OP_READ: {
-        Tensor state = state_tensor(l, node->attrs.state);
-        return l->uses[node->id].needs_snapshot ? copy_of(l, &state) : state;
-    }
+    case OP_READ:
+        l->states[node->attrs.state->index].outlives_write |= l->uses[node->id].needs_snapshot;
+        return state_tensor(l, node->attrs.state);
     case OP_CONCAT: return lower_concat(l, node);
     case OP_FOLD: return lower_fold(l, node);
     case OP_REDUCE: return lower_reduce(l, node);
@@ -238,6 +256,7 @@ static void lower_nodes(Lowering *l, const Region *region) {
     FOR_EACH (item, region->nodes) {
         const Node *node = *item;
         l->span = node->span;
+        node_visit(*item, before_writes_of, l);
         if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
             lower_write(l, node);
         else if (node->op == OP_REQUIRE)
@@ -284,7 +303,7 @@ Lowered lower_entry(Planner *p) {
                   .uses = analyse_uses(c, p->entry),
                   .values = NEW_ARRAY(c, Tensor *, p->entry->id_count),
                   .inlined_at = NEW_ARRAY(c, int, p->entry->id_count),
-                  .states = NEW_ARRAY(c, Buffer *, program->states.count),
+                  .states = NEW_ARRAY(c, StateUse, program->states.count),
                   .state_offsets = state_offsets(c, program),
                   .prepare.steps = &lowered.prepare};
     open_block(&l, p->entry->body, &lowered.steps);

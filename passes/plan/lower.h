@@ -26,13 +26,20 @@ typedef struct Block {
     VEC(PackedOperand) packed; /* Those that are ready here. */
 } Block;
 
+/* One state, and the tensors that stand for its current version. */
+typedef struct {
+    Buffer *buffer; /* Made on demand. */
+    VEC(Tensor *) views;
+    bool outlives_write; /* Some view is used after the next write. */
+} StateUse;
+
 typedef struct {
     Planner *planner;
     Compiler *compiler;
     const NodeUse *uses;
-    Tensor **values; /* By node id. A TUPLE has an array. */
-    int *inlined_at; /* By node id: 1 + its position in the kernel under construction. */
-    Buffer **states; /* By state index, made on demand. */
+    Tensor **values;  /* By node id. A TUPLE has an array. */
+    int *inlined_at;  /* By node id: 1 + its position in the kernel under construction. */
+    StateUse *states; /* By state index. */
     const int64_t *state_offsets;
     Block *block;
     Block prepare;

@@ -45,3 +45,7 @@ def test_only_a_poisoned_update_is_refused(build, place):
 def test_state_is_restored_wherever_the_check_fails(build, compiled_device):
     """The reference restores a whole copy of the state, so it shares nothing with the pass."""
     build(SOURCE, flags=["--guard"]).check(compiled_device, "--steps", 2)
+
+
+def test_large_weights_that_step_before_their_check_are_restored(build):
+    build(SOURCE.replace("40", "184"), flags=["--guard"]).check("cpu", "--steps", 2)
