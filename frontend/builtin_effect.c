@@ -72,9 +72,11 @@ static Value reached_slots(Elaborator *e, const Value *args) {
     if (args[1].kind != VALUE_MODULE || !args[1].module->is_optimizer)
         FAIL(e, "minimize(loss, opt) needs an optimizer, found %s", describe(e, args[1]));
     const Module *optimizer = args[1].module;
+    size_t allocated = e->c->allocated;
     bool *reached = NEW_ARRAY(e->c, bool, e->program->states.count);
-    spend(e, e->program->states.count / 32);
     gradient_reach(e->c, e->b.entry, to_loss_node(e, args[0]), reached);
+    /* The walk may cover the whole graph, and its memory tells how far it went. */
+    spend(e, (int64_t)(e->c->allocated - allocated) / 32);
     const List *slots = module_attribute(e, optimizer, intern(&e->names, "_slots")).list;
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {

@@ -18,6 +18,11 @@ void spend(Elaborator *e, int64_t work) {
              "too much is unrolled: the limit is %d steps at compile time; scan makes a loop "
              "that is not unrolled",
              MAX_WORK);
+    if (e->c->allocated >> 20 > MAX_MEMORY_MIB)
+        FAIL(e,
+             "too much is unrolled: the limit is %d MiB at compile time; scan makes a loop that "
+             "is not unrolled",
+             MAX_MEMORY_MIB);
     if (e->finished_nodes + e->b.entry->id_count > MAX_NODES)
         FAIL(e,
              "the graph is too large: the limit is %d operations; scan makes a loop that is not "

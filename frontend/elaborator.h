@@ -72,7 +72,7 @@ struct Elaborator {
 
 /* Makes a place in the syntax tree, reached by the current calls, the builder's span. */
 void locate(Elaborator *e, const Span *place);
-/* Counts work against MAX_WORK, and checks the size of the graph. */
+/* Counts work against MAX_WORK, and checks the memory and the size of the graph. */
 void spend(Elaborator *e, int64_t work);
 /* Counts a level of recursion, which the caller takes off `depth` again. */
 void descend(Elaborator *e);

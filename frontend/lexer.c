@@ -91,7 +91,7 @@ static Token lex_name(Lexer *lexer) {
         fail_at(lexer->names->compiler, &token.span,
                 "this name is too long: the limit is %d characters", MAX_NAME_LENGTH);
     for (int i = 0; i < COUNT(reserved_words); i++)
-        if (strcmp(token.text, reserved_words[i]) == 0)
+        if (starts_with(token.text, reserved_words[i]) && strlen(reserved_words[i]) == length)
             token.kind = TOKEN_SYMBOL;
     return token;
 }

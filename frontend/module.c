@@ -154,10 +154,11 @@ Value module_attribute(Elaborator *e, const Module *module, const char *name) {
 /* The members of a layer whose names are numbers, with none in the gaps. */
 static const List *numbered_members(Elaborator *e, const Module *module) {
     Values items = {0};
+    spend(e, module->members.count);
     FOR_EACH (member, module->members) {
         char *end;
         long number = strtol(member->key, &end, 10);
-        if (*end || number >= MAX_LIST_LENGTH)
+        if (*end || number < 0 || number >= MAX_LIST_LENGTH)
             continue;
         while (items.count <= number)
             PUSH(e->c, items, NONE);

@@ -10,6 +10,7 @@ enum {
     MAX_EVALUATION_DEPTH = 1500,
     MAX_LIST_LENGTH = 1 << 20, /* With nested lists. A `for` runs over a list. */
     MAX_NODES = 1000000,
+    MAX_MEMORY_MIB = 1536,
     MAX_STATES = 100000,
     MAX_WORK = 20000000, /* Roughly, expressions evaluated and list items made. */
 };

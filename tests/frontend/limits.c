@@ -28,6 +28,8 @@ static const Pattern EXCESSES[] = {
     {"entry f() { for i in range(10 ** 12) {} }", "", "", 0, "range is too long"},
     {"entry f(x: f32[2]) { for i in range(10 ** 6) { x = x * 2 } }", "", "", 0,
      "graph is too large"},
+    {"param w = 1\noptimizer o = sgd(w)\nentry f(x: f32[]) {\n", "x = x * w; minimize(x, o)\n", "}",
+     50000, "is unrolled"},
     {"param w: f32[2 ** 30, 2 ** 30, 2 ** 30] = 0", "", "", 0, "tensor is too large"},
     {"entry f(x: f32[2]) { for i in range(64) { x = cat([x, x]) } }", "", "", 0, "too large"},
     {"entry f(x: f32[1]) { x = x", "[none]", " }", 8, "the limit is 8"},
