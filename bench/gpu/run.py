@@ -52,7 +52,7 @@ class Peer:
                 stderr=errors,
                 bufsize=0,
                 cwd=BUNDLE,
-                env={"TORCHINDUCTOR_COMPILE_THREADS": "2", **os.environ},
+                env={"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "2", **os.environ},
                 start_new_session=True,
             )
 

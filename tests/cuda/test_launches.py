@@ -78,7 +78,9 @@ def test_split_weight_gradients_are_right_in_any_order(build, tmp_path):
 
 def test_only_large_matmuls_go_to_cublas():
     def calls(name):
-        return [each["name"] for each in entries(name)["update"]["cuda"]["launches"]].count("cublas")
+        return [each["name"] for each in entries(name)["update"]["cuda"]["launches"]].count(
+            "cublas"
+        )
 
     assert calls("crossq.ir") > 0
     assert calls("sac.ir") == calls("masac.ir") == 0
