@@ -14,10 +14,11 @@ class Artifact:
     is_small: bool
 
     @property
-    def path(self) -> Path:
-        """Within the bundle."""
-        size = "small" if self.is_small else "full"
-        return Path("models", f"{self.model}.{self.variant}.{size}.so")
+    def name(self) -> str:
+        return f"{self.model}.{self.variant}.{'small' if self.is_small else 'full'}"
+
+    def packed_in(self, bundle: Path) -> Path:
+        return bundle / "models" / f"{self.name}.so.gz"
 
 
 @dataclass(frozen=True)

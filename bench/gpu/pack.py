@@ -1,6 +1,7 @@
 """Builds the GPU bundle. Copy the folder to a machine with a GPU, and start its `run`."""
 
 import argparse
+import gzip
 import json
 import os
 import shutil
@@ -98,9 +99,9 @@ def compile_artifact(artifact: Artifact, bundle: Path, arguments: argparse.Names
     flags = [f"-D{name}={value}" for name, value in sizes.items()] + VARIANT_FLAGS[artifact.variant]
     if arguments.arch:
         flags += ["--arch", arguments.arch]
-    target = bundle / artifact.path
+    target = bundle.parent / f"{artifact.name}.so"
     output_of(arguments.build / "polc", source, "-o", target, "--target", "cuda", *flags)
-    target.with_suffix(".h").unlink()
+    artifact.packed_in(bundle).write_bytes(gzip.compress(target.read_bytes()))
 
 
 def fill(bundle: Path, arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Checks polc on this machine's GPU, trains Pendulum, and times polc beside PyTorch."""
 
 import argparse
+import gzip
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -75,8 +77,9 @@ class Peer:
 
 
 class Run:
-    def __init__(self, results: Results, seconds: float) -> None:
+    def __init__(self, results: Results, seconds: float, scratch: Path) -> None:
         self.results, self.seconds, self.start = results, seconds, time.time()
+        self.scratch = scratch
         self.manifest = Manifest.read(BUNDLE)
         self.environment = environment()
         self.cores = len(os.sched_getaffinity(0))
@@ -86,6 +89,12 @@ class Run:
 
     def deadline(self, share: float = 1) -> float:
         return self.start + share * self.seconds
+
+    def unpacked(self, artifact: Artifact) -> Path:
+        path = self.scratch / f"{artifact.name}.so"
+        if not path.exists():
+            path.write_bytes(gzip.decompress(artifact.packed_in(BUNDLE).read_bytes()))
+        return path
 
     def execute(self, name: str, *command: str | Path, share: float = 1) -> str | None:
         """Keeps a log of the command, and gives its output if it succeeds."""
@@ -120,8 +129,8 @@ class Run:
 
     def check(self, artifact: Artifact) -> bool:
         steps = "3" if artifact.is_small else "1"
-        command = CHECKER, "check", BUNDLE / artifact.path, "--steps", steps
-        passed = self.execute(f"check.{artifact.path.stem}", *command, share=CHECKING_SHARE)
+        command = CHECKER, "check", self.unpacked(artifact), "--steps", steps
+        passed = self.execute(f"check.{artifact.name}", *command, share=CHECKING_SHARE)
         column = artifact.variant if artifact.is_small else f"{artifact.variant}, full size"
         verdict = "ok" if passed else "FAILED"
         self.results.put("Against the reference", {"model": artifact.model, column: verdict})
@@ -129,11 +138,11 @@ class Run:
 
     def sanitize(self, program: str, artifact: Artifact, tool: str) -> None:
         options = "--tool", tool, "--error-exitcode", "1"
-        command = CHECKER, "check", BUNDLE / artifact.path, "--steps", "1"
-        name = f"{tool}.{artifact.path.stem}"
+        command = CHECKER, "check", self.unpacked(artifact), "--steps", "1"
+        name = f"{tool}.{artifact.name}"
         passed = self.execute(name, program, *options, *command, share=CHECKING_SHARE)
         verdict = "ok" if passed else "FAILED"
-        self.results.put("compute-sanitizer", {"artifact": artifact.path.stem, tool: verdict})
+        self.results.put("compute-sanitizer", {"artifact": artifact.name, tool: verdict})
 
     def check_all(self) -> None:
         search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/local/cuda/bin"])
@@ -179,7 +188,7 @@ class Run:
             for artifact in self.manifest.timed:
                 if artifact.model != workload.model:
                     continue
-                command = CHECKER, "bench", BUNDLE / artifact.path, workload.entry, "--json"
+                command = CHECKER, "bench", self.unpacked(artifact), workload.entry, "--json"
                 name = f"bench.{workload.name}.{artifact.variant}"
                 if output := self.execute(name, *command, "--time", milliseconds):
                     times = json.loads(output)["entries"][workload.entry]
@@ -256,12 +265,13 @@ def main() -> int:
     arguments = parser.parse_args()
     results = Results(arguments.results or BUNDLE / "results" / time.strftime("%Y%m%d-%H%M%S"))
     print(f"writing to {results.folder}", flush=True)
-    run = Run(results, arguments.seconds)
-    try:
-        run.do_everything()
-    finally:
-        for peer in run.peers:
-            peer.stop()
+    with tempfile.TemporaryDirectory(dir=results.folder) as scratch:  # /tmp may forbid code.
+        run = Run(results, arguments.seconds, Path(scratch))
+        try:
+            run.do_everything()
+        finally:
+            for peer in run.peers:
+                peer.stop()
     print(f"\n{results.markdown()}")
     return int(results.has_failure)
 
