@@ -24,6 +24,7 @@ MODES = {
     "cpu": ("--target", "cpu"),
     "cpu-guard": ("--target", "cpu", "--guard"),
     "cuda-guard": (*CUDA, "--guard"),
+    "cpu-avx2": ("--target", "cpu", "--cpu", "x86-64-v3"),
     "cpu-baseline": ("--target", "cpu", "--cpu", "x86-64-v2"),
     **{
         f"cuda-{name}": (*CUDA, "--schedule", name) for name in ("auto", "rows", "layers", "cublas")
@@ -107,7 +108,9 @@ def find_failures(programs, mode):
 
 def run(seeds, mode):
     for start in range(0, len(seeds), PACK):
-        yield from find_failures([generate(seed, "guard" in mode) for seed in seeds[start : start + PACK]], mode)
+        yield from find_failures(
+            [generate(seed, "guard" in mode) for seed in seeds[start : start + PACK]], mode
+        )
 
 
 def main():

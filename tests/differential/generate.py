@@ -361,9 +361,11 @@ class Generator(Writer):
 def generate(seed, poisons=False):
     """One program in twenty is large enough for threads to share. With `poisons`, a loss is
     now and then infinite."""
-    generator = Generator(seed, "large" if seed % 20 == 0 else "usual", poisons)
+    large_styles = ("large", "large_tall", "large_wide")
+    style = "usual" if seed % 20 else large_styles[seed // 20 % len(large_styles)]
+    generator = Generator(seed, style, poisons)
     generator.start()
-    if generator.style == "large":
+    if generator.style.rows:
         generator.layer(generator.values[0])
     if generator.chance(0.5):
         generator.random.choice((generator.gradient, generator.minimize))(None)

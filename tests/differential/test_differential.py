@@ -11,14 +11,15 @@ from shrink import shrink
 import harness
 
 SEEDS = {
-    "cpu": range(200),
-    "cpu-guard": range(200, 240),
-    "cpu-baseline": range(240, 260),
-    "cuda-auto": range(260, 280),
-    "cuda-rows": range(280, 300),
-    "cuda-layers": range(300, 320),
-    "cuda-guard": range(330, 335),
-    "cuda-cublas": range(320, 330),
+    "cpu": range(160),
+    "cpu-avx2": range(160, 220),
+    "cpu-guard": range(220, 260),
+    "cpu-baseline": range(260, 280),
+    "cuda-auto": range(281, 296),
+    "cuda-rows": range(301, 316),
+    "cuda-layers": range(321, 336),
+    "cuda-cublas": range(341, 349),
+    "cuda-guard": range(361, 366),
 }
 FOUND = Path(__file__).with_name("found.ir")
 

@@ -6,15 +6,29 @@ Sizes are awkward on purpose.
 import math
 import random
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from programs import BOUND, Program, Statement, Value, listed, type_of
 
 SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 33)
 LONG_SIZES = (31, 48, 64, 67, 100, 130, 257)
-LARGE_ROWS = (256, 301, 520)
-LARGE_SIZES = (6, 17, 64, 100, 130)
-MAX_ELEMENTS = {"smooth": 600, "usual": 12_000, "large": 150_000}
 MAX_RANK = 5
+
+
+@dataclass(frozen=True)
+class Style:
+    max_elements: int
+    rows: tuple = ()  # If given, the sizes of the first input's first axis, and of the bound.
+    sizes: tuple = ()  # If given, most other sizes.
+
+
+STYLES = {
+    "smooth": Style(600),
+    "usual": Style(12_000),
+    "large": Style(150_000, (256, 301, 520), (6, 17, 64, 100, 130)),  # Threads share it.
+    "large_tall": Style(150_000, (2050, 4100, 8192), (1, 3, 6, 17)),  # Its sums are split.
+    "large_wide": Style(400_000, (3, 21, 50), (530, 600)),  # Its matmuls are blocked.
+}
 
 
 def replaced(shape, axis, *sizes):
@@ -24,10 +38,10 @@ def replaced(shape, axis, *sizes):
 class Writer:
     def __init__(self, seed, style, poisons=False):
         self.random = random.Random(seed)
-        self.style = style
+        self.style = STYLES[style]
         self.poisons = poisons
         self.smooth = style == "smooth"
-        limits = LARGE_ROWS if style == "large" else (1, 2, 5, 8, 19, 70)
+        limits = self.style.rows or (1, 2, 5, 8, 19, 70)
         self.program = Program(f"{style}{seed}", self.random.choice(limits))
         self.block = self.program.body
         self.values = []  # The f32 values in scope.
@@ -47,19 +61,19 @@ class Writer:
         return math.prod(self.program.limit if size == BOUND else size for size in shape)
 
     def fits(self, shape):
-        limit = MAX_ELEMENTS[self.style]
+        limit = self.style.max_elements
         return self.elements(shape) <= limit and len(shape) <= MAX_RANK and shape.count(BOUND) <= 1
 
     def size(self):
-        if self.style == "large" and self.chance(0.8):
-            return self.random.choice(LARGE_SIZES)
+        if self.style.sizes and self.chance(0.8):
+            return self.random.choice(self.style.sizes)
         return self.random.choice(LONG_SIZES if self.chance(0.12) else SIZES)
 
     def shape(self):
         while True:
             shape = tuple(self.size() for _ in range(self.random.choice((1, 2, 2, 2, 3, 3, 4))))
-            if self.style == "large":
-                shape = (self.random.choice(LARGE_ROWS), self.size(), *shape[2:])
+            if self.style.rows:
+                shape = (self.random.choice(self.style.rows), self.size(), *shape[2:])
             if self.chance(0.2):
                 shape = (BOUND, *shape[1:])
             if self.fits(shape):
