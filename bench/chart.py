@@ -32,6 +32,7 @@ def draw(table: Table, machine: str, path: Path) -> None:
     figure.suptitle(
         f"Microseconds a call on one core ({machine}), and polc's speed over the best peer's",
         fontsize=11,
+        wrap=True,
     )
     with matplotlib.rc_context({"svg.hashsalt": "polc"}):
         figure.savefig(path, dpi=130, metadata={"Date": None})
