@@ -11,6 +11,9 @@ typedef struct {
     Outcome outcome;
 } Job;
 
+/* Some tests work their way up to a limit, perhaps under a sanitizer. */
+enum { TIMEOUT_SECONDS = 300 };
+
 static Compiler compiler;
 Compiler *scratch = &compiler;
 
@@ -25,6 +28,7 @@ static void tear_down(void) {
 TCase *new_case(Suite *suite, const char *name) {
     TCase *tests = tcase_create(name);
     tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_set_timeout(tests, TIMEOUT_SECONDS);
     suite_add_tcase(suite, tests);
     return tests;
 }
