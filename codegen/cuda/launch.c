@@ -16,6 +16,7 @@ typedef struct {
     LaunchList *list;
     const char *name;
     int slots;
+    Launch *latest; /* Within the stage being listed. */
 } Lister;
 
 Address buffer_address(const LaunchList *list, const Buffer *buffer) {
@@ -78,6 +79,7 @@ static void add_launch(Lister *lister, Launch launch) {
     launch.code.slot = lister->slots++;
     lister->list->launch_count += launch.repeats;
     PUSH(lister->compiler, lister->list->launches, launch);
+    lister->latest = &lister->list->launches.items[lister->list->launches.count - 1];
 }
 
 /* The task's kernel, if that is all that it has. */
@@ -209,6 +211,7 @@ static void add_tasks(Lister *lister, const Stage *stage, const Launch *context)
     LaunchList *list = lister->list;
     Launch launch = *context;
     launch.prologue = stage->prologue;
+    lister->latest = NULL;
     double library = 0, own = 0;
     FOR_EACH (task, stage->tasks) {
         if (goes_to_library(*task, context))
@@ -218,8 +221,8 @@ static void add_tasks(Lister *lister, const Stage *stage, const Launch *context)
     }
     if (launch.parts.count > 0)
         own = add_kernel_launch(lister, launch);
-    if (stage->tasks.count > 0)
-        list->launches.items[list->launches.count - 1].code.ends_stage = true;
+    if (lister->latest)
+        lister->latest->code.ends_stage = true;
     double overlap = library > 0 && own > 0 ? LAUNCH_CYCLES : 0;
     list->cycles += (library + own - overlap) * (double)context->repeats;
 }

@@ -195,7 +195,7 @@ static void note_library_use(Kernel *kernel, int64_t repeats, void *context) {
 }
 
 static void add_traffic(Folder *f, const Buffer *buffer, bool writes, int change) {
-    while (f->traffic.count < f->planner->buffers.count) {
+    while (!f->traffic.items || f->traffic.count <= buffer->id) {
         PUSH(f->planner->compiler, f->traffic, (Traffic){0});
         PUSH(f->planner->compiler, f->facts, (Facts){0});
         PUSH(f->planner->compiler, f->is_read, false);
