@@ -107,10 +107,12 @@ def find_failures(programs, mode):
 
 
 def run(seeds, mode):
-    for start in range(0, len(seeds), PACK):
-        yield from find_failures(
-            [generate(seed, "guard" in mode) for seed in seeds[start : start + PACK]], mode
-        )
+    """`polc check` compares all state after each entry, so a large program is kept apart."""
+    programs = [generate(seed, poisons="guard" in mode) for seed in seeds]
+    small = [program for program in programs if not program.name.startswith("large")]
+    packs = [small[start : start + PACK] for start in range(0, len(small), PACK)]
+    for pack in packs + [[program] for program in programs if program not in small]:
+        yield from find_failures(pack, mode)
 
 
 def main():

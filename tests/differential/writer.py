@@ -132,13 +132,10 @@ class Writer:
         """A value of this shape that depends on x."""
         if x.shape == shape:
             return x
-        if (
-            shape
-            and x.shape
-            and x.shape[:-1] == shape[:-1]
-            and BOUND not in x.shape[-1:] + shape[-1:]
-        ):
-            weight = self.operand((x.shape[-1], shape[-1]))
+        widths = x.shape[-1:] + shape[-1:]
+        shares_rows = len(widths) == 2 and x.shape[:-1] == shape[:-1]
+        if shares_rows and BOUND not in widths and self.fits(widths):
+            weight = self.operand(widths)
             return self.let(f"tanh({x} @ {weight} / {x.shape[-1]})", shape)
         return self.let(f"sin({self.operand(shape)} + mean({x}))", shape)
 
