@@ -2,8 +2,9 @@
 
 import re
 
-import harness
 import pytest
+
+import harness
 
 ROWS = re.findall(
     r"^\| `(\w+)/` \|.*\|(.*)\|$", (harness.ROOT / "docs" / "architecture.md").read_text(), re.M

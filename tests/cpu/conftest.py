@@ -5,9 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import harness
 import numpy as np
 import pytest
+
+import harness
 
 HERE = Path(__file__).parent
 # The flag in /proc/cpuinfo, and the emulator for a machine without it. None emulates AVX-512.

@@ -1,8 +1,9 @@
 """Register tiles, masks and gathers differ with the instruction set. The results must not."""
 
-import harness
 import numpy as np
 import pytest
+
+import harness
 
 # Sizes that leave a part of a vector, of a panel and of a row tile, on every set.
 MIXED = """

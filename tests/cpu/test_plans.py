@@ -2,8 +2,9 @@
 
 import re
 
-import harness
 import pytest
+
+import harness
 
 
 def cpu_entry(build, model, entry, defines=None):
