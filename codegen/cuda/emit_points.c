@@ -61,10 +61,21 @@ static unsigned parallel_axes(const Kernel *kernel) {
     return axes;
 }
 
+static bool stores_by_several_digits(const Kernel *kernel) {
+    int reduced_axes = 0;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        reduced_axes += kernel->axes[axis].role == AXIS_REDUCED;
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_STORE)
+            return reduced_axes > 1;
+    return false;
+}
+
 static void emit_reduced_loop(Emitter *e, int unroll) {
     int lanes = e->tiling->lanes;
     open_for(e, "step", ceil_div(tiling_points(e->tiling, AXIS_REDUCED), lanes), unroll);
-    emit_line(e, "const %s term = step * %d + lane;", flat_type(e), lanes);
+    emit_line(e, "const %s term = step * %d + %s;", flat_type(e), lanes,
+              stores_by_several_digits(e->tiling->kernel) ? "of_unknown_range(lane)" : "lane");
     Text exists = emit_point(e, AXIS_REDUCED, "term", lanes);
     open_if(e, &exists);
     emit_body(e);

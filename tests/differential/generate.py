@@ -143,7 +143,8 @@ class Generator(Writer):
     def argmax(self, x):
         axis = self.axis(x)
         if axis is not None and not self.smooth:
-            self.let(f"cos(f32(argmax({x}, dim={axis})))", replaced(x.shape, axis))
+            untied = f"{x} + {self.input(x.shape)}"  # Values that saturate tie but for rounding.
+            self.let(f"cos(f32(argmax({untied}, dim={axis})))", replaced(x.shape, axis))
 
     def matmul(self, x):
         if not x.shape:

@@ -9,6 +9,13 @@ template <int WIDTH, int LANES> DEVICE unsigned lane_in_unit() {
     return threadIdx.x / WIDTH % LANES;
 }
 
+// Costs no instruction. The compiler of CUDA 13.0 can crash on stores in an unrolled loop, if their
+// indices are digits of a number whose small range it knows.
+DEVICE unsigned of_unknown_range(unsigned value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
 template <int WIDTH, int LANES> DEVICE unsigned unit_in_block(unsigned thread) {
     return thread / (WIDTH * LANES) * WIDTH + thread % WIDTH;
 }
