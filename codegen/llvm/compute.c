@@ -109,7 +109,7 @@ Value reduction_identity(Emitter *e, Op combine, Dtype dtype) {
 
 Value reduce_lanes(Emitter *e, Op combine, Dtype dtype, Value vector) {
     for (int half = lane_count(vector) / 2; half > 0; half /= 2) {
-        Value halves[2];
+        Value halves[3] = {0}; /* As many as any op takes. */
         for (int i = 0; i < 2; i++) {
             Value picks = ramp(e->i32, half, (int64_t)i * half, 1);
             halves[i] = half > 1 ? LLVMBuildShuffleVector(e->builder, vector, vector, picks, "")

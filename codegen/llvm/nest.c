@@ -59,7 +59,7 @@ void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inne
         loops[range] = repeat_begin(e, integer(e, 0), nest->ranges[range].extent, 1);
         nest_advance(e, &rest, range, loops[range].index);
     }
-    int order[MAX_AXES];
+    int order[MAX_AXES] = {0};
     for (int range = count; range < nest->range_count; range++)
         order[range - count] = range;
     nest_select(&rest, order, nest->range_count - count);

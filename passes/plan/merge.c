@@ -28,7 +28,7 @@ static Access dense_access(const Dim *dims, int count) {
 
 /* Rewrites a map without reduced axes over the axes of `host`. */
 static bool adopt_axes(Kernel *guest, const Kernel *host) {
-    Dim from[MAX_AXES], to[MAX_AXES];
+    Dim from[MAX_AXES] = {0}, to[MAX_AXES] = {0};
     int count = body_axes(host);
     bool same = guest->axis_count == count, is_static = true;
     for (int axis = 0; axis < guest->axis_count; axis++) {

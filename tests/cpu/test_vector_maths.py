@@ -23,36 +23,9 @@ FUNCTIONS = {
 }
 POWER_BOUND = 1.5
 
-SPECIALS = np.float32(
-    [
-        0,
-        -0.0,
-        1,
-        -1,
-        2,
-        -2,
-        0.5,
-        -0.5,
-        3,
-        -3,
-        np.inf,
-        -np.inf,
-        np.nan,
-        TINY,
-        -TINY,
-        3.4e38,
-        -3.4e38,
-        88.72,
-        88.73,
-        -87.3,
-        -87.4,
-        -104,
-        100000.0,
-        110000.0,
-        np.pi,
-        np.pi / 2,
-    ]
-)
+MAGNITUDES = [0, 0.5, 1, 2, 3, np.pi, np.pi / 2, TINY, 3.4e38, np.inf, np.nan]
+THRESHOLDS = [87.3, 87.4, 88.72, 88.73, 104, 1e5, 1.1e5]
+SPECIALS = np.float32([sign * x for x in MAGNITUDES + THRESHOLDS for sign in (1.0, -1.0)])
 
 SOURCE = "\n".join(
     [
