@@ -90,7 +90,7 @@ int main(int argc, char **argv) {
     Settings settings = {.steps = 20000, .save = "sac_pendulum.safetensors"};
     parse_options(argc, argv, &settings, NULL);
 
-    polc_model *model;
+    polc_model *model = NULL;
     must(sac_create(&settings.model, &model));
     if (settings.load)
         must(polc_load(model, settings.load, 0));
