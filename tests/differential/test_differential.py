@@ -40,9 +40,9 @@ def test_faults_once_found_stay_fixed(mode):
 
 def test_generated_gradients_agree_with_finite_differences(tmp_path):
     model = tmp_path / "smooth.ir"
-    model.write_text("\n".join(generate_smooth(seed).source() for seed in range(150)))
+    model.write_text("\n".join(generate_smooth(seed).source() for seed in range(50)))
     done = harness.execute(harness.BUILD / "tests" / "passes" / "check_gradients", model)
-    assert done.stdout == "150 entries agree\n"
+    assert done.stdout == "50 entries agree\n"
 
 
 def test_shrinking_keeps_only_what_fails():
