@@ -77,6 +77,12 @@ def test_the_script_prints_a_row_for_each_recipe(tmp_path):
     assert float(mean) == pytest.approx(np.float64(returns.split(", ")).mean(), abs=0.011)
 
 
+def test_the_docs_have_the_returns_of_every_recipe():
+    page = (harness.ROOT / "docs" / "examples.md").read_text()
+    for recipe in RECIPES.values():
+        assert f"| `{recipe.name}` | {recipe.env} | {recipe.steps:,} |" in page
+
+
 def test_sac_pendulum_reports_and_saves(tmp_path, compiled_device):
     options = ["--steps", 1002, "--evaluations", 2, "--episodes", 1, "--log", "log.csv"]
     program = TRAINERS / "sac_pendulum"
