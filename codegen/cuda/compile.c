@@ -7,6 +7,23 @@ static Module *compile_source(Compiler *c, const CudaProgram *program, int arch_
     return compile_modules(c, text_string(&source), program->archs.items, arch_count);
 }
 
+/* Lets each kernel that spilled, to leave room for a second block, have its SM's registers to
+ * itself. Returns whether there was one. */
+static bool relieve_spills(Compiler *c, const CudaProgram *program, const Module *modules) {
+    bool any = false;
+    FOR_EACH (list, program->entries) {
+        FOR_EACH (launch, list->launches) {
+            for (int i = 0; i < program->archs.count && launch->resident_blocks > 1; i++) {
+                if (module_usage(c, &modules[i], launch->code.kernel.name).spill_bytes > 0) {
+                    launch->resident_blocks = 1;
+                    any = true;
+                }
+            }
+        }
+    }
+    return any;
+}
+
 void cuda_print_ptx(Text *out, const CudaProgram *program) {
     text_printf(out, "%s", compile_source(out->compiler, program, 1)->ptx);
 }
@@ -33,6 +50,8 @@ static CudaLaunchReport report_launch(Compiler *c, const CudaProgram *program,
 
 CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
     const Module *modules = compile_source(c, program, program->archs.count);
+    if (relieve_spills(c, program, modules))
+        modules = compile_source(c, program, program->archs.count);
     CudaBuild build = {.entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
     write_descriptors(c, program, modules, &build);
     CudaEntryReport *report = build.entries;
