@@ -15,18 +15,14 @@ typedef struct {
     Range depth;
 } Strip;
 
-static void store_row(Emitter *e, const Strip *strip, Value k, Value row) {
-    Value address = advance(e, e->f32, strip->target, scaled(e, k, strip->panel));
-    store_lanes(e, &(Lanes){F32, address, lane_count(row), 1}, row);
-}
-
 static void copy_strip(Emitter *e, const Strip *strip) {
     int lanes = e->machine->isa->lanes;
     Value mask = strip->is_whole ? NULL : first_lanes(e, strip->width, lanes);
     Loop loop = repeat_begin(e, integer(e, 0), strip->depth.extent, 1);
     Value address = advance(e, e->f32, strip->source, scaled(e, loop.index, strip->k_stride));
     Value row = load_lanes(e, &(Lanes){F32, address, lanes, strip->n_stride, .mask = mask});
-    store_row(e, strip, loop.index, row);
+    Value target = advance(e, e->f32, strip->target, scaled(e, loop.index, strip->panel));
+    store_lanes(e, &(Lanes){F32, target, lanes, 1}, row);
     loop_end(e, &loop);
 }
 
@@ -48,26 +44,52 @@ static void transpose(Emitter *e, Value *rows, int lanes) {
     }
 }
 
-static void transpose_strip(Emitter *e, const Strip *strip) {
-    int lanes = e->machine->isa->lanes, block = (int)min_i64(lanes, strip->depth.size);
-    Value rows[MAX_LANES] = {0}, last_column = subtract(e, strip->width, integer(e, 1));
-    Value last_block = subtract(e, strip->depth.extent, integer(e, block));
-    Value mask = block < lanes ? first_lanes(e, integer(e, block), lanes) : NULL;
-    Loop loop = repeat_begin(e, integer(e, 0), strip->depth.extent, block);
-    /* The last block overlaps the one before it, and the last column fills the spare lanes. */
-    Value k =
-        range_is_multiple(&strip->depth, block) ? loop.index : at_most(e, loop.index, last_block);
-    Value corner = advance(e, e->f32, strip->source, k);
+enum { SOURCE, TARGET, N_STRIDE, PANEL, WIDTH, DEPTH, PARAMETER_COUNT };
+
+/* The last block overlaps the one before it, and the last column fills the spare lanes. */
+static void define_transposer(Emitter *e, const Value *given, int block) {
+    int lanes = e->machine->isa->lanes;
+    Value rows[MAX_LANES] = {0}, columns[MAX_LANES] = {0};
+    Value last_column = subtract(e, given[WIDTH], integer(e, 1));
     for (int i = 0; i < lanes; i++) {
-        Value column = strip->is_whole ? integer(e, i) : at_most(e, integer(e, i), last_column);
-        Value address = advance(e, e->f32, corner, scaled(e, column, strip->n_stride));
-        prefetch(e, advance(e, e->f32, address, integer(e, lanes * strip->n_stride)), INTO_L2);
-        rows[i] = load_lanes(e, &(Lanes){F32, address, lanes, 1, .mask = mask});
+        Value offset = multiply(e, at_most(e, integer(e, i), last_column), given[N_STRIDE]);
+        columns[i] = advance(e, e->f32, given[SOURCE], offset);
+    }
+    Value mask = block < lanes ? first_lanes(e, integer(e, block), lanes) : NULL;
+    Value last_block = subtract(e, given[DEPTH], integer(e, block));
+    Value next_strip = scaled(e, given[N_STRIDE], lanes);
+    Loop loop = repeat_begin(e, integer(e, 0), given[DEPTH], block);
+    Value k = at_most(e, loop.index, last_block), k_ahead = add(e, k, next_strip);
+    for (int i = 0; i < lanes; i++) {
+        prefetch(e, advance(e, e->f32, columns[i], k_ahead), INTO_L2);
+        rows[i] =
+            load_lanes(e, &(Lanes){F32, advance(e, e->f32, columns[i], k), lanes, 1, .mask = mask});
     }
     transpose(e, rows, lanes);
-    for (int i = 0; i < block; i++)
-        store_row(e, strip, add(e, k, integer(e, i)), rows[i]);
+    Value target = advance(e, e->f32, given[TARGET], multiply(e, k, given[PANEL]));
+    for (int i = 0; i < block; i++) {
+        store_lanes(e, &(Lanes){F32, target, lanes, 1}, rows[i]);
+        target = advance(e, e->f32, target, given[PANEL]);
+    }
     loop_end(e, &loop);
+}
+
+/* The shuffles take long to compile, so all operands share them. */
+static void transpose_strip(Emitter *e, const Strip *strip) {
+    int block = (int)min_i64(e->machine->isa->lanes, strip->depth.size);
+    LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64, e->i64, e->i64};
+    const char *name = string_format(e->compiler, "polc_transpose_%d", block);
+    Function function = function_begin(e, name, e->nothing, types, PARAMETER_COUNT);
+    if (function.is_new) {
+        Value given[PARAMETER_COUNT];
+        LLVMGetParams(function.value, given);
+        define_transposer(e, given, block);
+        function_end(e, &function, NULL);
+    }
+    Value arguments[] = {
+        strip->source, strip->target,      integer(e, strip->n_stride), integer(e, strip->panel),
+        strip->width,  strip->depth.extent};
+    call(e, function.value, arguments, PARAMETER_COUNT);
 }
 
 static void emit_strips(Emitter *e, const Nest *nest) {
