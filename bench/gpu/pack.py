@@ -85,9 +85,12 @@ def choose_artifacts(version: str, models: list[str], is_rehearsal: bool) -> Man
     ]
     checked = [Artifact(model, variant, True) for model in models for variant in ("rows", "layers")]
     checked += [
-        Artifact(model, each, True) for model in timed_models for each in ("guard", "cublas")
+        Artifact(model, each, True)
+        for model in timed_models
+        for each in ("guard", "cublas", "tf32")
     ]
-    checked += timed
+    # Among many weights, TF32 flips the sign of some tiny gradient, and Adam makes a step of that.
+    checked += [each for each in timed if each.variant != "tf32"]
     if not is_rehearsal:
         checked += [each for each in LARGE_CHECKS if each.model in models]
     return Manifest(version, is_rehearsal, list(dict.fromkeys(checked)), timed)
@@ -115,9 +118,10 @@ def fill(bundle: Path, arguments: argparse.Namespace) -> None:
         shutil.copy(ROOT / name, bundle / name)
     (bundle / "run").write_text(LAUNCHER)
     (bundle / "run").chmod(0o755)
-    print(f"compiling {len(manifest.checked)} artifacts", flush=True)
+    artifacts = set(manifest.checked + manifest.timed)
+    print(f"compiling {len(artifacts)} artifacts", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda each: compile_artifact(each, bundle, arguments), manifest.checked))
+        list(pool.map(lambda each: compile_artifact(each, bundle, arguments), artifacts))
     manifest.write(bundle)
 
 

@@ -150,6 +150,9 @@ static void try_streamed_lanes(Tiling *best, Tiling tiling, const Setting *setti
     int columns = tiling.sides[1].tile;
     tiling.units = count_tiles(&tiling);
     tiling.unroll = (int)min_i64(ceil_div(FLOATS_IN_FLIGHT, columns * tiling.depth), 8);
+    /* NVRTC may issue all of a round's loads of the narrow side at once, too. */
+    int narrow_steps = 2 * FLOATS_IN_FLIGHT / (tiling.sides[0].tile * tiling.depth);
+    tiling.unroll = (int)min_i64(tiling.unroll, narrow_steps);
     for (int lanes = 1; lanes <= WARP && lanes < 2 * steps; lanes *= 2) {
         tiling.lanes = lanes;
         tiling.width = tiling.sides[1].along_k ? 1 : WARP / lanes;
