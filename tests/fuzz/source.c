@@ -1,6 +1,7 @@
 /* Any text is either a program whose graph is valid, before and after autodiff, or gets a
  * diagnostic that is not an internal error. */
 #include "frontend/frontend.h"
+#include "frontend/syntax.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
 
@@ -17,6 +18,8 @@ static void compile(Compiler *c, void *context) {
     Source *given = context;
     char *text = memcpy(NEW_ARRAY(c, char, given->size + 1), given->text, given->size);
     given->text = text;
+    /* Most inputs end here, and are spared the far longer work of loading the library. */
+    parse_file(&(Names){c}, given);
     FrontendOptions options = {.data_parallel = given->size & 1, .guard = given->size & 2};
     PUSH(c, options.sources, given);
     Sources used;
