@@ -60,8 +60,8 @@ static bool add_all(Call *call, PyObject *inputs, PyObject *outputs, PyObject *r
         if (!add_tensor(call, PyTuple_GET_ITEM(inputs, i), info->inputs[i]))
             return false;
     for (int i = 0; i < info->output_count; i++) {
-        PyObject *output = outputs ? Py_NewRef(PyTuple_GET_ITEM(outputs, i))
-                                   : new_output(call, info->outputs[i]);
+        PyObject *output =
+            outputs ? Py_NewRef(PyTuple_GET_ITEM(outputs, i)) : new_output(call, info->outputs[i]);
         PyTuple_SET_ITEM(result, i, output);
         if (!output || !add_tensor(call, output, info->outputs[i]))
             return false;

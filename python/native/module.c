@@ -6,8 +6,8 @@ bool require(const polc_status *status) {
         return true;
     PyObject *errors = PyImport_ImportModule("polc._errors");
     if (errors)
-        Py_XDECREF(PyObject_CallMethod(errors, "raise_status", "iy", (int)status->code,
-                                       status->message));
+        Py_XDECREF(
+            PyObject_CallMethod(errors, "raise_status", "iy", (int)status->code, status->message));
     Py_XDECREF(errors);
     return false;
 }

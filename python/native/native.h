@@ -1,4 +1,5 @@
-/* polc._native: polc.h for Python. It holds what must be fast, and leaves the rest to the package. */
+/* polc._native: polc.h for Python. It holds what must be fast, and leaves the rest to the package.
+ */
 #ifndef POLC_PYTHON_NATIVE_H
 #define POLC_PYTHON_NATIVE_H
 

@@ -49,12 +49,14 @@ static polc_status write_strided(polc_model *model) {
 static polc_status save_batch(polc_model *model) {
     float value = 1;
     polc_tensor obs = floats(&value, 2, DIMS(3, OBS), DIMS(0, 0));
-    return polc_save_inputs(model, polc_find_entry(polc_model_info(model), "act"), &obs, 1, "batch");
+    return polc_save_inputs(model, polc_find_entry(polc_model_info(model), "act"), &obs, 1,
+                            "batch");
 }
 
 /* Gives whether the failing request was met. */
 static bool live_and_fail(int32_t device, int failing) {
-    static Operation *const operations[] = {try_update, save, write_strided, load, copy, save_batch};
+    static Operation *const operations[] = {try_update, save, write_strided,
+                                            load,       copy, save_batch};
     Ledger ledger = {.failing = failing};
     polc_model *model = NULL;
     polc_status status = create(device, &ledger, &model);
