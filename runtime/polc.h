@@ -295,9 +295,10 @@ static inline void *polc_load_library(const char *path) {
 
 /* Loads the artifact at `path`, which runs its code: open only files that you trust. */
 static inline polc_status polc_open(const char *path, polc_artifact *out_artifact) {
+    if (out_artifact)
+        memset(out_artifact, 0, sizeof *out_artifact);
     if (!path || !out_artifact)
         return polc_make_status(POLC_INVALID_ARGUMENT, "polc_open", " was given NULL");
-    memset(out_artifact, 0, sizeof *out_artifact);
     polc_status status = polc_check_file(path);
     if (status.code != POLC_OK)
         return status;
