@@ -1,5 +1,6 @@
 """Fixtures for all end-to-end tests. Their helpers are in harness.py."""
 
+import math
 import os
 
 import pytest
@@ -31,6 +32,13 @@ def device(request):
 def compiled_device(request):
     harness.require(request.param)
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def floating_point_mode_is_kept():
+    """A test that leaves denormals flushed would change the expected values of later ones."""
+    yield
+    assert 2 * math.ulp(0.0) > 0, "the test left this process flushing denormals to zero"
 
 
 def fail_if_skipped(report):

@@ -6,39 +6,23 @@ import runpy
 import sys
 
 import pytest
+import torch
 
 import harness
 
 
 def run_example(monkeypatch, name, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    return runpy.run_path(str(harness.ROOT / "examples/python" / name))["main"]()
+    try:
+        return runpy.run_path(str(harness.ROOT / "examples/python" / name))["main"]()
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def test_sac_learns_pendulum(monkeypatch, tmp_path):
-    options = (
-        "--hidden",
-        64,
-        "--batch",
-        128,
-        "--lr",
-        3e-3,
-        "--episodes",
-        5,
-        "--csv",
-        tmp_path / "log",
-    )
-    run_example(
-        monkeypatch,
-        "sac_gymnasium.py",
-        "--agents",
-        "polc",
-        "--steps",
-        7000,
-        "--every",
-        7000,
-        *options,
-    )
+    sizes = "--hidden", 64, "--batch", 128, "--lr", 3e-3, "--steps", 7000
+    log_once = "--every", 7000, "--episodes", 5, "--csv", tmp_path / "log"
+    run_example(monkeypatch, "sac_gymnasium.py", "--agents", "polc", *sizes, *log_once)
     with (tmp_path / "log").open() as log:
         assert float(next(csv.DictReader(log))["return"]) > -400
 
