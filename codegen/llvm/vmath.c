@@ -101,27 +101,46 @@ static Value emit_exp(Emitter *e, Value x) {
     return multiply(e, partial, power_of_two(e, subtract(e, parts.whole, half)));
 }
 
-/* (exp(x) - 1) / 2, which overflows no sooner than the result. */
-static Value half_expm1(Emitter *e, Value clamped) {
-    Reduced parts = reduce(e, clamped, LN2_HIGH, LN2_LOW);
-    Value scale = power_of_two(e, with_bits(e, LLVMSub, parts.whole, 1));
-    Value rest = small_expm1(e, parts.rest);
-    return multiply_add(e, scale, rest, plus(e, scale, -0.5));
+/* exp(x) * 2 ** shift is scale + scale * excess. The scale must be in range. */
+typedef struct {
+    Value scale, excess;
+} Exponential;
+
+/* A `unit_low` of 0 saves a step, and costs accuracy in proportion to x. */
+static Exponential split_exp(Emitter *e, Value x, int shift, double unit_low) {
+    /* With the bias in the rounder, the sum's low bits are the scale's exponent as they stand. */
+    double rounder = FLOAT_ROUNDER + EXPONENT_BIAS + shift;
+    Value shifted = times_plus(e, x, 1 / M_LN2, real_like(e, x, rounder));
+    Value whole = plus(e, shifted, -rounder);
+    Value rest = times_plus(e, whole, unit_low - M_LN2, x);
+    if (unit_low != 0)
+        rest = times_plus(e, whole, -unit_low, rest);
+    Value bits = with_bits(e, LLVMShl, convert(e, LLVMBitCast, shifted, e->i32), MANTISSA_BITS);
+    return (Exponential){convert(e, LLVMBitCast, bits, e->f32), small_expm1(e, rest)};
+}
+
+static Value exponential_plus(Emitter *e, Exponential power, double addend) {
+    return multiply_add(e, power.scale, power.excess, plus(e, power.scale, addend));
 }
 
 static Value emit_expm1(Emitter *e, Value x) {
-    Value result = times(e, half_expm1(e, clamp(e, x, -20, EXP_HIGHEST)), 2);
+    /* Half of it overflows no sooner than the result. */
+    Exponential half = split_exp(e, clamp(e, x, -20, EXP_HIGHEST), -1, LN2_LOW);
+    Value result = times(e, exponential_plus(e, half, -0.5), 2);
     return choose(e, less(e, magnitude(e, x), real_like(e, x, 0x1p-30)), x, result);
 }
 
 static Value emit_tanh(Emitter *e, Value x) {
     Value size = at_most(e, magnitude(e, x), real_like(e, x, 10));
-    Value half = half_expm1(e, add(e, size, size));
-    return with_sign_of(e, divide(e, half, plus(e, half, 1)), x);
+    Exponential power = split_exp(e, add(e, size, size), 0, 0);
+    Value ratio = divide(e, exponential_plus(e, power, -1), exponential_plus(e, power, 1));
+    return with_sign_of(e, ratio, x);
 }
 
 static Value emit_sigmoid(Emitter *e, Value x) {
-    Value denominator = plus(e, emit_exp(e, LLVMBuildFNeg(e->builder, x, "")), 1);
+    /* Beyond these, the result rounds to 1 or is flushed to 0. */
+    Value exponent = clamp(e, LLVMBuildFNeg(e->builder, x, ""), -30, 88);
+    Value denominator = exponential_plus(e, split_exp(e, exponent, 0, LN2_LOW), 1);
     return divide(e, real_like(e, x, 1), denominator);
 }
 
