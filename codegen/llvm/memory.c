@@ -46,8 +46,32 @@ static Value gather(Emitter *e, const Lanes *from, LLVMTypeRef type) {
                                  LLVMGetPoison(type)});
 }
 
+/* The lanes to move one by one, or 0. LLVM would do so too, but through a vector of addresses. */
+static int separate_lanes(const Emitter *e, const Lanes *lanes) {
+    if (are_adjacent(lanes) || lanes->offsets || e->machine->isa->has_masks)
+        return 0;
+    return lanes->mask ? lanes->count : lanes->lanes;
+}
+
+static Value lane_address(Emitter *e, const Lanes *lanes, int lane) {
+    return advance(e, memory_type(e, lanes->dtype), lanes->address,
+                   integer(e, lane * lanes->stride));
+}
+
+static Value load_separately(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    Value vector = LLVMConstNull(type);
+    for (int lane = 0; lane < separate_lanes(e, from); lane++) {
+        Value element =
+            LLVMBuildLoad2(e->builder, LLVMGetElementType(type), lane_address(e, from, lane), "");
+        vector = LLVMBuildInsertElement(e->builder, vector, element, integer(e, lane), "");
+    }
+    return vector;
+}
+
 static Value load_raw(Emitter *e, const Lanes *from) {
     LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
+    if (separate_lanes(e, from))
+        return load_separately(e, from, type);
     if (!are_adjacent(from))
         return gather(e, from, type);
     if (from->mask)
@@ -64,12 +88,35 @@ Value load_lanes(Emitter *e, const Lanes *from) {
     return from->dtype == BOOL ? emit_compute(e, OP_CAST, BOOL, &value) : value;
 }
 
+static void store_plainly(Emitter *e, Dtype dtype, Value address, Value value) {
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), (unsigned)dtype_bytes(dtype));
+}
+
+/* The first `count` lanes, in pieces of at most `size`. */
+static void store_in_pieces(Emitter *e, const Lanes *to, Value value, int count, int size) {
+    for (int first = 0; first < count; first += size) {
+        while (first + size > count)
+            size /= 2;
+        Value picks = ramp(e->i32, size, first, 1);
+        Value piece = size > 1 ? LLVMBuildShuffleVector(e->builder, value, value, picks, "")
+                               : LLVMBuildExtractElement(e->builder, value, picks, "");
+        store_plainly(e, to->dtype, lane_address(e, to, first), piece);
+    }
+}
+
 void store_lanes(Emitter *e, const Lanes *to, Value value) {
     if (to->dtype == BOOL)
         value = emit_compute(e, OP_CAST, U8, &value);
     if (are_adjacent(to) && !to->mask) {
-        Value store = LLVMBuildStore(e->builder, value, to->address);
-        LLVMSetAlignment(store, (unsigned)dtype_bytes(to->dtype));
+        store_plainly(e, to->dtype, to->address, value);
+        return;
+    }
+    if (are_adjacent(to) && to->count && !e->machine->isa->has_masks) {
+        store_in_pieces(e, to, value, to->count, to->lanes);
+        return;
+    }
+    if (separate_lanes(e, to)) {
+        store_in_pieces(e, to, value, separate_lanes(e, to), 1);
         return;
     }
     Value addresses = to->address;

@@ -11,6 +11,7 @@ typedef struct {
     int64_t stride; /* From lane to lane, in elements. */
     Value offsets;  /* If not NULL, elements to add for each lane. */
     Value mask;     /* NULL if all lanes are on. */
+    int count;      /* If positive, the mask is known to be that of the first so many lanes. */
 } Lanes;
 
 LLVMTypeRef memory_type(const Emitter *e, Dtype dtype);
