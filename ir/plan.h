@@ -142,6 +142,7 @@ typedef struct {
     Steps steps;
     int64_t rows, tile_rows; /* The last tile may be shorter. */
     int64_t local_bytes;
+    int64_t workspace_offset; /* From here on, local memory is the back end's own. */
 } Task;
 
 typedef struct Stage Stage;

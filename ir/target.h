@@ -9,8 +9,6 @@ typedef struct Target Target;
 struct Target {
     /* The most local memory that a tile may use. What does not fit stays in scratch. */
     int64_t local_bytes;
-    /* The local memory of a matmul that is placed alone, for the back end's own use. */
-    int64_t workspace_bytes;
     /* Up to this kernel_work, dependent kernels run on one worker instead of waiting at barriers.
      */
     int64_t serial_work;
@@ -28,6 +26,8 @@ struct Target {
     int (*pack_panel)(const Target *target, const Kernel *matmul, bool is_free);
     /* Rows in a tile of `task`, given the local memory that it would like for each row. */
     int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
+    /* The local memory that the back end wants for itself in a tiled task. May be NULL. */
+    int64_t (*workspace_bytes)(const Target *target, const Task *task);
     /* Whether it is better for every worker to run this than to wait at a barrier. May be NULL. */
     bool (*accepts_prologue)(const Target *target, const Task *prologue);
     /* If positive, stages are arranged in the hope that up to this kernel_work is accepted. */

@@ -1,7 +1,7 @@
 #include "codegen/llvm/kernel.h"
 
 #include "base/numbers.h"
-#include "codegen/llvm/tiles.h"
+#include "codegen/llvm/staging.h"
 
 #include <inttypes.h>
 

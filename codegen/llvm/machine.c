@@ -15,7 +15,7 @@ static const InstructionSet instruction_sets[] = {
     [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_rows = 4, .tile_vectors = 3},
     [AVX512] = {X86, "+avx512f,+avx512dq,+avx512bw,+avx512vl,+evex512",
                 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_rows = 8,
-                .tile_vectors = 3, .has_masks = true},
+                .tile_vectors = 3, .has_masks = true, .outruns_cache = true},
     [NEON] = {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "neon", .lanes = 4,
               .tile_rows = 8, .tile_vectors = 3},
 };

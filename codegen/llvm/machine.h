@@ -11,6 +11,7 @@ typedef struct {
     int lanes;                   /* Floats in a vector register. */
     int tile_rows, tile_vectors; /* The largest register tile of a matmul. */
     bool has_masks;              /* A masked load or store costs what a plain one does. */
+    bool outruns_cache;          /* Its multipliers need more than the hardware fetches unasked. */
 } InstructionSet;
 
 struct CpuMachine {

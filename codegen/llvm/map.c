@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/compute.h"
 #include "codegen/llvm/memory.h"
-#include "codegen/llvm/tiles.h"
+#include "codegen/llvm/staging.h"
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
 
@@ -29,6 +29,7 @@ typedef struct {
     int result_depth; /* The loops around the reduced ones. */
     Value indices[MAX_AXES];
     Value mask;
+    int mask_count; /* The lanes that are on, or 0 if that is not always the same. */
 } Map;
 
 static void depend_on(Slot *slot, const Slot *other) {
@@ -73,8 +74,9 @@ static Lanes lanes_at(Map *m, const Instr *instr, bool varies) {
     Value address = advance(e, memory_type(e, instr->dtype), stream->base, offset_of(m, stream));
     if (!varies)
         return (Lanes){instr->dtype, address, .lanes = 1};
-    return (Lanes){instr->dtype, address, m->vectors.lanes, stream->strides[m->vectors.range],
-                   .mask = m->mask};
+    return (Lanes){instr->dtype,     address,
+                   m->vectors.lanes, stream->strides[m->vectors.range],
+                   .mask = m->mask,  .count = m->mask_count};
 }
 
 static Value both(Emitter *e, Value mask, Value flags) {
@@ -234,17 +236,30 @@ static void store_totals(Map *m) {
 
 static void emit_depth(Map *m, int depth);
 
+/* The lanes that a range's partial vector has, or 0 if that varies. */
+static int fixed_remainder(const Range *range, int lanes) {
+    int usual = (int)(range->size % lanes), last = (int)(range->last % lanes);
+    return range->last && (usual == last || !usual || !last) ? usual | last : 0;
+}
+
 static void emit_loop(Map *m, int depth, Value first, Value end, bool is_masked) {
     Emitter *e = m->emitter;
     int step = depth == m->vectors.range ? m->vectors.lanes : 1;
     bool is_whole_range = first == integer(e, 0) && end == m->nest.ranges[depth].extent;
     Loop loop = (is_whole_range ? repeat_begin : loop_begin)(e, first, end, step);
-    Value outer_mask = m->mask;
     m->indices[depth] = loop.index;
-    if (is_masked)
-        m->mask = first_lanes(e, subtract(e, end, loop.index), m->vectors.lanes);
+    if (is_masked) {
+        const Range *range = &m->nest.ranges[depth];
+        bool is_only_remainder = !is_whole_range || range->size < step;
+        m->mask_count = is_only_remainder ? fixed_remainder(range, step) : 0;
+        Value count = m->mask_count ? integer(e, m->mask_count) : subtract(e, end, loop.index);
+        m->mask = first_lanes(e, count, step);
+    }
     emit_depth(m, depth + 1);
-    m->mask = outer_mask;
+    if (is_masked) {
+        m->mask = NULL;
+        m->mask_count = 0;
+    }
     loop_end(e, &loop);
 }
 

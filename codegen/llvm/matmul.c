@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/kernel.h"
 #include "codegen/llvm/memory.h"
-#include "codegen/llvm/tiles.h"
+#include "codegen/llvm/staging.h"
 
 /* Opens the loop over the panels, and describes the one that it is at. */
 static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
@@ -17,26 +17,13 @@ static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
     panel.remaining = subtract(e, nest->ranges[N].extent, out_loop->index);
     const Stream *right = &panel.nest.streams[1];
     panel.upcoming = advance(e, e->f32, right->base, integer(e, panel.width * right->strides[N]));
-    panel.upcoming_k_stride = panel.is_packed ? panel.width : right->strides[K];
+    if (prefetches_panels(e->machine->isa, kernel))
+        panel.upcoming_k_stride = panel.is_packed ? panel.width : right->strides[K];
     return panel;
 }
 
-static void emit_in_place(Emitter *e, const Nest *nest) {
-    Loop loop;
-    Panel panel = panels_begin(e, nest, &loop);
-    emit_panel(e, &panel);
-    loop_end(e, &loop);
-}
-
-/* ---- Operands that the cache cannot hold go through it in blocks ----------------------------- */
-
 static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
     return advance(e, e->f32, nest->workspace, integer(e, offset));
-}
-
-/* An odd number of cache lines, so that rows fall into all the sets of the cache. */
-static int64_t padded(int64_t floats) {
-    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
 /* Moves an operand into the workspace: by a map that copies, or with a `panel` by a pack. */
@@ -62,16 +49,52 @@ static void emit_transfer(Emitter *e, const Nest *within, int operand, const int
     emit_kernel_call(e, &nest);
 }
 
-static void copy_left_block(Emitter *e, Nest *block) {
+/* Returns the rows in each of its panels. */
+static int pack_left(Emitter *e, Nest *nest, Value packed) {
+    int group = left_group(e->machine->isa);
+    emit_transfer(e, nest, 0, (int[]){M, K}, group, (Stream){packed, {nest->ranges[K].size}});
+    nest->streams[0] = (Stream){packed, {[M] = 1, [K] = group}};
+    return group;
+}
+
+static void emit_in_place(Emitter *e, const Nest *whole) {
+    Nest nest = nest_copy(e->compiler, whole);
+    Staging staging = staging_of(e->machine->isa, nest.kernel, nest.ranges[M].size);
+    int group = staging.left ? pack_left(e, &nest, workspace_at(e, &nest, staging.right)) : 0;
+    int64_t row_floats = round_up(nest.ranges[N].size, panel_width(e->machine->isa, nest.kernel));
+    Stream sums = {workspace_at(e, &nest, staging.right + staging.left),
+                   {[M] = row_floats, [N] = 1}};
+    Loop loop;
+    Panel panel = panels_begin(e, &nest, &loop);
+    panel.left_group = group;
+    panel.kept = staging.right ? nest.workspace : NULL;
+    if (staging.sums) {
+        panel.sums = sums;
+        panel.sums.base = advance(e, e->f32, sums.base, loop.index);
+    }
+    emit_panel(e, &panel);
+    loop_end(e, &loop);
+    if (staging.sums)
+        emit_epilogue(e, whole, sums);
+}
+
+/* ---- Operands that the cache cannot hold go through it in blocks ----------------------------- */
+
+/* An odd number of cache lines, so that rows fall into all the sets of the cache. */
+static int64_t padded(int64_t floats) {
+    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
+/* Returns its left_group. */
+static int copy_left_block(Emitter *e, Nest *block) {
     Stream *left = &block->streams[0];
-    bool is_transposed = left->strides[M] == 1 && left->strides[K] != 1;
-    int outer = is_transposed ? K : M, inner = is_transposed ? M : K;
-    Stream copy = {workspace_at(e, block, WORKSPACE_LEFT)};
-    copy.strides[outer] = padded(block->ranges[inner].size);
-    copy.strides[inner] = 1;
-    emit_transfer(e, block, 0, (int[]){outer, inner}, 0,
-                  (Stream){copy.base, {copy.strides[outer], 1}});
-    *left = copy;
+    Value copy = workspace_at(e, block, WORKSPACE_LEFT);
+    if (left->strides[M] == 1 && left->strides[K] != 1)
+        return pack_left(e, block, copy);
+    Stream rows = {copy, {padded(block->ranges[K].size), 1}};
+    emit_transfer(e, block, 0, (int[]){M, K}, 0, rows);
+    *left = (Stream){copy, {[M] = rows.strides[0], [K] = 1}};
+    return 0;
 }
 
 static void pack_panel_now(Emitter *e, Panel *panel) {
@@ -117,11 +140,13 @@ static void emit_in_blocks(Emitter *e, const Nest *nest) {
     int64_t depth = min_i64(size, round_up(ceil_div(size, ceil_div(size, BLOCK_DEPTH)), 2));
     Loop blocks = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, depth), panels;
     Nest block = block_at(e, nest, blocks.index, depth);
-    copy_left_block(e, &block);
+    int group = copy_left_block(e, &block);
     Panel panel = panels_begin(e, &block, &panels);
+    panel.left_group = group;
     if (!panel.is_packed)
         pack_panel_now(e, &panel);
     panel.sums = sums;
+    panel.accumulates = true;
     panel.sums.base = advance(e, e->f32, sums.base, panels.index);
     emit_panel(e, &panel);
     loop_end(e, &panels);
@@ -131,5 +156,5 @@ static void emit_in_blocks(Emitter *e, const Nest *nest) {
 
 void emit_matmul(Emitter *e, const Nest *nest) {
     emit_outer_loops(e, nest, nest->range_count - 3,
-                     nest->workspace ? emit_in_blocks : emit_in_place);
+                     nest->kernel->placement == PLACE_ALONE ? emit_in_blocks : emit_in_place);
 }

@@ -27,7 +27,7 @@ typedef struct {
     int range_count;
     Stream *streams; /* One for each access; then one for the product of a matmul. */
     Value call_words;
-    Value workspace; /* Only a matmul that is placed alone has one. */
+    Value workspace; /* Only a matmul has one. */
 } Nest;
 
 /* NULL for an instruction that has none. */

@@ -1,4 +1,4 @@
-/* Copies a right operand into panels, a strip one vector wide at a time. */
+/* Copies a matmul's operand into panels, a strip one vector wide at a time. */
 #include "codegen/llvm/nest.h"
 
 #include "base/numbers.h"
@@ -6,24 +6,39 @@
 
 enum { N, K };
 
-typedef struct {
-    Value source, target;
-    int64_t n_stride, k_stride; /* Of the source. */
-    int panel;                  /* The target's stride along k. */
-    Value width;                /* The columns that are left, which may be more than the lanes. */
-    bool is_whole;              /* Every strip has a column in each lane. */
-    Range depth;
-} Strip;
+enum { LONG_STRIDE = 64, ROWS_AHEAD = 8 };
 
-static void copy_strip(Emitter *e, const Strip *strip) {
+static Value strip_source(Emitter *e, const Nest *nest, Value column) {
+    const Stream *source = &nest->streams[0];
+    return advance(e, e->f32, source->base, scaled(e, column, source->strides[N]));
+}
+
+static Value strip_target(Emitter *e, const Nest *nest, Value column) {
+    const Stream *target = &nest->streams[1];
+    Value within = LLVMBuildURem(e->builder, column, integer(e, nest->kernel->panel), "");
+    Value panel_start = scaled(e, subtract(e, column, within), target->strides[N]);
+    return advance(e, e->f32, target->base, add(e, panel_start, within));
+}
+
+/* Row by row, so that each cache line of the source is fetched once. */
+static void copy_strips(Emitter *e, const Nest *nest) {
     int lanes = e->machine->isa->lanes;
-    Value mask = strip->is_whole ? NULL : first_lanes(e, strip->width, lanes);
-    Loop loop = repeat_begin(e, integer(e, 0), strip->depth.extent, 1);
-    Value address = advance(e, e->f32, strip->source, scaled(e, loop.index, strip->k_stride));
-    Value row = load_lanes(e, &(Lanes){F32, address, lanes, strip->n_stride, .mask = mask});
-    Value target = advance(e, e->f32, strip->target, scaled(e, loop.index, strip->panel));
-    store_lanes(e, &(Lanes){F32, target, lanes, 1}, row);
-    loop_end(e, &loop);
+    const Range *columns = &nest->ranges[N];
+    const int64_t *strides = nest->streams[0].strides;
+    Loop rows = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, 1);
+    Nest row = nest_copy(e->compiler, nest);
+    row.streams[1].strides[K] = nest->kernel->panel;
+    nest_advance(e, &row, K, rows.index);
+    Loop strips = repeat_begin(e, integer(e, 0), columns->extent, lanes);
+    Lanes from = {F32, strip_source(e, &row, strips.index), lanes, strides[N]};
+    if (!range_is_multiple(columns, lanes))
+        from.mask = first_lanes(e, subtract(e, columns->extent, strips.index), lanes);
+    if (strides[N] == 1 && strides[K] > LONG_STRIDE)
+        prefetch(e, advance(e, e->f32, from.address, integer(e, ROWS_AHEAD * strides[K])), INTO_L1);
+    store_lanes(e, &(Lanes){F32, strip_target(e, &row, strips.index), lanes, 1},
+                load_lanes(e, &from));
+    loop_end(e, &strips);
+    loop_end(e, &rows);
 }
 
 /* Swaps the blocks off the diagonal, then those within each block, and so on. */
@@ -75,8 +90,7 @@ static void define_transposer(Emitter *e, const Value *given, int block) {
 }
 
 /* The shuffles take long to compile, so all operands share them. */
-static void transpose_strip(Emitter *e, const Strip *strip) {
-    int block = (int)min_i64(e->machine->isa->lanes, strip->depth.size);
+static Value transposer(Emitter *e, int block) {
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64, e->i64, e->i64};
     const char *name = string_format(e->compiler, "polc_transpose_%d", block);
     Function function = function_begin(e, name, e->nothing, types, PARAMETER_COUNT);
@@ -86,33 +100,29 @@ static void transpose_strip(Emitter *e, const Strip *strip) {
         define_transposer(e, given, block);
         function_end(e, &function, NULL);
     }
-    Value arguments[] = {
-        strip->source, strip->target,      integer(e, strip->n_stride), integer(e, strip->panel),
-        strip->width,  strip->depth.extent};
-    call(e, function.value, arguments, PARAMETER_COUNT);
+    return function.value;
+}
+
+static void transpose_strips(Emitter *e, const Nest *nest, int block) {
+    Value columns = nest->ranges[N].extent;
+    Loop strips = repeat_begin(e, integer(e, 0), columns, e->machine->isa->lanes);
+    Value arguments[] = {[SOURCE] = strip_source(e, nest, strips.index),
+                         [TARGET] = strip_target(e, nest, strips.index),
+                         [N_STRIDE] = integer(e, nest->streams[0].strides[N]),
+                         [PANEL] = integer(e, nest->kernel->panel),
+                         [WIDTH] = subtract(e, columns, strips.index),
+                         [DEPTH] = nest->ranges[K].extent};
+    call(e, transposer(e, block), arguments, PARAMETER_COUNT);
+    loop_end(e, &strips);
 }
 
 static void emit_strips(Emitter *e, const Nest *nest) {
-    int lanes = e->machine->isa->lanes, panel = nest->kernel->panel;
-    const Stream *source = &nest->streams[0], *target = &nest->streams[1];
-    const Range *columns = &nest->ranges[N];
-    Loop loop = repeat_begin(e, integer(e, 0), columns->extent, lanes);
-    Value within = LLVMBuildURem(e->builder, loop.index, integer(e, panel), "");
-    Value panel_start = scaled(e, subtract(e, loop.index, within), target->strides[N]);
-    Strip strip = {.n_stride = source->strides[N],
-                   .k_stride = source->strides[K],
-                   .panel = panel,
-                   .is_whole = range_is_multiple(columns, lanes),
-                   .depth = nest->ranges[K]};
-    strip.source = advance(e, e->f32, source->base, scaled(e, loop.index, strip.n_stride));
-    strip.target = advance(e, e->f32, target->base, add(e, panel_start, within));
-    strip.width = subtract(e, columns->extent, loop.index);
-    bool has_blocks = strip.depth.last >= min_i64(lanes, strip.depth.size);
-    if (strip.k_stride == 1 && strip.n_stride != 1 && has_blocks)
-        transpose_strip(e, &strip);
+    const int64_t *strides = nest->streams[0].strides;
+    int block = (int)min_i64(e->machine->isa->lanes, nest->ranges[K].size);
+    if (strides[K] == 1 && strides[N] != 1 && nest->ranges[K].last >= block)
+        transpose_strips(e, nest, block);
     else
-        copy_strip(e, &strip);
-    loop_end(e, &loop);
+        copy_strips(e, nest);
 }
 
 void emit_pack(Emitter *e, const Nest *nest) {

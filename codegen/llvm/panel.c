@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/memory.h"
 #include "codegen/llvm/register_tile.h"
-#include "codegen/llvm/tiles.h"
+#include "codegen/llvm/staging.h"
 
 enum { MOST_CHOICES = 8, LONG_DEPTH = 64 };
 
@@ -52,6 +52,7 @@ typedef struct {
     Choices heights, widths;
     Stream sums;
     Value upcoming;
+    bool is_packed, keeps;
 } Tile;
 
 static void emit_sums_of_size(Emitter *e, const Tile *tile, int rows, int columns) {
@@ -60,17 +61,19 @@ static void emit_sums_of_size(Emitter *e, const Tile *tile, int rows, int column
     const Range *depth = &tile->nest.ranges[K];
     RegisterTile shape = {
         .rows = rows,
-        .columns = panel->is_packed ? (int)round_up(columns, e->machine->isa->lanes) : columns,
+        .columns = tile->is_packed ? (int)round_up(columns, e->machine->isa->lanes) : columns,
         .unroll = depth->size >= LONG_DEPTH && range_is_multiple(depth, 2) ? 2 : 1,
-        .accumulates = panel->sums.base != NULL,
+        .accumulates = panel->accumulates,
         .left_row_stride = left->strides[M],
         .left_k_stride = left->strides[K],
-        .right_k_stride = panel->is_packed ? panel->width : right->strides[K],
+        .right_k_stride = tile->is_packed ? panel->width : right->strides[K],
         .sums_row_stride = tile->sums.strides[M],
-        .upcoming_k_stride = panel->upcoming_k_stride};
+        .upcoming_k_stride = tile->keeps ? 0 : panel->upcoming_k_stride,
+        .kept_k_stride = tile->keeps ? panel->width : 0};
+    Value kept = tile->keeps ? panel->kept : LLVMGetPoison(e->pointer);
     emit_register_tile(
         e, &shape,
-        (Value[]){left->base, right->base, depth->extent, tile->sums.base, tile->upcoming});
+        (Value[]){left->base, right->base, depth->extent, tile->sums.base, tile->upcoming, kept});
 }
 
 /* Tests for each pair of a height and a width in turn, from `pair` on. */
@@ -89,6 +92,22 @@ static void emit_sums(Emitter *e, const Tile *tile, int pair) {
     emit_sums_of_size(e, tile, rows, columns);
     if_else(e, &branch);
     emit_sums(e, tile, pair + 1);
+    if_end(e, &branch);
+}
+
+static void emit_sums_at(Emitter *e, const Tile *tile, Value row) {
+    if (!tile->panel->kept) {
+        emit_sums(e, tile, 0);
+        return;
+    }
+    Tile first = *tile, later = *tile;
+    first.keeps = later.is_packed = true;
+    later.nest = nest_copy(e->compiler, &tile->nest);
+    later.nest.streams[1].base = tile->panel->kept;
+    Branch branch = if_begin(e, equal(e, row, integer(e, 0)));
+    emit_sums(e, &first, 0);
+    if_else(e, &branch);
+    emit_sums(e, &later, 0);
     if_end(e, &branch);
 }
 
@@ -148,25 +167,33 @@ static Stream sums_on_stack(Emitter *e, int rows, int width) {
     return (Stream){sums, {[M] = width, [N] = 1}};
 }
 
+static Value packed_left_row(Emitter *e, const Panel *panel, Value row) {
+    Value within = LLVMBuildURem(e->builder, row, integer(e, panel->left_group), "");
+    Value group_start = scaled(e, subtract(e, row, within), panel->nest.ranges[K].size);
+    return advance(e, e->f32, panel->nest.streams[0].base, add(e, group_start, within));
+}
+
 void emit_panel(Emitter *e, const Panel *panel) {
     const Range *rows = &panel->nest.ranges[M];
     Tile tile = {panel, nest_copy(e->compiler, &panel->nest),
-                 choices_for(rows, e->machine->isa->tile_rows)};
+                 choices_for(rows, e->machine->isa->tile_rows), .is_packed = panel->is_packed};
     tile.nest.ranges[N] = columns_of(e, panel, &tile.widths);
     Loop loop = repeat_begin(e, integer(e, 0), rows->extent, tile.heights.sizes[0]);
     loop.step = pick(e, &tile.heights, subtract(e, rows->extent, loop.index));
     nest_advance(e, &tile.nest, M, loop.index);
+    if (panel->left_group)
+        tile.nest.streams[0].base = packed_left_row(e, panel, loop.index);
     tile.nest.ranges[M] = range_of(&tile.heights, loop.step);
     tile.upcoming = upcoming_columns(e, panel, loop.index);
     if (panel->sums.base) {
         tile.sums = panel->sums;
         tile.sums.base =
             advance(e, e->f32, tile.sums.base, scaled(e, loop.index, tile.sums.strides[M]));
-        emit_sums(e, &tile, 0);
+        emit_sums_at(e, &tile, loop.index);
     } else {
         tile.sums = sums_on_stack(e, tile.heights.sizes[0], panel->width);
         prefetch_epilogue(e, &tile);
-        emit_sums(e, &tile, 0);
+        emit_sums_at(e, &tile, loop.index);
         emit_epilogue(e, &tile.nest, tile.sums);
     }
     loop_end(e, &loop);

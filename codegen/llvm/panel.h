@@ -11,9 +11,12 @@ typedef struct {
     Value remaining; /* Columns from there on. */
     int width;
     bool is_packed; /* Then the right operand has whole vectors, `width` apart along k. */
-    /* If it has a base, the products are added to what is there. Otherwise each register tile goes
-     * through the epilogue. */
+    int left_group; /* If positive, the left operand is packed too, in panels of so many rows. */
+    Value kept; /* If set, the first register tile packs the right operand here for the others. */
+    /* If it has a base, the products go there. Otherwise each register tile goes through the
+     * epilogue. */
     Stream sums;
+    bool accumulates; /* They are added to what is there. */
     /* The right operand that comes next, which is prefetched meanwhile. */
     Value upcoming;
     int64_t upcoming_k_stride;

@@ -32,6 +32,7 @@ static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     Value left = advance(e, e->f32, code->parameters[TILE_LEFT], scaled(e, k, tile->left_k_stride));
     Value right =
         advance(e, e->f32, code->parameters[TILE_RIGHT], scaled(e, k, tile->right_k_stride));
+    Value kept = advance(e, e->f32, code->parameters[TILE_KEPT], scaled(e, k, tile->kept_k_stride));
     prefetch_operands(e, tile, left, right);
     /* A short tile is already waiting on its loads. */
     if (tile->upcoming_k_stride && tile->rows == e->machine->isa->tile_rows && code->vectors > 1)
@@ -47,6 +48,8 @@ static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
         if (remaining < code->lanes)
             from.mask = first_lanes(e, integer(e, remaining), code->lanes);
         columns[vector] = load_lanes(e, &from);
+        if (tile->kept_k_stride)
+            store_lanes(e, &(Lanes){F32, at(e, kept, first), code->lanes, 1}, columns[vector]);
     }
     for (int row = 0; row < tile->rows; row++) {
         Value factor = load_scalar(e, F32, at(e, left, row * tile->left_row_stride));
@@ -88,9 +91,9 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
 }
 
 void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
-    const int64_t facts[] = {tile->unroll,           tile->accumulates,    tile->left_row_stride,
-                             tile->left_k_stride,    tile->right_k_stride, tile->sums_row_stride,
-                             tile->upcoming_k_stride};
+    const int64_t facts[] = {
+        tile->unroll,         tile->accumulates,     tile->left_row_stride,   tile->left_k_stride,
+        tile->right_k_stride, tile->sums_row_stride, tile->upcoming_k_stride, tile->kept_k_stride};
     Text name = {e->compiler};
     text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
     for (int i = 0; i < COUNT(facts); i++)

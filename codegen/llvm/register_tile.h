@@ -13,6 +13,7 @@ typedef struct {
     int64_t right_k_stride; /* Its columns are adjacent. */
     int64_t sums_row_stride;
     int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
+    int64_t kept_k_stride;     /* 0 to keep nothing. */
 } RegisterTile;
 
 typedef enum {
@@ -21,6 +22,7 @@ typedef enum {
     TILE_DEPTH,    /* The number of values of k. */
     TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
     TILE_UPCOMING, /* A cache line for each k, to be prefetched. */
+    TILE_KEPT,     /* Gets a copy of the right operand, in whole vectors. */
     TILE_ARGUMENT_COUNT,
 } TileArgument;
 

@@ -1,6 +1,7 @@
 #include "codegen/llvm/tiles.h"
 
 #include "base/numbers.h"
+#include "codegen/llvm/staging.h"
 
 enum {
     LOCAL_BYTES = 16 << 20,   /* Even beyond the cache, it is warmer than scratch. */
@@ -14,30 +15,10 @@ enum {
     PACK_SLOWDOWN = 10,
     USUAL_TILE_ROWS = 32,
     DISTANT_RUN = 256, /* Adjacent elements that make a visit to a page worthwhile. */
+    SHORTEST_RUN = 64, /* And a pass over memory. */
     ENOUGH_BLOCKS = 12,
-    ONE_ROW_VECTORS = 8,
-    DISTANT_BYTES = 128 << 10,
     LARGE_OPERAND = 256 << 10, /* In floats. */
 };
-
-static int64_t size_from_end(const Kernel *kernel, int position) {
-    return kernel->axes[kernel->axis_count - position].extent.size;
-}
-
-int panel_width(const InstructionSet *isa, const Kernel *matmul) {
-    int64_t vectors = ceil_div(size_from_end(matmul, 2), isa->lanes);
-    if (size_from_end(matmul, 3) == 1)
-        return (int)min_i64(vectors, ONE_ROW_VECTORS) * isa->lanes;
-    /* A last panel of one vector cannot keep the multipliers busy. */
-    if (vectors == isa->tile_vectors + 1 && vectors % 2 == 0)
-        vectors /= 2;
-    return (int)min_i64(vectors, isa->tile_vectors) * isa->lanes;
-}
-
-bool is_distant(const Buffer *buffer) {
-    return buffer && buffer->space != SPACE_LOCAL &&
-           buffer->elements * dtype_bytes(buffer->dtype) >= DISTANT_BYTES;
-}
 
 static void add_cost(Kernel *kernel, int64_t repeats, void *total) {
     static const int slowdowns[] = {
@@ -52,14 +33,14 @@ int64_t steps_cost(const Steps *steps) {
 }
 
 static bool has_large_operand(const Kernel *matmul) {
-    return size_from_end(matmul, 2) * size_from_end(matmul, 1) > LARGE_OPERAND;
+    return matmul_columns(matmul) * matmul_depth(matmul) > LARGE_OPERAND;
 }
 
 /* Blocks of a large result give the threads enough to do, and need no memory for partial sums. */
 static bool keeps_sum_whole(const Target *target, const Kernel *matmul) {
     (void)target;
     bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
-    int64_t results = size_from_end(matmul, 3) * size_from_end(matmul, 2);
+    int64_t results = matmul_rows(matmul) * matmul_columns(matmul);
     return has_large_operand(matmul) && (is_weight || results > LARGE_OPERAND);
 }
 
@@ -69,23 +50,13 @@ static Placement place_matmul(const Target *target, const Kernel *matmul) {
     return has_large_operand(matmul) ? PLACE_ALONE : PLACE_IN_ROWS;
 }
 
-/* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
- */
-static int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
-    int n = matmul->axis_count - 2;
-    bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
-    bool pays = matmul->placement == PLACE_ALONE
-                    ? is_free || (!is_usable && size_from_end(matmul, 3) > 4 * BLOCK_ROWS)
-                    : !is_usable;
-    return pays ? panel_width(target->context, matmul) : 0;
-}
-
 typedef struct {
     const Task *task;
     const InstructionSet *isa;
     int64_t cost;
     int64_t multiple; /* Of rows, to fill register tiles and vectors. */
     int64_t usual;    /* Rows that make fetching the operands worthwhile. */
+    int64_t run;      /* Rows that make a pass over memory worthwhile, where rows are adjacent. */
 } TaskNeeds;
 
 static bool rows_are_lanes(const Kernel *kernel) {
@@ -107,6 +78,7 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
         needs->usual = max_i64(needs->usual, USUAL_TILE_ROWS / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
         unit = needs->isa->lanes;
+        needs->run = max_i64(needs->run, SHORTEST_RUN / factor);
         FOR_EACH (access, kernel->accesses)
             if (is_distant(access->buffer))
                 needs->usual = max_i64(needs->usual, DISTANT_RUN / factor);
@@ -119,6 +91,8 @@ static int64_t tile_rows(const Target *target, const Task *task, int64_t local_b
     steps_visit(&task->steps, add_needs, &needs);
     int64_t worthwhile = TILE_WORK / (needs.cost / task->rows + 1);
     int64_t rows = max_i64(worthwhile, min_i64(needs.usual, task->rows / FEWEST_TILES));
+    if (needs.cost < FEWEST_TILES / 2 * TILE_WORK)
+        rows = max_i64(rows, needs.run);
     rows = min_i64(rows, CACHED_BYTES / (local_bytes_per_row + 1));
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
     return round_up(ceil_div(task->rows, tiles), needs.multiple);
@@ -133,7 +107,7 @@ int64_t share_rows(const Task *task) {
 
 Target tiles_target(const InstructionSet *isa) {
     return (Target){.local_bytes = LOCAL_BYTES,
-                    .workspace_bytes = WORKSPACE_END * sizeof(float),
+                    .workspace_bytes = workspace_bytes,
                     .serial_work = SERIAL_WORK,
                     .repeats_expansions = true,
                     .place_matmul = place_matmul,
@@ -151,7 +125,7 @@ static int64_t even_part(int64_t size, int64_t most, int64_t unit) {
 
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
     int n = kernel->axis_count - 2, m = n - 1;
-    int64_t columns = size_from_end(kernel, 2), depth = size_from_end(kernel, 1), batch = 1;
+    int64_t columns = matmul_columns(kernel), depth = matmul_depth(kernel), batch = 1;
     for (int axis = 0; axis < n; axis++) {
         out_sizes[axis] = 1;
         batch *= axis < m ? kernel->axes[axis].extent.size : 1;
@@ -163,7 +137,7 @@ void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_siz
         return;
     }
     /* Large blocks copy less, and small ones give more threads work. */
-    int64_t rows = size_from_end(kernel, 3);
+    int64_t rows = matmul_rows(kernel);
     for (int halvings = 0; halvings < 3; halvings++) {
         out_sizes[m] = even_part(rows, BLOCK_ROWS >> halvings / 2, isa->tile_rows);
         out_sizes[n] =

@@ -147,15 +147,15 @@ static void tile_task(Tiler *t, Task *task) {
     while ((task->local_bytes = lay_out(t, task, task->tile_rows, LOCAL_ALIGNMENT)) >
            target->local_bytes)
         evict_largest(t);
-    const Kernel *first = task->steps.items[0]->kernel;
-    if (first && first->kind == KERNEL_MATMUL && first->placement == PLACE_ALONE)
-        task->local_bytes = max_i64(task->local_bytes, target->workspace_bytes);
     FOR_EACH (item, t->lifetimes.items)
         if (item->bytes) {
             item->buffer->elements = local_elements(t, item->buffer, task, task->tile_rows);
             item->buffer->space = SPACE_LOCAL;
         }
     steps_visit(&task->steps, shrink_accesses, &(Shrinking){t, task});
+    task->workspace_offset = task->local_bytes;
+    if (target->workspace_bytes)
+        task->local_bytes += target->workspace_bytes(target, task);
 }
 
 int64_t tile_tasks(Planner *p, const Stages *stages) {

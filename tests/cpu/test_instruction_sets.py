@@ -27,6 +27,25 @@ entry f(x: f32[37, 5, 17], action: i64[37, 5], keep: bool[37, 5], pixels: u8[2, 
 }
 """
 
+# Strides that thrash L1, so that each tile packs its operands, and an epilogue as busy as Adam's.
+STAGED = """
+const ROWS = 0
+const COLUMNS = 0
+const DEPTH = 0
+
+entry f(left: f32[DEPTH, 512], right: f32[DEPTH, 256], terms: f32[4, ROWS, COLUMNS]) {
+  product = t(left[:, :ROWS]) @ right[:, :COLUMNS]
+  y = (product * terms[0] + terms[1]) * terms[2] + terms[3]
+  return y
+}
+"""
+
+
+def assert_close(outputs, expected):
+    for name, value in expected.items():
+        error = np.linalg.norm(np.float64(outputs[name]) - value)
+        assert error <= 1e-5 * np.linalg.norm(np.float64(value)), name
+
 
 def test_each_set_matches_the_reference(run_on_each_cpu):
     random = np.random.default_rng(0)
@@ -36,10 +55,16 @@ def test_each_set_matches_the_reference(run_on_each_cpu):
         "keep": random.random((37, 5)) < 0.8,
         "pixels": random.integers(0, 256, (2, 3, 9, 9), np.uint8),
     }
-    outputs, expected = run_on_each_cpu(MIXED, "f", inputs)
-    for name, value in expected.items():
-        error = np.linalg.norm(np.float64(outputs[name]) - value)
-        assert error <= 1e-5 * np.linalg.norm(np.float64(value)), name
+    assert_close(*run_on_each_cpu(MIXED, "f", inputs))
+
+
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(301, 203, 67), (512, 251, 41)])
+def test_staged_operands_match_the_reference(run_on_each_cpu, rows, columns, depth):
+    shapes = {"left": (depth, 512), "right": (depth, 256), "terms": (4, rows, columns)}
+    random = np.random.default_rng(0)
+    inputs = {name: np.float32(random.normal(size=shape)) for name, shape in shapes.items()}
+    sizes = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth}
+    assert_close(*run_on_each_cpu(STAGED, "f", inputs, sizes))
 
 
 @pytest.mark.parametrize("cpu", ["x86-64-v4", "znver3", "sapphirerapids", "neoverse-v2"])
