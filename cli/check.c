@@ -71,9 +71,10 @@ static polc_code run_reference(Checker *checker, Subject *subject, Reference *re
                     reference_state(reference, *state));
     for (int i = 0; i < subject->entry->inputs.count; i++)
         load_tensor(&subject->batch.inputs[i], nudge, subject->inputs[i]);
-    ReferenceCall call = {.inputs = (const Scalar *const *)subject->inputs,
-                          .outputs =
-                              reference == checker->wide ? subject->expected : subject->sampled};
+    ReferenceCall call = {
+        .inputs = (const Scalar *const *)subject->inputs,
+        .outputs = reference == checker->wide ? subject->expected : subject->sampled,
+        .polynomial_error = nudge.size == 0 ? 0 : copysign(FLOAT32_ROUNDING, nudge.size)};
     memcpy(call.bounds, subject->batch.bounds, sizeof call.bounds);
     reference_call(reference, subject->entry, &call);
     return call.faults[FAULT_INDEX]        ? POLC_INDEX_OUT_OF_RANGE

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "ir/origin.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -257,8 +258,11 @@ static Array compute(Reference *r, const Node *node, const Array *operands) {
         return compute_view(r, node, operands);
     Array result = new_array(r, node->type.shape);
     fill(r, node, &result, operands);
-    for (int64_t i = 0, elements = rounds ? array_elements(&result) : 0; i < elements; i++)
-        result.data[i].f = (float)result.data[i].f;
+    double factor = op_is(node->op, COSTLY) ? 1 + r->call->polynomial_error : 1;
+    for (int64_t i = 0, elements = rounds ? array_elements(&result) : 0; i < elements; i++) {
+        double value = result.data[i].f;
+        result.data[i].f = (float)(factor == 1 || value == floor(value) ? value : value * factor);
+    }
     return result;
 }
 
