@@ -100,6 +100,28 @@ def test_ranks_on_shares_equal_one_process_on_the_whole_batch(
     assert build(SOURCE).run("update", whole_batch()).outputs["norm"] > 0.4  # So it did clip.
 
 
+def test_a_gradient_through_rank_mean_is_that_of_all_the_losses(build, tmp_path):
+    source = """
+    entry f(x: f32[3]) {
+      slope = grad(sum(sin(x * rank_mean(x ** 2))), x)
+      return slope
+    }
+    """
+    x = np.float32([[0.3, -0.8, 1.1], [0.9, 0.2, -0.5]])
+    for rank, share in enumerate(x):
+        harness.save_tensors(tmp_path / f"in{rank}", {"x": share})
+    files = "--inputs", tmp_path / "in{rank}", "--outputs", tmp_path / "out{rank}"
+    job(*[rank_command(build(source, flags=PARALLEL).artifact(), "f", *files)] * 2)
+
+    def total(x):
+        return np.sin(x * np.mean(x**2, axis=0)).sum()
+
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    differences = [(total(x + step) - total(x - step)) / 2e-6 for step in steps]
+    slopes = [load_file(tmp_path / f"out{rank}")["slope"] for rank in range(2)]
+    np.testing.assert_allclose(np.ravel(slopes), differences, rtol=1e-5)
+
+
 def test_on_cuda_a_step_with_its_all_reduce_is_one_graph_launch(build, tmp_path):
     report, steps = tmp_path / "report", 4
     artifact = build(SOURCE, {"B": 8}, PARALLEL).artifact("cuda")
