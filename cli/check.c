@@ -74,7 +74,7 @@ static polc_code run_reference(Checker *checker, Subject *subject, Reference *re
     ReferenceCall call = {
         .inputs = (const Scalar *const *)subject->inputs,
         .outputs = reference == checker->wide ? subject->expected : subject->sampled,
-        .polynomial_error = nudge.size == 0 ? 0 : copysign(FLOAT32_ROUNDING, nudge.size)};
+        .extra_error = nudge.size == 0 ? 0 : copysign(FLOAT32_ROUNDING, nudge.size)};
     memcpy(call.bounds, subject->batch.bounds, sizeof call.bounds);
     reference_call(reference, subject->entry, &call);
     return call.faults[FAULT_INDEX]        ? POLC_INDEX_OUT_OF_RANGE

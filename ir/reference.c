@@ -245,6 +245,11 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
     }
 }
 
+static bool rounds_many_times(const Node *node) {
+    return op_is(node->op, COSTLY) || node->op == OP_MATMUL ||
+           (node->op == OP_REDUCE && node->attrs.combine == OP_ADD);
+}
+
 static Array compute(Reference *r, const Node *node, const Array *operands) {
     bool rounds = r->options.float32 && node->type.dtype == F32;
     Scalar constant = node->attrs.value;
@@ -258,7 +263,7 @@ static Array compute(Reference *r, const Node *node, const Array *operands) {
         return compute_view(r, node, operands);
     Array result = new_array(r, node->type.shape);
     fill(r, node, &result, operands);
-    double factor = op_is(node->op, COSTLY) ? 1 + r->call->polynomial_error : 1;
+    double factor = rounds_many_times(node) ? 1 + r->call->extra_error : 1;
     for (int64_t i = 0, elements = rounds ? array_elements(&result) : 0; i < elements; i++) {
         double value = result.data[i].f;
         result.data[i].f = (float)(factor == 1 || value == floor(value) ? value : value * factor);

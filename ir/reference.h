@@ -19,9 +19,9 @@ typedef struct {
     int64_t bounds[MAX_BOUNDS];
     const Scalar *const *inputs;
     Scalar *const *outputs;
-    /* With `float32`: the relative error given to each exp, tanh and the like, as compiled code's
-     * polynomials have one. Whole numbers, such as exp(0), stay exact. */
-    double polynomial_error;
+    /* With `float32`: a relative error for each op that compiled code rounds more than once, which
+     * are sums and polynomials. Whole numbers, such as exp(0) or a count, stay exact. */
+    double extra_error;
 
     /* Set by the call: */
     bool faults[FAULT_COUNT];
