@@ -9,6 +9,8 @@
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
 
+enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in float32. */
+
 enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
 
 typedef struct {
@@ -175,12 +177,27 @@ static bool sums_across_lanes(const Map *m) {
     return m->vectors.range >= m->result_depth;
 }
 
+/* The planner splits most long sums, but not those over a bounded dimension. */
+static bool sums_in_double(const Map *m, const Instr *instr) {
+    int64_t chain = 1;
+    for (int range = m->result_depth; range < m->nest.range_count; range++)
+        chain *=
+            ceil_div(m->nest.ranges[range].size, range == m->vectors.range ? m->vectors.lanes : 1);
+    return instr->op == OP_ADD && instr->dtype == F32 && chain > LONG_CHAIN;
+}
+
+static Value with_precision(Emitter *e, Value value, LLVMTypeRef element) {
+    return LLVMBuildFPCast(e->builder, value, lanes_of(element, lane_count(value)), "");
+}
+
 static void emit_combine(Map *m, const Instr *instr, Value variable) {
     Emitter *e = m->emitter;
     const Instr *term = &m->body[instr->args[0]];
     Value total = variable_get(e, variable), next;
-    if (instr->op == OP_ADD && instr->dtype == F32 && term->kind == INSTR_COMPUTE &&
-        term->op == OP_MUL)
+    if (sums_in_double(m, instr))
+        next = add(e, total, with_precision(e, m->slots[instr->args[0]].wide, e->f64));
+    else if (instr->op == OP_ADD && instr->dtype == F32 && term->kind == INSTR_COMPUTE &&
+             term->op == OP_MUL)
         next = multiply_add(e, m->slots[term->args[0]].wide, m->slots[term->args[1]].wide, total);
     else
         next = emit_compute(e, instr->op, instr->dtype,
@@ -216,6 +233,8 @@ static void start_totals(Map *m) {
         if (instr->kind != INSTR_REDUCE)
             continue;
         Value start = splat(e, reduction_identity(e, instr->op, instr->dtype), m->vectors.lanes);
+        if (sums_in_double(m, instr))
+            start = with_precision(e, start, e->f64);
         m->slots[i].total = variable_new(e, LLVMTypeOf(start));
         variable_set(e, m->slots[i].total, start);
     }
@@ -227,6 +246,8 @@ static void store_totals(Map *m) {
         if (instr->kind != INSTR_REDUCE)
             continue;
         Value total = variable_get(m->emitter, m->slots[i].total);
+        if (sums_in_double(m, instr))
+            total = with_precision(m->emitter, total, m->emitter->f32);
         if (sums_across_lanes(m))
             total = reduce_lanes(m->emitter, instr->op, instr->dtype, total);
         Lanes lanes = lanes_at(m, instr, lane_count(total) > 1);
