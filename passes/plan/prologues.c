@@ -13,7 +13,9 @@ enum { PROLOGUE_ALIGNMENT = 16, READS = 1, WRITES = 2 };
 typedef struct {
     unsigned early, late; /* How each stage uses it. */
     int early_writers;
-    Buffer *copy; /* In the prologue. */
+    int readers;     /* In the two stages. */
+    bool may_differ; /* Its copy comes from a sum, which the prologue may add in another order. */
+    Buffer *copy;    /* In the prologue. */
 } Facts;
 
 typedef struct {
@@ -64,6 +66,7 @@ static Facts *facts_of(Folder *f, const Buffer *buffer) {
 static void note_early(Folder *f, Access *access, bool writes) {
     Facts *facts = facts_of(f, access->buffer);
     facts->early |= writes ? WRITES : READS;
+    facts->readers += !writes;
     bool is_stacked = false; /* Then earlier steps of a loop have written other parts of it. */
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         is_stacked |= access->loop_strides[depth] != 0;
@@ -76,7 +79,9 @@ static void note_inherited(Folder *f, Access *access, bool writes) {
 }
 
 static void note_late(Folder *f, Access *access, bool writes) {
-    facts_of(f, access->buffer)->late |= writes ? WRITES : READS;
+    Facts *facts = facts_of(f, access->buffer);
+    facts->late |= writes ? WRITES : READS;
+    facts->readers += !writes;
 }
 
 static void forget_facts(Folder *f) {
@@ -180,6 +185,35 @@ static bool build_prologue(Folder *f, const Stage *early) {
     return true;
 }
 
+static bool result_may_differ(const Folder *f, const Kernel *kernel) {
+    bool may_differ = kernel->kind == KERNEL_MATMUL;
+    FOR_EACH (instr, kernel->body)
+        may_differ |= instr->kind == INSTR_REDUCE && instr->op == OP_ADD && instr->dtype == F32;
+    FOR_EACH (access, kernel->accesses)
+        may_differ |= access->buffer && f->facts.items[access->buffer->id].may_differ;
+    return may_differ;
+}
+
+/* Whether other stages would see a tensor with other last bits than the late stage does. Its
+ * maximum, taken in one, might then equal none of its elements in the other. */
+static bool makes_two_versions(Folder *f, const Steps *copies) {
+    FOR_EACH (step, *copies) {
+        const Kernel *kernel = (*step)->kernel;
+        if (!result_may_differ(f, kernel))
+            continue;
+        for (int i = 0; i < kernel->accesses.count; i++) {
+            if (!kernel_writes(kernel, i))
+                continue;
+            const Buffer *buffer = kernel->accesses.items[i].buffer;
+            Facts *facts = &f->facts.items[buffer->id];
+            facts->may_differ = true;
+            if (buffer->elements > 1 && f->traffic.items[buffer->id].readers > facts->readers)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void redirect(Folder *f, Access *access, bool writes) {
     (void)writes;
     Buffer *copy = f->facts.items[access->buffer->id].copy;
@@ -277,6 +311,8 @@ static bool fold(Folder *f, const Stage *early, Stage *late) {
     if (!build_prologue(f, early))
         return false;
     Steps copies = {prologue->steps.items + inherited, prologue->steps.count - inherited};
+    if (makes_two_versions(f, &copies))
+        return false;
     visit_accesses(f, &copies, redirect);
     const Target *target = f->planner->target;
     if (!target->accepts_prologue(target, prologue))
