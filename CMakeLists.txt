@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Helpers.cmake)
 include(cmake/AddModel.cmake)
 
-foreach(folder base ir frontend passes runtime codegen cli python)
+foreach(folder base ir frontend passes runtime codegen driver cli python)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Install.cmake)

@@ -4,7 +4,7 @@ add_library(polc_commands OBJECT ${sources})
 target_link_libraries(polc_commands PUBLIC polc_describe polc_frontend polc_passes polc_runtime)
 
 add_executable(polc compile.c)
-target_link_libraries(polc PRIVATE polc_commands polc_codegen)
+target_link_libraries(polc PRIVATE polc_commands polc_driver)
 if(POLC_HAVE_MPI)
   target_sources(polc PRIVATE mpi.c)
   target_link_libraries(polc PRIVATE MPI::MPI_C)

@@ -1,7 +1,7 @@
 /* polc bench MODEL.so [ENTRY] */
+#include "base/json.h"
 #include "cli/batch.h"
 #include "cli/commands.h"
-#include "codegen/json.h"
 #include "runtime/process.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "cli/batch.h"
 #include "cli/check_report.h"
 #include "cli/commands.h"
-#include "codegen/describe.h"
+#include "codegen/artifact/describe.h"
 #include "passes/pipeline.h"
 
 #include <float.h>

@@ -1,8 +1,8 @@
 /* polc MODEL.ir -o MODEL.so */
-#include "codegen/compile.h"
+#include "driver/compile.h"
 
 #include "cli/commands.h"
-#include "codegen/describe.h"
+#include "codegen/artifact/describe.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -2,8 +2,8 @@
 
 #include "base/numbers.h"
 #include "cli/scalars.h"
-#include "codegen/describe.h"
-#include "ir/plan.h"
+#include "codegen/artifact/describe.h"
+#include "ir/plan/plan.h"
 #include "passes/pipeline.h"
 #include "runtime/device.h"
 

@@ -3,7 +3,7 @@
 #define POLC_CLI_SESSION_H
 
 #include "cli/options.h"
-#include "ir/reference.h"
+#include "ir/reference/reference.h"
 #include "runtime/file/atomic.h"
 #include "runtime/heap.h"
 

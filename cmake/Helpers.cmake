@@ -1,7 +1,7 @@
-# polc_library(NAME [USES lib...]): a static library of the C files in the current folder.
+# polc_library(NAME [USES lib...]): a static library of the C files in the current folder and below.
 function(polc_library name)
   cmake_parse_arguments(arg "" "" USES ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${arg_USES})
 endfunction()

@@ -1,4 +1,4 @@
-#include "frontend/elaborator.h"
+#include "frontend/elaborate/elaborator.h"
 
 static void check_defines(Elaborator *e) {
     for (int i = 0; i < e->options->define_count; i++) {

@@ -3,8 +3,8 @@
  *   large and would otherwise not wait for the check;
  * - rows written by index are logged, and put back in reverse order;
  * - otherwise the state's first value is kept until the end of the call. */
+#include "passes/autodiff/residuals.h"
 #include "passes/passes.h"
-#include "passes/residuals.h"
 #include "passes/rewrite.h"
 
 enum { MAX_SELECTED_ELEMENTS = 1024 }; /* Restoring more is put under a branch. */

@@ -24,3 +24,10 @@ def test_includes_follow_the_table(folder):
     for path in paths:
         included = set(re.findall(r'^#include "(\w+)/', path.read_text(), re.M))
         assert included <= ALLOWED[folder], path
+
+
+@pytest.mark.parametrize("back_end", ["llvm", "cuda"])
+def test_deciding_knows_nothing_of_printing(back_end):
+    paths = list((harness.ROOT / "codegen" / back_end / "schedule").glob("*.[ch]"))
+    assert paths
+    assert [path for path in paths if "/emit/" in path.read_text()] == []

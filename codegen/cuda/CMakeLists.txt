@@ -1,11 +1,11 @@
 # Not CUDA::nvrtc, which also links the driver: polc must start on a machine without one.
-polc_library(polc_codegen_cuda USES polc_passes ${CUDA_nvrtc_LIBRARY} Threads::Threads m)
+polc_library(polc_codegen_cuda USES polc_ir ${CUDA_nvrtc_LIBRARY} Threads::Threads m)
 target_include_directories(polc_codegen_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # The device code is built into polc, as an array of lines.
 set(device_files
-  ../../runtime/cuda/transfer.h device/kernel.cuh device/scalar.cuh device/reduce.cuh
-  device/matmul.cuh device/transfer.cuh)
+  ../../runtime/cuda/transfer.h emit/device/kernel.cuh emit/device/scalar.cuh emit/device/reduce.cuh
+  emit/device/matmul.cuh emit/device/transfer.cuh)
 set(lines "")
 foreach(file ${device_files})
   file(READ ${file} text)

@@ -3,7 +3,7 @@
 #define POLC_CODEGEN_CUDA_CUDA_H
 
 #include "base/text.h"
-#include "ir/plan.h"
+#include "ir/plan/plan.h"
 
 typedef enum {
     SCHEDULE_AUTO,   /* For each entry, whichever the cost model expects to be fastest. */

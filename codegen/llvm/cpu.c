@@ -2,8 +2,8 @@
 #include "codegen/llvm/cpu.h"
 
 #include "base/numbers.h"
-#include "codegen/llvm/object.h"
-#include "codegen/llvm/task.h"
+#include "codegen/llvm/emit/object.h"
+#include "codegen/llvm/emit/task.h"
 
 #include <stdlib.h>
 

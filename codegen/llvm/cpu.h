@@ -3,7 +3,7 @@
 #define POLC_CODEGEN_LLVM_CPU_H
 
 #include "base/text.h"
-#include "ir/target.h"
+#include "ir/plan/target.h"
 
 typedef struct CpuMachine CpuMachine;
 

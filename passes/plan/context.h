@@ -2,7 +2,7 @@
 #ifndef POLC_PASSES_PLAN_CONTEXT_H
 #define POLC_PASSES_PLAN_CONTEXT_H
 
-#include "ir/target.h"
+#include "ir/plan/target.h"
 
 typedef struct BufferUsers BufferUsers;
 

@@ -1,7 +1,7 @@
 #include "passes/plan/depend.h"
 
 #include "base/numbers.h"
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 #include <limits.h>
 #include <stdlib.h>

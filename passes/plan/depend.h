@@ -41,7 +41,7 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase);
 void merge_touches(Unit *unit);
 void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel);
 
-/* schedule.c: describes a loop or a branch, which is a single step if its rows stay apart. */
+/* stages.c: describes a loop or a branch, which is a single step if its rows stay apart. */
 void describe_control(Planner *p, Unit *unit, Phase phase);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef POLC_PASSES_PLAN_LIFETIMES_H
 #define POLC_PASSES_PLAN_LIFETIMES_H
 
-#include "ir/plan.h"
+#include "ir/plan/plan.h"
 
 typedef struct {
     Buffer *buffer;

@@ -1,7 +1,7 @@
 /* Walks an entry's regions, and gives each node a tensor. */
 #include "passes/plan/lower.h"
 
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A kernel for each op that computes or moves data. */
 #include "passes/plan/lower.h"
 
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "passes/plan/merge.h"
 
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef POLC_PASSES_PLAN_MERGE_H
 #define POLC_PASSES_PLAN_MERGE_H
 
-#include "ir/plan.h"
+#include "ir/plan/plan.h"
 
 /* A kernel that does `first` and then `second` at each point, or NULL if that would differ from
  * doing them one after the other, or would cut their rows differently. */

@@ -3,7 +3,7 @@
 #include "passes/plan/lower.h"
 
 #include "base/numbers.h"
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "passes/planner.h"
+#include "passes/plan/planner.h"
 
 #include "passes/plan/context.h"
 

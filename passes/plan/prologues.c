@@ -4,7 +4,7 @@
 #include "passes/plan/context.h"
 
 #include "base/numbers.h"
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 #include "passes/plan/merge.h"
 
 enum { PROLOGUE_ALIGNMENT = 16, READS = 1, WRITES = 2 };

@@ -2,7 +2,7 @@
  * the backward pass than to keep. Each copy can then stay within a tile. */
 #include "passes/plan/context.h"
 
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 enum { LEAST_EXPANSION = 3 };
 

@@ -3,7 +3,7 @@
  * buffer. */
 #include "passes/plan/context.h"
 
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 enum {
     MANY_ROWS = 16,

@@ -4,7 +4,7 @@
 #include "passes/plan/lower.h"
 
 #include "base/numbers.h"
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 
 enum {
     LONG_AXIS = 2048,

@@ -3,7 +3,7 @@
 #include "passes/plan/context.h"
 
 #include "base/numbers.h"
-#include "passes/plan/geometry.h"
+#include "ir/plan/geometry.h"
 #include "passes/plan/lifetimes.h"
 
 enum { LOCAL_ALIGNMENT = 64 };

@@ -1,5 +1,5 @@
 /* Past a limit the refusal is located; below it, cost is linear. */
-#include "frontend/source_limits.h"
+#include "frontend/syntax/source_limits.h"
 #include "tests/frontend/outcome.h"
 
 /* `before`, then `repeated` with each %1$d counting up and each %2$d one ahead, then `after`. */

@@ -1,7 +1,7 @@
 /* Any text is either a program whose graph is valid, before and after autodiff, or gets a
  * diagnostic that is not an internal error. */
 #include "frontend/frontend.h"
-#include "frontend/syntax.h"
+#include "frontend/syntax/syntax.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
 

@@ -1,7 +1,7 @@
 /* The parts of ir/ that no source file can reach: broken graphs, and the edges of scalar ops. */
 #include "ir/build.h"
 #include "ir/print.h"
-#include "ir/reference.h"
+#include "ir/reference/reference.h"
 #include "ir/scalar.h"
 #include "ir/verify.h"
 #include "tests/support/suite.h"

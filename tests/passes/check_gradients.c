@@ -2,7 +2,7 @@
  * entry returns a scalar, and then its gradient by each f32 input in turn. */
 #include "base/numbers.h"
 #include "frontend/frontend.h"
-#include "ir/reference.h"
+#include "ir/reference/reference.h"
 #include "passes/pipeline.h"
 
 #include <math.h>

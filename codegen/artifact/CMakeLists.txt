@@ -1,0 +1,26 @@
+# This needs no back end, so the checker can use it without LLVM.
+add_library(polc_describe STATIC describe.c)
+target_link_libraries(polc_describe PUBLIC polc_ir)
+
+# The files that every link needs are built into polc.
+set(headers runtime/polc.h runtime/cuda/code.h)
+list(TRANSFORM headers PREPEND ${PROJECT_SOURCE_DIR}/)
+set(embedded_files ${headers} ${POLC_RUNTIME_IMAGES})
+set(rows "")
+set(index 0)
+foreach(path ${embedded_files})
+  string(REGEX MATCH "runtime/[a-z/]*[a-z0-9_-]+\\.[ho]$" name ${path})
+  string(REGEX REPLACE "^.*(runtime/)" "\\1" name ${name})
+  string(APPEND rows "EMBED(${index}, \"${name}\", \"${path}\")\n")
+  math(EXPR index "${index} + 1")
+endforeach()
+file(CONFIGURE OUTPUT embedded.def CONTENT "${rows}")
+set_source_files_properties(embedded.c PROPERTIES OBJECT_DEPENDS "${embedded_files}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/describe\\.c$")
+add_library(polc_artifact STATIC ${sources})
+add_dependencies(polc_artifact polc_runtime_images)
+target_include_directories(polc_artifact PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(polc_artifact PUBLIC POLC_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
+target_link_libraries(polc_artifact PUBLIC polc_describe polc_codegen_llvm)

@@ -1,0 +1,117 @@
+#include "codegen/artifact/describe.h"
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "runtime/artifact.h"
+#include "runtime/cpu_code.h"
+
+/* The runtime sees nothing of ir/, so it has its own names for what the two share. */
+#define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " is " #theirs)
+SAME(CALL_FAULTS + FAULT_INDEX, WORD_BAD_INDEX);
+SAME(CALL_FAULTS + FAULT_NOT_FINITE, WORD_NOT_FINITE);
+SAME(CALL_RANK, WORD_RANK);
+SAME(CALL_RANK_COUNT, WORD_RANK_COUNT);
+SAME(CALL_BOUNDS, WORD_BOUNDS);
+SAME(CALL_WORD_COUNT, WORD_COUNT);
+SAME(MAX_RANK, DIMENSION_LIMIT);
+SAME(MAX_LOOP_DEPTH, CPU_LOOP_DEPTH);
+
+static const polc_dtype dtypes[] = {
+    [F32] = {POLC_FLOAT, 32, 1},
+    [I64] = {POLC_INT, 64, 1},
+    [BOOL] = {POLC_BOOL, 8, 1},
+    [U8] = {POLC_UINT, 8, 1},
+};
+
+static const polc_role roles[] = {
+    [STATE_PARAM] = POLC_PARAM, [STATE_BUFFER] = POLC_BUFFER,    [STATE_OPTIMIZER] = POLC_OPTIMIZER,
+    [STATE_SEED] = POLC_SEED,   [STATE_CALLS] = POLC_CALL_COUNT,
+};
+
+static polc_tensor_info *describe_tensor(Compiler *c, const char *name, polc_role role,
+                                         const Type *type) {
+    int rank = type->shape.rank;
+    int64_t *shape = NEW_ARRAY(c, int64_t, rank);
+    int32_t *bounds = NEW_ARRAY(c, int32_t, rank);
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = type->shape.dims[axis].size;
+        bounds[axis] = type->shape.dims[axis].bound - 1;
+    }
+    polc_tensor_info *info = NEW(c, polc_tensor_info);
+    *info = (polc_tensor_info){name, role, dtypes[type->dtype], rank, shape, bounds};
+    info->bytes = shape_elements(&type->shape) * dtype_bytes(type->dtype);
+    return info;
+}
+
+static const polc_tensor_info **describe_ports(Compiler *c, const Port *ports, int count,
+                                               polc_role role) {
+    const polc_tensor_info **infos = NEW_ARRAY(c, const polc_tensor_info *, count);
+    for (int i = 0; i < count; i++) {
+        polc_tensor_info *info = describe_tensor(c, ports[i].name, role, &ports[i].type);
+        info->index_limit = ports[i].index_limit;
+        infos[i] = info;
+    }
+    return infos;
+}
+
+static const polc_entry_info *describe_entry(Compiler *c, const Entry *entry) {
+    const polc_bound_info **bounds = NEW_ARRAY(c, const polc_bound_info *, entry->bounds.count);
+    for (int i = 0; i < entry->bounds.count; i++) {
+        polc_bound_info bound = {entry->bounds.items[i].name, entry->bounds.items[i].limit};
+        bounds[i] = COPY_ARRAY(c, &bound, 1);
+    }
+    polc_entry_info info = {entry->name, entry->inputs.count, entry->outputs.count,
+                            entry->bounds.count};
+    info.inputs = describe_ports(c, entry->inputs.items, entry->inputs.count, POLC_INPUT);
+    info.outputs = describe_ports(c, entry->outputs.items, entry->outputs.count, POLC_OUTPUT);
+    info.bounds = bounds;
+    return COPY_ARRAY(c, &info, 1);
+}
+
+static uint64_t hash_tensors(uint64_t hash, const polc_tensor_info *const *tensors, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        const polc_tensor_info *tensor = tensors[i];
+        hash = hash_bytes(hash, tensor->name, strlen(tensor->name) + 1);
+        hash = hash_int(hash_int(hash, tensor->dtype.code), tensor->ndim);
+        for (int axis = 0; axis < tensor->ndim; axis++)
+            hash = hash_int(hash_int(hash, tensor->shape[axis]), tensor->bounds[axis]);
+    }
+    return hash_int(hash, count);
+}
+
+/* Programs built with a generated header hold this, so it never changes. */
+static uint64_t signature_of(const polc_info *info) {
+    uint64_t hash = HASH_START;
+    for (int32_t i = 0; i < info->entry_count; i++) {
+        const polc_entry_info *entry = info->entries[i];
+        hash = hash_bytes(hash, entry->name, strlen(entry->name) + 1);
+        hash = hash_tensors(hash, entry->inputs, entry->input_count);
+        hash = hash_tensors(hash, entry->outputs, entry->output_count);
+    }
+    return hash;
+}
+
+polc_info *describe_program(Compiler *c, const Program *program, const char *name) {
+    const polc_entry_info **entries = NEW_ARRAY(c, const polc_entry_info *, program->entries.count);
+    for (int i = 0; i < program->entries.count; i++)
+        entries[i] = describe_entry(c, program->entries.items[i]);
+    const polc_tensor_info **states = NEW_ARRAY(c, const polc_tensor_info *, program->states.count);
+    for (int i = 0; i < program->states.count; i++) {
+        const State *state = program->states.items[i];
+        states[i] = describe_tensor(c, state->name, roles[state->role], &state->type);
+    }
+    polc_info *info = NEW(c, polc_info);
+    *info = (polc_info){.name = name,
+                        .compiler_version = POLC_VERSION,
+                        .entry_count = program->entries.count,
+                        .state_count = program->states.count,
+                        .entries = entries,
+                        .states = states};
+    info->signature = signature_of(info);
+    return info;
+}
+
+const char *path_stem(Compiler *c, const char *path) {
+    const char *name = basename(path), *dot = strrchr(name, '.');
+    return dot && dot != name ? string_format(c, "%.*s", (int)(dot - name), name) : name;
+}

@@ -1,0 +1,16 @@
+/* The constant tables through which the runtime knows a model. Every symbol that they use starts
+ * with polc_, which a model's own name never does. */
+#ifndef POLC_CODEGEN_ARTIFACT_TABLES_H
+#define POLC_CODEGEN_ARTIFACT_TABLES_H
+
+#include "codegen/artifact/image.h"
+#include "codegen/artifact/link.h"
+#include "codegen/artifact/unit.h"
+#include "runtime/cpu/program.h"
+
+/* Adds the tables, the exported functions, and the blobs and objects that they name. */
+void tables_write(const Unit *unit, LinkInputs *out);
+
+const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *constants);
+
+#endif

@@ -1,0 +1,217 @@
+/* Lines, expressions, and the instructions of a kernel's body. */
+#include "codegen/cuda/emit/emit.h"
+
+#include "codegen/cuda/schedule/loads.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { ALL_AXES = (1 << MAX_AXES) - 1 };
+
+static void PRINTF(3, 0) put_line(Emitter *e, const char *end, const char *format, va_list values) {
+    text_printf(e->out, "%*s", format[0] == '#' ? 0 : 4 * e->indent, "");
+    text_vprintf(e->out, format, values);
+    text_printf(e->out, "%s\n", end);
+}
+
+void emit_line(Emitter *e, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    put_line(e, "", format, values);
+    va_end(values);
+}
+
+void emit_open(Emitter *e, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    put_line(e, " {", format, values);
+    va_end(values);
+    e->indent++;
+}
+
+void emit_close(Emitter *e, const char *tail) {
+    e->indent--;
+    emit_line(e, "}%s", tail);
+}
+
+const char *value_type(Dtype dtype) {
+    static const char *const names[] = {
+        [F32] = "float", [I64] = "i64", [BOOL] = "bool", [U8] = "u8"};
+    return names[dtype];
+}
+
+const char *stored_type(Dtype dtype) {
+    return value_type(dtype == BOOL ? U8 : dtype);
+}
+
+const char *literal(Compiler *c, Dtype dtype, Scalar value) {
+    if (dtype != F32)
+        return value.i == INT64_MIN ? "(i64)(1ULL << 63)" : string_format(c, "%" PRId64, value.i);
+    float rounded = (float)value.f;
+    uint32_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    if (rounded != floorf(rounded) || fabsf(rounded) > 1e6F || bits == 1U << 31)
+        return string_format(c, "__uint_as_float(0x%08" PRIx32 ") /* %g */", bits, rounded);
+    return string_format(c, "%d.0f", (int)rounded);
+}
+
+const char *dim_expression(const Emitter *e, Dim dim) {
+    if (!dim.bound)
+        return string_format(e->compiler, "%" PRId64, dim.size);
+    int64_t factor = dim.size / e->list->plan->entry->bounds.items[dim.bound - 1].limit;
+    return string_format(e->compiler, "(%s)words[%d] * %" PRId64,
+                         dim.size > INT32_MAX ? "i64" : "int", CALL_BOUNDS + dim.bound - 1, factor);
+}
+
+static void add_term(const Emitter *e, Text *sum, const char *variable, int index, int64_t stride) {
+    if (stride == 0)
+        return;
+    text_printf(sum, "%s%s", sum->size ? " + " : "", variable);
+    if (index != NO_VALUE)
+        text_printf(sum, "%d", index);
+    if (stride != 1 || e->is_wide)
+        text_printf(sum, " * %" PRId64 "%s", stride, e->is_wide ? "LL" : "");
+}
+
+const char *element_expression(const Emitter *e, const Access *access, unsigned axes) {
+    const Tiling *tiling = e->tiling;
+    Text sum = {e->compiler};
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        add_term(e, &sum, "t", depth, access->loop_strides[depth]);
+    bool is_local = access->buffer && access->buffer->space == SPACE_LOCAL;
+    if (tiling && tiling->row_axis != NO_VALUE && !is_local)
+        add_term(e, &sum, "first_row", NO_VALUE, access->strides[tiling->row_axis]);
+    for (int axis = 0; tiling && axis < tiling->kernel->axis_count; axis++)
+        if ((axes >> axis & 1) && tiling->extents[axis] > 1)
+            add_term(e, &sum, "i", axis, access->strides[axis]);
+    if (access->offset || !sum.size)
+        text_printf(&sum, "%s%" PRId64, sum.size ? " + " : "", access->offset);
+    return text_string(&sum);
+}
+
+const char *condition_expression(const Emitter *e, const Access *condition) {
+    Emitter outside = {.compiler = e->compiler, .is_wide = true};
+    return string_format(e->compiler, "b%d[%s]", condition->buffer->id,
+                         element_expression(&outside, condition, 0));
+}
+
+static const Instr *instr_at(const Emitter *e, int position) {
+    return &e->tiling->kernel->body.items[position];
+}
+
+static const char *compute_expression(const Emitter *e, const Instr *instr) {
+    int first = instr->args[0];
+    if (instr->op == OP_CAST) {
+        bool truncates =
+            instr_at(e, first)->dtype == F32 && instr->dtype != F32 && instr->dtype != BOOL;
+        return string_format(e->compiler, truncates ? "(%s)truncate_to_i64(v%d)" : "(%s)v%d",
+                             value_type(instr->dtype), first);
+    }
+    Text call = {e->compiler};
+    text_printf(&call, "op_%s(", op_name(instr->op));
+    for (int i = 0; i < op_input_count(instr->op); i++)
+        text_printf(&call, "%sv%d", i ? ", " : "", instr->args[i]);
+    text_printf(&call, ")");
+    return text_string(&call);
+}
+
+static void emit_require(Emitter *e, const char *condition, int fault) {
+    const CudaEntry *code = &e->list->code;
+    const int64_t offsets[] = {code->faults_offset, code->words_offset};
+    for (int i = 0; i <= code->reads_faults; i++)
+        emit_line(e, "raise_unless(%s, (i64 *)(ports + %" PRId64 ") + %d);", condition, offsets[i],
+                  fault);
+}
+
+/* The element that an instruction loads or stores. An indirect one is good only if okN. */
+static const char *emit_element(Emitter *e, const Instr *instr, int position) {
+    const Access *access = &e->tiling->kernel->accesses.items[instr->access];
+    const char *element = element_expression(e, access, ALL_AXES);
+    if (instr->at == NO_VALUE)
+        return string_format(e->compiler, "b%d[%s]", access->buffer->id, element);
+    emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
+              dim_expression(e, access->indirect_extent));
+    emit_require(e, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
+    return string_format(e->compiler, "b%d[%s + v%d * %" PRId64 "]", access->buffer->id, element,
+                         instr->at, access->indirect_stride);
+}
+
+static void emit_write(Emitter *e, const Instr *instr, int position) {
+    const char *element = emit_element(e, instr, position);
+    const char *guard =
+        instr->at == NO_VALUE ? "" : string_format(e->compiler, "if (ok%d) ", position);
+    if (instr->kind == INSTR_STORE)
+        emit_line(e, "%s%s = v%d;", guard, element, instr->args[0]);
+    else
+        emit_line(e, "%s%s = op_add(%s, v%d);", guard, element, element, instr->args[0]);
+}
+
+static const char *emit_load(Emitter *e, const Instr *instr, int position) {
+    const char *element = emit_element(e, instr, position);
+    if (instr->at == NO_VALUE)
+        return element;
+    return string_format(e->compiler, "ok%d ? %s : 0", position, element);
+}
+
+static void emit_instr(Emitter *e, const Instr *instr, int position) {
+    const char *value = NULL;
+    switch (instr->kind) {
+    case INSTR_CONST: value = literal(e->compiler, instr->dtype, instr->value); break;
+    case INSTR_INDEX:
+        value = element_expression(e, &e->tiling->kernel->accesses.items[instr->access], ALL_AXES);
+        break;
+    case INSTR_LOAD: value = emit_load(e, instr, position); break;
+    case INSTR_PRODUCT: value = "product"; break;
+    case INSTR_COMPUTE: value = compute_expression(e, instr); break;
+    case INSTR_STORE:
+    case INSTR_ACCUMULATE: emit_write(e, instr, position); break;
+    case INSTR_REDUCE:
+        emit_line(e, "r%d = op_%s(r%d, v%d);", position, op_name(instr->op), position,
+                  instr->args[0]);
+        break;
+    case INSTR_REQUIRE:
+        emit_require(e, string_format(e->compiler, "v%d", instr->args[0]), (int)instr->value.i);
+        break;
+    }
+    if (value)
+        emit_line(e, "const %s v%d = %s;", value_type(instr->dtype), position, value);
+}
+
+static LoadTime time_of(const Emitter *e, int position) {
+    return load_time(e->tiling->kernel, position, e->tiling->loop != NULL);
+}
+
+void emit_body_prologue(Emitter *e) {
+    Text fields = {e->compiler};
+    for (int position = 0; position < e->tiling->kernel->body.count; position++) {
+        const Instr *instr = instr_at(e, position);
+        if (time_of(e, position) == LOAD_ONCE) {
+            const Access *access = &e->tiling->kernel->accesses.items[instr->access];
+            emit_line(e, "const %s v%d = b%d[%" PRId64 "];", value_type(instr->dtype), position,
+                      access->buffer->id, access->offset);
+        } else if (time_of(e, position) == LOAD_EARLY) {
+            text_printf(&fields, " %s v%d;", stored_type(instr->dtype), position);
+        }
+    }
+    if (fields.size)
+        emit_line(e, "struct Early {%s };", text_string(&fields));
+}
+
+void emit_early_loads(Emitter *e) {
+    for (int position = 0; position < e->tiling->kernel->body.count; position++)
+        if (time_of(e, position) == LOAD_EARLY)
+            emit_line(e, "early.v%d = %s;", position,
+                      emit_load(e, instr_at(e, position), position));
+}
+
+void emit_body(Emitter *e) {
+    for (int position = 0; position < e->tiling->kernel->body.count; position++) {
+        const Instr *instr = instr_at(e, position);
+        LoadTime time = time_of(e, position);
+        if (time == LOAD_EARLY)
+            emit_line(e, "const %s v%d = early.v%d;", value_type(instr->dtype), position, position);
+        else if (time == LOAD_IN_PLACE)
+            emit_instr(e, instr, position);
+    }
+}

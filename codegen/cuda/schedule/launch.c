@@ -1,0 +1,289 @@
+/* Turns stages into launches, shares each launch's blocks among its tasks, and models its time. */
+#include "codegen/cuda/schedule/launch.h"
+
+#include "base/numbers.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { PORT_ALIGNMENT = 128, SHARED_ALIGNMENT = 128 };
+
+_Static_assert((int)CUDA_LOOP_DEPTH == (int)MAX_LOOP_DEPTH, "a kernel gets the step of every loop");
+
+typedef struct {
+    Compiler *compiler;
+    LaunchList *list;
+    const char *name;
+    int slots;
+    Launch *latest; /* Within the stage being listed. */
+} Lister;
+
+Address buffer_address(const LaunchList *list, const Buffer *buffer) {
+    switch (buffer->space) {
+    case SPACE_INPUT: return (Address){CUDA_PORTS, list->code.input_offsets[buffer->index]};
+    case SPACE_OUTPUT: return (Address){CUDA_PORTS, list->code.output_offsets[buffer->index]};
+    case SPACE_CALL: return (Address){CUDA_PORTS, list->code.words_offset + buffer->offset};
+    case SPACE_STATE: return (Address){CUDA_STATE, buffer->offset};
+    case SPACE_CONSTANT: return (Address){CUDA_CONSTANTS, buffer->offset};
+    case SPACE_SCRATCH:
+    case SPACE_CACHE:
+    case SPACE_LOCAL:
+    case SPACE_PROLOGUE: break;
+    }
+    return (Address){CUDA_SCRATCH, buffer->offset};
+}
+
+int64_t workspace_offset(const Launch *launch, const Task *task) {
+    return round_up(launch->prologue ? launch->prologue->local_bytes : 0, SHARED_ALIGNMENT) +
+           round_up(task ? task->local_bytes : 0, SHARED_ALIGNMENT);
+}
+
+static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int64_t *end) {
+    int64_t *offsets = NEW_ARRAY(c, int64_t, count + 1);
+    for (int i = 0; i < count; i++) {
+        offsets[i] = round_up(*end, PORT_ALIGNMENT);
+        *end = offsets[i] + shape_elements(&ports[i].type.shape) * dtype_bytes(ports[i].type.dtype);
+    }
+    return offsets;
+}
+
+static void note_words(Kernel *kernel, int64_t repeats, void *context) {
+    (void)repeats;
+    CudaEntry *code = context;
+    FOR_EACH (access, kernel->accesses) {
+        const Buffer *buffer = access->buffer;
+        bool is_word = buffer && buffer->space == SPACE_CALL;
+        code->reads_words |= is_word;
+        code->reads_faults |= is_word && buffer->index < CALL_FAULTS + FAULT_COUNT;
+    }
+    code->can_fault |= kernel_can_fault(kernel);
+}
+
+static CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan) {
+    const Entry *entry = plan->entry;
+    CudaEntry code = {.reads_words = entry->bounds.count > 0};
+    int64_t end = 0;
+    code.input_offsets = place_ports(c, entry->inputs.items, entry->inputs.count, &end);
+    code.words_offset = round_up(end, PORT_ALIGNMENT);
+    end = code.words_offset + CALL_WORD_COUNT * (int)sizeof(int64_t);
+    code.faults_offset = round_up(end, PORT_ALIGNMENT);
+    end = code.faults_offset + FAULT_COUNT * (int)sizeof(int64_t);
+    code.output_offsets = place_ports(c, entry->outputs.items, entry->outputs.count, &end);
+    code.port_bytes = end;
+    stages_visit(&plan->stages, note_words, &code);
+    return code;
+}
+
+static void add_launch(Lister *lister, Launch launch) {
+    launch.code.slot = lister->slots++;
+    lister->list->launch_count += launch.repeats;
+    PUSH(lister->compiler, lister->list->launches, launch);
+    lister->latest = &lister->list->launches.items[lister->list->launches.count - 1];
+}
+
+/* The task's kernel, if that is all that it has. */
+static const Kernel *lone_kernel(const Task *task) {
+    if (task->steps.count != 1 || task->local_bytes > 0)
+        return NULL;
+    return task->steps.items[0]->kind == STEP_KERNEL ? task->steps.items[0]->kernel : NULL;
+}
+
+/* A graph cannot skip a call of cuBLAS, so under a branch our own kernel does the work. */
+static bool goes_to_library(const Task *task, const Launch *context) {
+    const Kernel *kernel = lone_kernel(task);
+    return kernel && kernel->placement == PLACE_LIBRARY && !context->guard &&
+           library_accepts(kernel);
+}
+
+static double add_library_calls(Lister *lister, const Kernel *matmul, const Launch *context) {
+    double cycles = 0;
+    for (int64_t i = 0; i < library_call_count(matmul); i++) {
+        Launch launch = *context;
+        launch.code = (CudaLaunch){CUDA_GEMM, .gemm = library_call(lister->list, matmul, i)};
+        launch.cycles = LAUNCH_CYCLES + library_cycles(&launch.code.gemm, lister->list->allow_tf32);
+        PUSH(lister->compiler, launch.kernels, matmul);
+        add_launch(lister, launch);
+        cycles += launch.cycles;
+    }
+    return cycles;
+}
+
+static Part make_part(const Lister *lister, const Task *task, double sms) {
+    bool allow_tf32 = lister->list->allow_tf32;
+    const Kernel *kernel = lone_kernel(task);
+    Part part = {task, .is_alone = kernel != NULL, .blocks = task_tiles(task)};
+    if (kernel) {
+        part.tiling = tile_kernel(kernel, &(Setting){.sms = sms, .allow_tf32 = allow_tf32});
+        part.blocks = part.tiling.blocks;
+    }
+    part.cost = kernel ? part.tiling.cost : task_cost(lister->compiler, task, allow_tf32);
+    Uses uses = {0};
+    collect_uses(lister->compiler, &task->steps, &uses);
+    FOR_EACH (use, uses)
+        part.needs_prologue |= use->buffer->space == SPACE_PROLOGUE;
+    return part;
+}
+
+static double part_use(const Part *part) {
+    return (double)part->blocks * (part->cost.busy + part->cost.waiting / 2);
+}
+
+/* Tiles each lone kernel again, for the SMs that it can expect beside the launch's other parts. */
+static void share_sms(const Lister *lister, Launch *launch) {
+    double total = 0;
+    FOR_EACH (part, launch->parts)
+        total += part_use(part);
+    FOR_EACH (part, launch->parts)
+        if (part->is_alone)
+            *part = make_part(lister, part->task, fmax(1, SM_COUNT * part_use(part) / total));
+}
+
+/* Blocks start in order, so the slowest go first. */
+static bool goes_before(const Part *a, const Part *b) {
+    if (a->needs_prologue != b->needs_prologue)
+        return a->needs_prologue;
+    return grid_cycles(a->cost, 1, SM_COUNT) > grid_cycles(b->cost, 1, SM_COUNT);
+}
+
+static void sort_parts(Launch *launch) {
+    Part *parts = launch->parts.items;
+    for (int i = 1; i < launch->parts.count; i++) {
+        Part part = parts[i];
+        int place = i;
+        for (; place > 0 && goes_before(&part, &parts[place - 1]); place--)
+            parts[place] = parts[place - 1];
+        parts[place] = part;
+    }
+}
+
+typedef struct {
+    const Lister *lister;
+    Launch *launch;
+    const Part *part;
+} PartVisit;
+
+static void note_kernel(Kernel *kernel, int64_t repeats, void *context) {
+    (void)repeats;
+    const PartVisit *visit = context;
+    const Part *part = visit->part;
+    Launch *launch = visit->launch;
+    Setting setting = {.task = part->task, .allow_tf32 = visit->lister->list->allow_tf32};
+    Tiling tiling = part->is_alone ? part->tiling : tile_kernel(kernel, &setting);
+    int64_t offset = workspace_offset(launch, part->task == launch->prologue ? NULL : part->task);
+    uint32_t *shared_bytes = &launch->code.kernel.shared_bytes;
+    *shared_bytes = max_i64(*shared_bytes, offset + tiling.workspace_bytes);
+    PUSH(visit->lister->compiler, launch->kernels, kernel);
+}
+
+static double add_kernel_launch(Lister *lister, Launch launch) {
+    share_sms(lister, &launch);
+    sort_parts(&launch);
+    launch.code = (CudaLaunch){.kind = CUDA_KERNEL};
+    launch.code.kernel.name = string_format(lister->compiler, "%s_%d", lister->name, lister->slots);
+    Part prologue = {launch.prologue};
+    if (launch.prologue) {
+        prologue.cost = task_cost(lister->compiler, prologue.task, lister->list->allow_tf32);
+        steps_visit(&prologue.task->steps, note_kernel, &(PartVisit){lister, &launch, &prologue});
+    }
+    Load load = {0};
+    int64_t blocks = 0;
+    bool holds_weights = false;
+    FOR_EACH (part, launch.parts) {
+        steps_visit(&part->task->steps, note_kernel, &(PartVisit){lister, &launch, part});
+        cost_add(&part->cost, prologue.cost, part->needs_prologue);
+        load_add(&load, part->cost, part->blocks, SM_COUNT);
+        blocks += part->blocks;
+        holds_weights |= part->cost.holds_weights;
+    }
+    if (blocks > INT_MAX)
+        fail_at(lister->compiler, lister->list->plan->entry->span,
+                "this entry needs more blocks than a CUDA grid can have");
+    launch.code.kernel.blocks = (uint32_t)blocks;
+    /* Registers are traded for resident blocks only where there are blocks to be resident. */
+    launch.resident_blocks = blocks > SM_COUNT && !holds_weights ? 2 : 1;
+    launch.cycles = LAUNCH_CYCLES + load_cycles(&load, SM_COUNT);
+    add_launch(lister, launch);
+    return launch.cycles;
+}
+
+static void add_tasks(Lister *lister, const Stage *stage, const Launch *context) {
+    LaunchList *list = lister->list;
+    Launch launch = *context;
+    launch.prologue = stage->prologue;
+    lister->latest = NULL;
+    double library = 0, own = 0;
+    FOR_EACH (task, stage->tasks) {
+        if (goes_to_library(*task, context))
+            library += add_library_calls(lister, lone_kernel(*task), context);
+        else
+            PUSH(lister->compiler, launch.parts, make_part(lister, *task, SM_COUNT));
+    }
+    if (launch.parts.count > 0)
+        own = add_kernel_launch(lister, launch);
+    if (lister->latest)
+        lister->latest->code.ends_stage = true;
+    double overlap = library > 0 && own > 0 ? LAUNCH_CYCLES : 0;
+    list->cycles += (library + own - overlap) * (double)context->repeats;
+}
+
+static void add_rank_sum(Lister *lister, const Buffer *summed, Launch launch) {
+    if (summed->space != SPACE_SCRATCH)
+        fail_internal(lister->compiler, "a sum over ranks is not in scratch");
+    launch.code = (CudaLaunch){.kind = CUDA_RANK_SUM, .ends_stage = true};
+    launch.code.sum.offset = summed->offset;
+    launch.code.sum.elements = summed->elements;
+    launch.cycles = rank_sum_cycles(summed->elements);
+    lister->list->cycles += launch.cycles * (double)launch.repeats;
+    add_launch(lister, launch);
+}
+
+static void add_stages(Lister *lister, const Stages *stages, const Launch *context);
+
+static void add_loop(Lister *lister, const Stage *stage, Launch context) {
+    LaunchList *list = lister->list;
+    const Control *control = &stage->control;
+    int position = list->launches.count;
+    if (control->count > INT_MAX)
+        fail_at(lister->compiler, list->plan->entry->span,
+                "a scan here has too many steps for CUDA");
+    PUSH(lister->compiler, list->launches, (Launch){.code.kind = CUDA_LOOP});
+    context.repeats *= control->count;
+    context.loop_depths |= 1U << control->depth;
+    add_stages(lister, &stage->bodies[0], &context);
+    CudaLaunch *code = &list->launches.items[position].code;
+    code->loop.count = (int32_t)control->count;
+    code->loop.depth = control->depth;
+    code->loop.reverse = control->reverse;
+    code->loop.length = list->launches.count - position - 1;
+}
+
+static void add_branch(Lister *lister, const Stage *stage, const Launch *context) {
+    for (int arm = 0; arm < 2; arm++) {
+        Guard *guard = NEW(lister->compiler, Guard);
+        *guard = (Guard){&stage->control.condition, arm == 0, context->guard};
+        Launch inner = *context;
+        inner.guard = guard;
+        add_stages(lister, &stage->bodies[arm], &inner);
+    }
+}
+
+/* `context` holds only what the enclosing loops and branches give each launch. */
+static void add_stages(Lister *lister, const Stages *stages, const Launch *context) {
+    FOR_EACH (item, *stages) {
+        const Stage *stage = *item;
+        switch (stage->kind) {
+        case STAGE_TASKS: add_tasks(lister, stage, context); break;
+        case STAGE_LOOP: add_loop(lister, stage, *context); break;
+        case STAGE_IF: add_branch(lister, stage, context); break;
+        case STAGE_RANK_SUM: add_rank_sum(lister, stage->summed, *context); break;
+        }
+    }
+}
+
+LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name, bool allow_tf32) {
+    LaunchList list = {.plan = plan, .allow_tf32 = allow_tf32, .code = lay_out_ports(c, plan)};
+    Lister lister = {c, &list, name};
+    add_stages(&lister, &plan->stages, &(Launch){.repeats = 1});
+    return list;
+}

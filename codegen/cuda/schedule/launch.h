@@ -1,0 +1,74 @@
+/* A plan as launches: what the schedule decides, and the printers read. */
+#ifndef POLC_CODEGEN_CUDA_SCHEDULE_LAUNCH_H
+#define POLC_CODEGEN_CUDA_SCHEDULE_LAUNCH_H
+
+#include "codegen/cuda/cuda.h"
+#include "codegen/cuda/schedule/intervals.h"
+
+/* A task's share of a launch. */
+typedef struct {
+    const Task *task;
+    bool is_alone; /* Its one kernel has the blocks to itself; otherwise each takes a tile. */
+    Tiling tiling; /* If it is alone. */
+    bool needs_prologue;
+    int64_t blocks;
+    Cost cost;
+} Part;
+
+/* A branch around a launch. The kernel reads the condition, and leaves if it is not `wanted`. */
+typedef struct Guard {
+    const Access *condition;
+    bool wanted;
+    const struct Guard *outer;
+} Guard;
+
+typedef struct {
+    CudaLaunch code;
+    const Task *prologue; /* Or NULL. The parts that need it come first. */
+    VEC(Part) parts;
+    VEC(const Kernel *) kernels;
+    const Guard *guard;
+    unsigned loop_depths; /* Bit d is set if a loop of stages at depth d encloses it. */
+    int resident_blocks;  /* How many must fit the registers of one SM. */
+    int64_t repeats;
+    double cycles;
+} Launch;
+
+typedef struct {
+    const EntryPlan *plan;
+    const char *schedule;
+    bool allow_tf32;
+    CudaEntry code; /* All but its launches. */
+    VEC(Launch) launches;
+    int64_t launch_count; /* In one call. */
+    double cycles;
+} LaunchList;
+
+struct CudaProgram {
+    Plan *plan;
+    VEC(int) archs; /* Oldest first. */
+    bool allow_tf32;
+    VEC(LaunchList) entries; /* The program's, and then `init`. */
+};
+
+/* `name` starts the names of its kernels. */
+LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name, bool allow_tf32);
+
+typedef struct {
+    CudaMemory memory;
+    int64_t offset;
+} Address;
+
+/* Of a buffer that is not in shared memory. */
+Address buffer_address(const LaunchList *list, const Buffer *buffer);
+/* A block's shared memory holds the prologue's buffers, the task's, and then a workspace. Without
+ * a task, this is where the task's would start. */
+int64_t workspace_offset(const Launch *launch, const Task *task);
+
+/* Whether cuBLAS can take the operands of this matmul. */
+bool library_accepts(const Kernel *matmul);
+/* The calls that a PLACE_LIBRARY kernel takes, and one of them. */
+int64_t library_call_count(const Kernel *matmul);
+CudaGemm library_call(const LaunchList *list, const Kernel *matmul, int64_t index);
+
+#endif

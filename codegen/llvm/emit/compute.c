@@ -1,0 +1,121 @@
+#include "codegen/llvm/emit/compute.h"
+
+#include "codegen/llvm/emit/vmath.h"
+
+#include <math.h>
+
+LLVMTypeRef register_type(const Emitter *e, Dtype dtype) {
+    const LLVMTypeRef types[] = {[F32] = e->f32, [I64] = e->i64, [BOOL] = e->i1, [U8] = e->i8};
+    return types[dtype];
+}
+
+Value emit_constant(Emitter *e, Dtype dtype, Scalar value) {
+    if (dtype == F32)
+        return LLVMConstReal(e->f32, value.f);
+    return LLVMConstInt(register_type(e, dtype), (uint64_t)value.i, false);
+}
+
+static Value zero_like(Value model) {
+    return LLVMConstNull(LLVMTypeOf(model));
+}
+
+static Value is_nan(Emitter *e, Value x) {
+    return LLVMBuildFCmp(e->builder, LLVMRealUNO, x, x, "");
+}
+
+static Value truncate_saturating(Emitter *e, Value x) {
+    LLVMTypeRef type = lanes_of(e->i64, lane_count(x));
+    Value whole = LLVMBuildFPToSI(e->builder, at_least(e, x, real_like(e, x, -0x1p63)), type, "");
+    Value beyond = choose(e, is_nan(e, x), zero_like(whole), integer_like(e, whole, INT64_MAX));
+    return choose(e, less(e, x, real_like(e, x, 0x1p63)), whole, beyond);
+}
+
+static Value emit_cast(Emitter *e, Value x, Dtype to) {
+    LLVMTypeRef from = element_type(x), type = lanes_of(register_type(e, to), lane_count(x));
+    if (type == LLVMTypeOf(x))
+        return x;
+    if (to == BOOL)
+        return LLVMBuildNot(e->builder, equal(e, x, zero_like(x)), "");
+    if (to == F32 && from == e->i1)
+        return choose(e, x, splat(e, LLVMConstReal(e->f32, 1), lane_count(x)), LLVMConstNull(type));
+    if (to == F32)
+        return LLVMBuildCast(e->builder, from == e->i64 ? LLVMSIToFP : LLVMUIToFP, x, type, "");
+    Value whole = from == e->f32 ? truncate_saturating(e, x) : x;
+    return LLVMBuildIntCast2(e->builder, whole, type, false, "");
+}
+
+static Value floor_divide(Emitter *e, Value x, Value y) {
+    Value zero = zero_like(x), one = integer_like(e, x, 1);
+    /* The machine traps on 0, and on -1 with the least integer. For both, x * y is the answer. */
+    Value traps = LLVMBuildICmp(e->builder, LLVMIntULE, add(e, y, one), one, "");
+    Value divisor = choose(e, traps, one, y);
+    Value quotient = LLVMBuildSDiv(e->builder, x, divisor, "");
+    Value is_exact = equal(e, multiply(e, quotient, divisor), x);
+    Value signs_differ = less(e, LLVMBuildXor(e->builder, x, y, ""), zero);
+    Value rounded = choose(e, signs_differ, subtract(e, quotient, one), quotient);
+    Value floored = choose(e, is_exact, quotient, rounded);
+    return choose(e, traps, multiply(e, x, y), floored);
+}
+
+static Value emit_extreme(Emitter *e, Op op, Value x, Value y) {
+    Value x_wins = op == OP_MAX ? less(e, y, x) : less(e, x, y);
+    Value winner = choose(e, x_wins, x, y);
+    return element_type(x) == e->f32 ? choose(e, is_nan(e, x), x, winner) : winner;
+}
+
+Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
+    if (op_is(op, COSTLY))
+        return emit_costly(e, op, operands);
+    LLVMBuilderRef builder = e->builder;
+    Value x = operands[0], y = op_input_count(op) > 1 ? operands[1] : NULL;
+    bool is_float = element_type(x) == e->f32;
+    switch (op) {
+    case OP_NEG: return is_float ? LLVMBuildFNeg(builder, x, "") : subtract(e, zero_like(x), x);
+    case OP_ABS:
+        return is_float ? intrinsic(e, "llvm.fabs", &x, 1)
+                        : at_least(e, x, subtract(e, zero_like(x), x));
+    case OP_RELU: return at_least(e, x, zero_like(x));
+    case OP_FLOOR: return intrinsic(e, "llvm.floor", &x, 1);
+    case OP_SQRT: return intrinsic(e, "llvm.sqrt", &x, 1);
+    case OP_ADD: return add(e, x, y);
+    case OP_SUB: return subtract(e, x, y);
+    case OP_MUL: return multiply(e, x, y);
+    case OP_DIV: return is_float ? LLVMBuildFDiv(builder, x, y, "") : floor_divide(e, x, y);
+    case OP_MAX:
+    case OP_MIN: return emit_extreme(e, op, x, y);
+    case OP_EQ: return equal(e, x, y);
+    case OP_LT: return less(e, x, y);
+    case OP_LE:
+        return is_float ? LLVMBuildFCmp(builder, LLVMRealOLE, x, y, "")
+                        : LLVMBuildICmp(builder, LLVMIntSLE, x, y, "");
+    case OP_AND: return LLVMBuildAnd(builder, x, y, "");
+    case OP_OR: return LLVMBuildOr(builder, x, y, "");
+    case OP_XOR: return LLVMBuildXor(builder, x, y, "");
+    case OP_SHR:
+        return LLVMBuildLShr(builder, x, LLVMBuildAnd(builder, y, integer_like(e, y, 63), ""), "");
+    case OP_WHERE: return choose(e, x, y, operands[2]);
+    case OP_CAST: return emit_cast(e, x, result);
+    default: fail_internal(e->compiler, "no CPU code for %s", op_name(op));
+    }
+}
+
+Value reduction_identity(Emitter *e, Op combine, Dtype dtype) {
+    if (combine == OP_ADD)
+        return LLVMConstNull(register_type(e, dtype));
+    if (dtype == F32)
+        return LLVMConstReal(e->f32, combine == OP_MAX ? -INFINITY : INFINITY);
+    return integer(e, combine == OP_MAX ? INT64_MIN : INT64_MAX);
+}
+
+Value reduce_lanes(Emitter *e, Op combine, Dtype dtype, Value vector) {
+    for (int half = lane_count(vector) / 2; half > 0; half /= 2) {
+        Value halves[3] = {0}; /* As many as any op takes. */
+        for (int i = 0; i < 2; i++) {
+            Value picks = ramp(e->i32, half, (int64_t)i * half, 1);
+            halves[i] = half > 1 ? LLVMBuildShuffleVector(e->builder, vector, vector, picks, "")
+                                 : LLVMBuildExtractElement(e->builder, vector, picks, "");
+        }
+        vector = emit_compute(e, combine, dtype, halves);
+    }
+    return vector;
+}

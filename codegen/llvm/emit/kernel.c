@@ -1,0 +1,82 @@
+#include "codegen/llvm/emit/kernel.h"
+
+#include "base/numbers.h"
+#include "codegen/llvm/schedule/staging.h"
+
+#include <inttypes.h>
+
+static uint64_t hash_ints(uint64_t hash, const int64_t *values, int count) {
+    for (int i = 0; i < count; i++)
+        hash = hash_int(hash, values[i]);
+    return hash;
+}
+
+/* Of everything that the kernel's code depends on. */
+static uint64_t hash_nest(const Nest *nest) {
+    const Kernel *kernel = nest->kernel;
+    const int64_t header[] = {kernel->kind, kernel->placement, kernel->panel, nest->range_count,
+                              kernel->body.count};
+    uint64_t hash = hash_ints(HASH_START, header, COUNT(header));
+    for (int i = 0; i < nest->range_count; i++) {
+        const Range *range = &nest->ranges[i];
+        const int64_t facts[] = {range->role, range->size, range->last,
+                                 kernel->axes[i].extent.size};
+        hash = hash_ints(hash, facts, COUNT(facts));
+    }
+    FOR_EACH (access, kernel->accesses) {
+        Dim extent = access->indirect_extent;
+        int64_t limit = extent.bound ? nest->entry->bounds.items[extent.bound - 1].limit : 0;
+        const int64_t facts[] = {access->indirect_stride, extent.size, extent.bound, limit,
+                                 is_distant(access->buffer)};
+        hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),
+                         nest->streams[access - kernel->accesses.items].strides, MAX_AXES);
+    }
+    FOR_EACH (instr, kernel->body) {
+        const int64_t facts[] = {instr->kind,    instr->dtype,   instr->op, instr->args[0],
+                                 instr->args[1], instr->args[2], instr->at, instr->value.i};
+        hash = hash_ints(hash, facts, COUNT(facts));
+    }
+    return hash;
+}
+
+typedef VEC(Value *) Places;
+
+/* The places in the nest that hold a value from the caller. */
+static Places list_arguments(Compiler *c, Nest *nest) {
+    Places places = {0};
+    for (int i = 0; i < nest->kernel->accesses.count; i++)
+        PUSH(c, places, &nest->streams[i].base);
+    for (int i = 0; i < nest->range_count; i++)
+        if (nest->ranges[i].last != nest->ranges[i].size)
+            PUSH(c, places, &nest->ranges[i].extent);
+    PUSH(c, places, &nest->call_words);
+    if (nest->workspace)
+        PUSH(c, places, &nest->workspace);
+    return places;
+}
+
+void emit_kernel_call(Emitter *e, const Nest *nest) {
+    static const char *const kinds[] = {
+        [KERNEL_MAP] = "map", [KERNEL_MATMUL] = "matmul", [KERNEL_PACK] = "pack"};
+    static NestEmitter *const emitters[] = {
+        [KERNEL_MAP] = emit_map, [KERNEL_MATMUL] = emit_matmul, [KERNEL_PACK] = emit_pack};
+    Compiler *c = e->compiler;
+    Nest inside = nest_copy(c, nest);
+    Places places = list_arguments(c, &inside);
+    Value *arguments = NEW_ARRAY(c, Value, places.count);
+    LLVMTypeRef *types = NEW_ARRAY(c, LLVMTypeRef, places.count);
+    for (int i = 0; i < places.count; i++) {
+        arguments[i] = *places.items[i];
+        types[i] = LLVMTypeOf(arguments[i]);
+    }
+    KernelKind kind = nest->kernel->kind;
+    const char *name = string_format(c, "polc_%s_%016" PRIx64, kinds[kind], hash_nest(nest));
+    Function function = function_begin(e, name, e->nothing, types, places.count);
+    if (function.is_new) {
+        for (int i = 0; i < places.count; i++)
+            *places.items[i] = LLVMGetParam(function.value, (unsigned)i);
+        emitters[kind](e, &inside);
+        function_end(e, &function, NULL);
+    }
+    call(e, function.value, arguments, places.count);
+}

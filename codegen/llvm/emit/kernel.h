@@ -1,0 +1,10 @@
+/* A function for each kernel. Those that differ only in where their data lies share one. */
+#ifndef POLC_CODEGEN_LLVM_EMIT_KERNEL_H
+#define POLC_CODEGEN_LLVM_EMIT_KERNEL_H
+
+#include "codegen/llvm/emit/nest.h"
+
+/* Calls the function that runs the nest, with its bases and extents as arguments. */
+void emit_kernel_call(Emitter *e, const Nest *nest);
+
+#endif

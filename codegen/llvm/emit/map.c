@@ -1,0 +1,331 @@
+/* Emits a body inside its loops. Each instruction goes into the outermost loop that it can, and
+ * stays a scalar if it is the same in every lane. */
+#include "codegen/llvm/emit/nest.h"
+
+#include "base/numbers.h"
+#include "codegen/llvm/emit/compute.h"
+#include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/schedule/staging.h"
+
+enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
+
+enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in float32. */
+
+enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
+
+typedef struct {
+    int depth; /* The loops around it. */
+    bool varies;
+    Value value;
+    Value wide;  /* The value in every lane. */
+    Value total; /* The variable of an INSTR_REDUCE. */
+} Slot;
+
+typedef struct {
+    Emitter *emitter;
+    Nest nest;
+    Vectors vectors;
+    const Instr *body;
+    int count;
+    Slot *slots;
+    int result_depth; /* The loops around the reduced ones. */
+    Value indices[MAX_AXES];
+    Value mask;
+    int mask_count; /* The lanes that are on, or 0 if that is not always the same. */
+} Map;
+
+static void depend_on(Slot *slot, const Slot *other) {
+    slot->depth = other->depth > slot->depth ? other->depth : slot->depth;
+    slot->varies |= other->varies;
+}
+
+static void place_instructions(Map *m) {
+    for (int i = 0; i < m->count; i++) {
+        const Instr *instr = &m->body[i];
+        const Stream *stream = nest_stream(&m->nest, instr);
+        Slot *slot = &m->slots[i];
+        for (int range = 0; range < m->nest.range_count; range++)
+            if (instr_writes(instr) || (stream && stream->strides[range]))
+                depend_on(slot, &(Slot){range + 1, range == m->vectors.range});
+        for (int j = 0; j < COUNT(instr->args); j++)
+            if (instr->args[j] != NO_VALUE)
+                depend_on(slot, &m->slots[instr->args[j]]);
+        if (instr->at != NO_VALUE)
+            depend_on(slot, &m->slots[instr->at]);
+    }
+}
+
+static Value operand(const Map *m, int position, bool as_vector) {
+    return as_vector ? m->slots[position].wide : m->slots[position].value;
+}
+
+static Value offset_of(Map *m, const Stream *stream) {
+    Value offset = NULL;
+    for (int range = 0; range < m->nest.range_count; range++) {
+        if (!stream->strides[range])
+            continue;
+        Value term = scaled(m->emitter, m->indices[range], stream->strides[range]);
+        offset = offset ? add(m->emitter, offset, term) : term;
+    }
+    return offset ? offset : integer(m->emitter, 0);
+}
+
+static Lanes lanes_at(Map *m, const Instr *instr, bool varies) {
+    Emitter *e = m->emitter;
+    const Stream *stream = nest_stream(&m->nest, instr);
+    Value address = advance(e, memory_type(e, instr->dtype), stream->base, offset_of(m, stream));
+    if (!varies)
+        return (Lanes){instr->dtype, address, .lanes = 1};
+    return (Lanes){instr->dtype,     address,
+                   m->vectors.lanes, stream->strides[m->vectors.range],
+                   .mask = m->mask,  .count = m->mask_count};
+}
+
+static Value both(Emitter *e, Value mask, Value flags) {
+    return mask ? LLVMBuildAnd(e->builder, mask, flags, "") : flags;
+}
+
+static void raise_unless(Map *m, Value holds, int64_t fault) {
+    Emitter *e = m->emitter;
+    Value fails =
+        both(e, lane_count(holds) > 1 ? m->mask : NULL, LLVMBuildNot(e->builder, holds, ""));
+    Branch branch = if_begin(e, any_lane(e, fails));
+    Value word = advance(e, e->i64, m->nest.call_words, integer(e, CALL_FAULTS + fault));
+    Value store = LLVMBuildStore(e->builder, integer(e, 1), word);
+    LLVMSetAlignment(store, sizeof(int64_t));
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    if_end(e, &branch);
+}
+
+/* Adds the instruction's index to the lanes, as 0 where it is bad. Returns where it is good. */
+static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
+    Emitter *e = m->emitter;
+    const Access *access = &m->nest.kernel->accesses.items[instr->access];
+    Value index = m->slots[instr->at].value;
+    Value size = used_size(e, m->nest.entry, m->nest.call_words, access->indirect_extent);
+    Value is_good =
+        LLVMBuildICmp(e->builder, LLVMIntULT, index, splat(e, size, lane_count(index)), "");
+    raise_unless(m, is_good, FAULT_INDEX);
+    Value offset =
+        scaled(e, choose(e, is_good, index, integer_like(e, index, 0)), access->indirect_stride);
+    if (lane_count(index) > 1)
+        lanes->offsets = offset;
+    else
+        lanes->address = advance(e, memory_type(e, instr->dtype), lanes->address, offset);
+    return is_good;
+}
+
+/* The hardware fetches ahead within a run, but not from one short run to the next one far away. */
+static void prefetch_later_run(Map *m, const Instr *instr, const Lanes *lanes) {
+    int across = m->vectors.range,
+        down = across == m->nest.range_count - 1 ? across - 1 : across + 1;
+    if (instr->kind != INSTR_LOAD || instr->dtype != F32 || lanes->stride != 1 || down < 0 ||
+        !is_distant(m->nest.kernel->accesses.items[instr->access].buffer))
+        return;
+    int64_t stride = nest_stream(&m->nest, instr)->strides[down];
+    int64_t run = down < across ? m->nest.ranges[across].size : lanes->lanes;
+    int64_t runs_ahead = ceil_div(RUN_AHEAD, run);
+    if (stride < LONG_STRIDE || run >= min_i64(LONG_RUN, stride) ||
+        m->nest.ranges[down].size < 4 * runs_ahead)
+        return;
+    for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS) {
+        Value offset = integer(m->emitter, runs_ahead * stride + lane);
+        prefetch(m->emitter, advance(m->emitter, m->emitter->f32, lanes->address, offset), INTO_L2);
+    }
+}
+
+static Value emit_load(Map *m, const Instr *instr, bool varies) {
+    Lanes lanes = lanes_at(m, instr, varies);
+    if (instr->at == NO_VALUE) {
+        prefetch_later_run(m, instr, &lanes);
+        return load_lanes(m->emitter, &lanes);
+    }
+    Value is_good = apply_index(m, instr, &lanes);
+    Value value = load_lanes(m->emitter, &lanes);
+    return choose(m->emitter, is_good, value, LLVMConstNull(LLVMTypeOf(value)));
+}
+
+static void emit_store(Map *m, const Instr *instr, bool varies) {
+    Emitter *e = m->emitter;
+    Lanes lanes = lanes_at(m, instr, varies);
+    Value is_good = instr->at == NO_VALUE ? NULL : apply_index(m, instr, &lanes);
+    Branch branch = {0};
+    if (lanes.offsets)
+        lanes.mask = both(e, lanes.mask, is_good);
+    else if (is_good)
+        branch = if_begin(e, is_good);
+    Value value = operand(m, instr->args[0], varies);
+    if (instr->kind == INSTR_ACCUMULATE)
+        value = add(e, load_lanes(e, &lanes), value);
+    store_lanes(e, &lanes, value);
+    if (branch.next)
+        if_end(e, &branch);
+}
+
+static Value emit_index(Map *m, const Instr *instr, bool varies) {
+    Emitter *e = m->emitter;
+    const Stream *stream = nest_stream(&m->nest, instr);
+    Value first = add(e, stream->base, offset_of(m, stream));
+    if (!varies)
+        return first;
+    int lanes = m->vectors.lanes;
+    return add(e, splat(e, first, lanes),
+               ramp(e->i64, lanes, 0, stream->strides[m->vectors.range]));
+}
+
+static bool sums_across_lanes(const Map *m) {
+    return m->vectors.range >= m->result_depth;
+}
+
+/* The planner splits most long sums, but not those over a bounded dimension. */
+static bool sums_in_double(const Map *m, const Instr *instr) {
+    int64_t chain = 1;
+    for (int range = m->result_depth; range < m->nest.range_count; range++)
+        chain *=
+            ceil_div(m->nest.ranges[range].size, range == m->vectors.range ? m->vectors.lanes : 1);
+    return instr->op == OP_ADD && instr->dtype == F32 && chain > LONG_CHAIN;
+}
+
+static Value with_precision(Emitter *e, Value value, LLVMTypeRef element) {
+    return LLVMBuildFPCast(e->builder, value, lanes_of(element, lane_count(value)), "");
+}
+
+static void emit_combine(Map *m, const Instr *instr, Value variable) {
+    Emitter *e = m->emitter;
+    const Instr *term = &m->body[instr->args[0]];
+    Value total = variable_get(e, variable), next;
+    if (sums_in_double(m, instr))
+        next = add(e, total, with_precision(e, m->slots[instr->args[0]].wide, e->f64));
+    else if (instr->op == OP_ADD && instr->dtype == F32 && term->kind == INSTR_COMPUTE &&
+             term->op == OP_MUL)
+        next = multiply_add(e, m->slots[term->args[0]].wide, m->slots[term->args[1]].wide, total);
+    else
+        next = emit_compute(e, instr->op, instr->dtype,
+                            (Value[]){total, m->slots[instr->args[0]].wide});
+    variable_set(e, variable,
+                 m->mask && sums_across_lanes(m) ? choose(e, m->mask, next, total) : next);
+}
+
+/* Returns its value, if it has one. */
+static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
+    Value operands[COUNT(instr->args)] = {0};
+    switch (instr->kind) {
+    case INSTR_CONST: return emit_constant(m->emitter, instr->dtype, instr->value);
+    case INSTR_INDEX: return emit_index(m, instr, slot->varies);
+    case INSTR_LOAD:
+    case INSTR_PRODUCT: return emit_load(m, instr, slot->varies);
+    case INSTR_COMPUTE:
+        for (int i = 0; i < op_input_count(instr->op); i++)
+            operands[i] = operand(m, instr->args[i], slot->varies);
+        return emit_compute(m->emitter, instr->op, instr->dtype, operands);
+    case INSTR_STORE:
+    case INSTR_ACCUMULATE: emit_store(m, instr, slot->varies); break;
+    case INSTR_REDUCE: emit_combine(m, instr, slot->total); break;
+    case INSTR_REQUIRE: raise_unless(m, m->slots[instr->args[0]].value, instr->value.i); break;
+    }
+    return NULL;
+}
+
+static void start_totals(Map *m) {
+    Emitter *e = m->emitter;
+    for (int i = 0; i < m->count; i++) {
+        const Instr *instr = &m->body[i];
+        if (instr->kind != INSTR_REDUCE)
+            continue;
+        Value start = splat(e, reduction_identity(e, instr->op, instr->dtype), m->vectors.lanes);
+        if (sums_in_double(m, instr))
+            start = with_precision(e, start, e->f64);
+        m->slots[i].total = variable_new(e, LLVMTypeOf(start));
+        variable_set(e, m->slots[i].total, start);
+    }
+}
+
+static void store_totals(Map *m) {
+    for (int i = 0; i < m->count; i++) {
+        const Instr *instr = &m->body[i];
+        if (instr->kind != INSTR_REDUCE)
+            continue;
+        Value total = variable_get(m->emitter, m->slots[i].total);
+        if (sums_in_double(m, instr))
+            total = with_precision(m->emitter, total, m->emitter->f32);
+        if (sums_across_lanes(m))
+            total = reduce_lanes(m->emitter, instr->op, instr->dtype, total);
+        Lanes lanes = lanes_at(m, instr, lane_count(total) > 1);
+        store_lanes(m->emitter, &lanes, total);
+    }
+}
+
+static void emit_depth(Map *m, int depth);
+
+/* The lanes that a range's partial vector has, or 0 if that varies. */
+static int fixed_remainder(const Range *range, int lanes) {
+    int usual = (int)(range->size % lanes), last = (int)(range->last % lanes);
+    return range->last && (usual == last || !usual || !last) ? usual | last : 0;
+}
+
+static void emit_loop(Map *m, int depth, Value first, Value end, bool is_masked) {
+    Emitter *e = m->emitter;
+    int step = depth == m->vectors.range ? m->vectors.lanes : 1;
+    bool is_whole_range = first == integer(e, 0) && end == m->nest.ranges[depth].extent;
+    Loop loop = (is_whole_range ? repeat_begin : loop_begin)(e, first, end, step);
+    m->indices[depth] = loop.index;
+    if (is_masked) {
+        const Range *range = &m->nest.ranges[depth];
+        bool is_only_remainder = !is_whole_range || range->size < step;
+        m->mask_count = is_only_remainder ? fixed_remainder(range, step) : 0;
+        Value count = m->mask_count ? integer(e, m->mask_count) : subtract(e, end, loop.index);
+        m->mask = first_lanes(e, count, step);
+    }
+    emit_depth(m, depth + 1);
+    if (is_masked) {
+        m->mask = NULL;
+        m->mask_count = 0;
+    }
+    loop_end(e, &loop);
+}
+
+static void emit_range(Map *m, int depth) {
+    Emitter *e = m->emitter;
+    const Range *range = &m->nest.ranges[depth];
+    int lanes = depth == m->vectors.range ? m->vectors.lanes : 1;
+    Value zero = integer(e, 0);
+    if (range_is_multiple(range, lanes)) {
+        emit_loop(m, depth, zero, range->extent, false);
+    } else if (range->size <= lanes || (e->machine->isa->has_masks && m->count > SHORT_BODY)) {
+        emit_loop(m, depth, zero, range->extent, true);
+    } else {
+        Value whole = LLVMBuildAnd(e->builder, range->extent, integer(e, -lanes), "");
+        emit_loop(m, depth, zero, whole, false);
+        emit_loop(m, depth, whole, range->extent, true);
+    }
+}
+
+static void emit_depth(Map *m, int depth) {
+    if (depth == m->result_depth)
+        start_totals(m);
+    for (int i = 0; i < m->count; i++) {
+        Slot *slot = &m->slots[i];
+        if (slot->depth != depth)
+            continue;
+        slot->wide = slot->value = emit_instruction(m, &m->body[i], slot);
+        if (slot->value && !slot->varies)
+            slot->wide = splat(m->emitter, slot->value, m->vectors.lanes);
+    }
+    if (depth < m->nest.range_count)
+        emit_range(m, depth);
+    if (depth == m->result_depth)
+        store_totals(m);
+}
+
+void emit_map(Emitter *e, const Nest *nest) {
+    const Kernel *kernel = nest->kernel;
+    Map m = {e, nest_copy(e->compiler, nest), .body = kernel->body.items,
+             .count = kernel->body.count};
+    m.slots = NEW_ARRAY(e->compiler, Slot, m.count);
+    m.vectors = vectorise(e, &m.nest);
+    while (m.result_depth < m.nest.range_count &&
+           m.nest.ranges[m.result_depth].role != AXIS_REDUCED)
+        m.result_depth++;
+    place_instructions(&m);
+    emit_depth(&m, 0);
+}

@@ -1,0 +1,139 @@
+#include "codegen/llvm/emit/memory.h"
+
+#include "codegen/llvm/emit/compute.h"
+
+LLVMTypeRef memory_type(const Emitter *e, Dtype dtype) {
+    return register_type(e, dtype == BOOL ? U8 : dtype);
+}
+
+Value first_lanes(Emitter *e, Value count, int lanes) {
+    Value few = LLVMBuildTrunc(e->builder, at_most(e, count, integer(e, lanes)), e->i32, "");
+    return less(e, ramp(e->i32, lanes, 0, 1), splat(e, few, lanes));
+}
+
+static bool are_adjacent(const Lanes *lanes) {
+    return lanes->lanes == 1 || (lanes->stride == 1 && !lanes->offsets);
+}
+
+static Value alignment_of(Emitter *e, Dtype dtype) {
+    return LLVMConstInt(e->i32, (uint64_t)dtype_bytes(dtype), false);
+}
+
+static Value lane_offsets(Emitter *e, const Lanes *lanes) {
+    bool is_near = !lanes->offsets && lanes->stride < INT32_MAX / MAX_LANES;
+    Value offsets = ramp(is_near ? e->i32 : e->i64, lanes->lanes, 0, lanes->stride);
+    return lanes->offsets ? add(e, offsets, lanes->offsets) : offsets;
+}
+
+static Value all_lanes(Emitter *e, int lanes) {
+    return LLVMConstAllOnes(lanes_of(e->i1, lanes));
+}
+
+static Value call_masked(Emitter *e, const char *name, LLVMTypeRef type, Value addresses,
+                         Value *arguments) {
+    LLVMTypeRef overloads[] = {type, LLVMTypeOf(addresses)};
+    return call(e, intrinsic_of(e, name, overloads, COUNT(overloads)), arguments, 4);
+}
+
+/* Lanes that are off read lane 0's element, so a CPU without gathers needs no branches. */
+static Value gather(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    Value offsets = lane_offsets(e, from);
+    if (from->mask)
+        offsets = choose(e, from->mask, offsets, LLVMConstNull(LLVMTypeOf(offsets)));
+    Value addresses = advance(e, memory_type(e, from->dtype), from->address, offsets);
+    return call_masked(e, "llvm.masked.gather", type, addresses,
+                       (Value[]){addresses, alignment_of(e, from->dtype), all_lanes(e, from->lanes),
+                                 LLVMGetPoison(type)});
+}
+
+/* The lanes to move one by one, or 0. LLVM would do so too, but through a vector of addresses. */
+static int separate_lanes(const Emitter *e, const Lanes *lanes) {
+    if (are_adjacent(lanes) || lanes->offsets || e->machine->isa->has_masks)
+        return 0;
+    return lanes->mask ? lanes->count : lanes->lanes;
+}
+
+static Value lane_address(Emitter *e, const Lanes *lanes, int lane) {
+    return advance(e, memory_type(e, lanes->dtype), lanes->address,
+                   integer(e, lane * lanes->stride));
+}
+
+static Value load_separately(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    Value vector = LLVMConstNull(type);
+    for (int lane = 0; lane < separate_lanes(e, from); lane++) {
+        Value element =
+            LLVMBuildLoad2(e->builder, LLVMGetElementType(type), lane_address(e, from, lane), "");
+        vector = LLVMBuildInsertElement(e->builder, vector, element, integer(e, lane), "");
+    }
+    return vector;
+}
+
+static Value load_raw(Emitter *e, const Lanes *from) {
+    LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
+    if (separate_lanes(e, from))
+        return load_separately(e, from, type);
+    if (!are_adjacent(from))
+        return gather(e, from, type);
+    if (from->mask)
+        return call_masked(e, "llvm.masked.load", type, from->address,
+                           (Value[]){from->address, alignment_of(e, from->dtype), from->mask,
+                                     LLVMConstNull(type)});
+    Value value = LLVMBuildLoad2(e->builder, type, from->address, "");
+    LLVMSetAlignment(value, (unsigned)dtype_bytes(from->dtype));
+    return value;
+}
+
+Value load_lanes(Emitter *e, const Lanes *from) {
+    Value value = load_raw(e, from);
+    return from->dtype == BOOL ? emit_compute(e, OP_CAST, BOOL, &value) : value;
+}
+
+static void store_plainly(Emitter *e, Dtype dtype, Value address, Value value) {
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), (unsigned)dtype_bytes(dtype));
+}
+
+/* The first `count` lanes, in pieces of at most `size`. */
+static void store_in_pieces(Emitter *e, const Lanes *to, Value value, int count, int size) {
+    for (int first = 0; first < count; first += size) {
+        while (first + size > count)
+            size /= 2;
+        Value picks = ramp(e->i32, size, first, 1);
+        Value piece = size > 1 ? LLVMBuildShuffleVector(e->builder, value, value, picks, "")
+                               : LLVMBuildExtractElement(e->builder, value, picks, "");
+        store_plainly(e, to->dtype, lane_address(e, to, first), piece);
+    }
+}
+
+void store_lanes(Emitter *e, const Lanes *to, Value value) {
+    if (to->dtype == BOOL)
+        value = emit_compute(e, OP_CAST, U8, &value);
+    if (are_adjacent(to) && !to->mask) {
+        store_plainly(e, to->dtype, to->address, value);
+        return;
+    }
+    if (are_adjacent(to) && to->count && !e->machine->isa->has_masks) {
+        store_in_pieces(e, to, value, to->count, to->lanes);
+        return;
+    }
+    if (separate_lanes(e, to)) {
+        store_in_pieces(e, to, value, separate_lanes(e, to), 1);
+        return;
+    }
+    Value addresses = to->address;
+    if (!are_adjacent(to))
+        addresses = advance(e, memory_type(e, to->dtype), addresses, lane_offsets(e, to));
+    call_masked(e, are_adjacent(to) ? "llvm.masked.store" : "llvm.masked.scatter",
+                LLVMTypeOf(value), addresses,
+                (Value[]){value, addresses, alignment_of(e, to->dtype),
+                          to->mask ? to->mask : all_lanes(e, to->lanes)});
+}
+
+Value load_scalar(Emitter *e, Dtype dtype, Value address) {
+    return load_lanes(e, &(Lanes){dtype, address, .lanes = 1});
+}
+
+void prefetch(Emitter *e, Value address, CacheLevel level) {
+    Value for_reading = LLVMConstInt(e->i32, 0, false), as_data = LLVMConstInt(e->i32, 1, false);
+    Value locality = LLVMConstInt(e->i32, level, false);
+    intrinsic(e, "llvm.prefetch", (Value[]){address, for_reading, locality, as_data}, 4);
+}

@@ -1,0 +1,61 @@
+/* One tile's part of a kernel, as loops around its body. */
+#ifndef POLC_CODEGEN_LLVM_EMIT_NEST_H
+#define POLC_CODEGEN_LLVM_EMIT_NEST_H
+
+#include "codegen/llvm/emit/emit.h"
+
+typedef struct {
+    AxisRole role;
+    int64_t size; /* The largest extent. */
+    int64_t last; /* The only other one, that of the last tile; 0 if it can be anything. */
+    Value extent; /* At least 1, and constant if `last` is `size`. */
+} Range;
+
+static inline bool range_is_multiple(const Range *range, int64_t of) {
+    return of == 1 || (range->last && range->last % of == 0 && range->size % of == 0);
+}
+
+typedef struct {
+    Value base; /* An address; for an INSTR_INDEX, a number. */
+    int64_t strides[MAX_AXES];
+} Stream;
+
+typedef struct {
+    const Entry *entry;
+    const Kernel *kernel;
+    Range ranges[MAX_AXES];
+    int range_count;
+    Stream *streams; /* One for each access; then one for the product of a matmul. */
+    Value call_words;
+    Value workspace; /* Only a matmul has one. */
+} Nest;
+
+/* NULL for an instruction that has none. */
+Stream *nest_stream(const Nest *nest, const Instr *instr);
+/* The same loops over streams of its own. */
+Nest nest_copy(Compiler *c, const Nest *nest);
+/* Moves every stream to `index` along the range. */
+void nest_advance(Emitter *e, Nest *nest, int range, Value index);
+/* New range i is old range order[i]. */
+void nest_select(Nest *nest, const int *order, int count);
+/* What the call has of a dimension, which may be bounded. */
+Value used_size(Emitter *e, const Entry *entry, Value call_words, Dim dim);
+
+/* Emits loops over the first `count` ranges, and has `inner` emit the others. */
+typedef void NestEmitter(Emitter *e, const Nest *nest);
+void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inner);
+
+typedef struct {
+    int range; /* NO_VALUE for scalar code. */
+    int lanes;
+} Vectors;
+
+/* vectorise.c: merges and orders the loops of a map, and picks the one that runs across lanes. */
+Vectors vectorise(Emitter *e, Nest *nest);
+
+/* map.c, matmul.c and pack.c. */
+void emit_map(Emitter *e, const Nest *nest);
+void emit_matmul(Emitter *e, const Nest *nest);
+void emit_pack(Emitter *e, const Nest *nest);
+
+#endif

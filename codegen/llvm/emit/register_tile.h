@@ -1,0 +1,32 @@
+/* The inner kernel of every matmul: a few rows by a few vectors of sums, held in registers. */
+#ifndef POLC_CODEGEN_LLVM_EMIT_REGISTER_TILE_H
+#define POLC_CODEGEN_LLVM_EMIT_REGISTER_TILE_H
+
+#include "codegen/llvm/emit/emit.h"
+
+/* Strides are in floats. */
+typedef struct {
+    int rows, columns;
+    int unroll;       /* It divides the depth. */
+    bool accumulates; /* It adds to the sums that are there. */
+    int64_t left_row_stride, left_k_stride;
+    int64_t right_k_stride; /* Its columns are adjacent. */
+    int64_t sums_row_stride;
+    int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
+    int64_t kept_k_stride;     /* 0 to keep nothing. */
+} RegisterTile;
+
+typedef enum {
+    TILE_LEFT,
+    TILE_RIGHT,
+    TILE_DEPTH,    /* The number of values of k. */
+    TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
+    TILE_UPCOMING, /* A cache line for each k, to be prefetched. */
+    TILE_KEPT,     /* Gets a copy of the right operand, in whole vectors. */
+    TILE_ARGUMENT_COUNT,
+} TileArgument;
+
+/* Calls the tile's function, which reads no column of the right operand past the tile's. */
+void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments);
+
+#endif

@@ -1,0 +1,220 @@
+#include "codegen/llvm/emit/task.h"
+
+#include "base/numbers.h"
+#include "codegen/llvm/emit/kernel.h"
+#include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/schedule/tiles.h"
+#include "runtime/cpu_code.h"
+
+#include <string.h>
+
+_Static_assert((int)CPU_LOOP_DEPTH == (int)MAX_LOOP_DEPTH, "a frame has a step for each loop");
+
+enum { FRAME, LOCAL, FIRST_TILE, END_TILE, PARAMETER_COUNT };
+
+typedef struct {
+    Emitter *emitter;
+    const Entry *entry;
+    const Task *task;
+    Value parameters[PARAMETER_COUNT];
+    int64_t share; /* The rows in each of the tiles that the runtime knows of. */
+    Value tile;
+    Value tiles_at_once;         /* NULL if it is always 1. */
+    Value steps[MAX_LOOP_DEPTH]; /* Of the loops open within the task; the frame has the others. */
+} TaskCode;
+
+/* Nothing in a frame changes while a task runs, so LLVM may load it once or many times. */
+static Value load_fixed(Emitter *e, LLVMTypeRef type, Value address, size_t byte_offset) {
+    Value field = advance(e, e->i8, address, integer(e, (int64_t)byte_offset));
+    Value value = LLVMBuildLoad2(e->builder, type, field, "");
+    const char *kind = "invariant.load";
+    LLVMSetMetadata(value, LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
+                    LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, NULL, 0)));
+    return value;
+}
+
+static Value space_address(const TaskCode *t, Space space, int index) {
+    static const size_t fields[] = {[SPACE_INPUT] = offsetof(CpuFrame, inputs),
+                                    [SPACE_OUTPUT] = offsetof(CpuFrame, outputs),
+                                    [SPACE_STATE] = offsetof(CpuFrame, state),
+                                    [SPACE_CONSTANT] = offsetof(CpuFrame, constants),
+                                    [SPACE_CALL] = offsetof(CpuFrame, call_words),
+                                    [SPACE_SCRATCH] = offsetof(CpuFrame, scratch),
+                                    [SPACE_CACHE] = offsetof(CpuFrame, cache)};
+    if (space == SPACE_LOCAL)
+        return t->parameters[LOCAL];
+    Emitter *e = t->emitter;
+    Value address = load_fixed(e, e->pointer, t->parameters[FRAME], fields[space]);
+    if (space == SPACE_INPUT || space == SPACE_OUTPUT)
+        address = load_fixed(e, e->pointer, address, (size_t)index * sizeof(void *));
+    return address;
+}
+
+static Value loop_step(const TaskCode *t, int depth) {
+    size_t field = offsetof(CpuFrame, loop_steps) + (size_t)depth * sizeof(int64_t);
+    return t->steps[depth] ? t->steps[depth]
+                           : load_fixed(t->emitter, t->emitter->i64, t->parameters[FRAME], field);
+}
+
+/* `starts` has the tile's first index along each axis that is cut, and NULL for the others. */
+static Value access_base(const TaskCode *t, const Access *access, const Value *starts) {
+    Emitter *e = t->emitter;
+    const Buffer *buffer = access->buffer;
+    Value offset = integer(e, access->offset);
+    for (int axis = 0; axis < MAX_AXES && !(buffer && buffer->space == SPACE_LOCAL); axis++)
+        if (starts[axis] && access->strides[axis])
+            offset = add(e, offset, scaled(e, starts[axis], access->strides[axis]));
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        if (access->loop_strides[depth])
+            offset = add(e, offset, scaled(e, loop_step(t, depth), access->loop_strides[depth]));
+    if (!buffer)
+        return offset;
+    Value space = space_address(t, buffer->space, buffer->index);
+    Value start = advance(e, e->i8, space, integer(e, buffer->offset));
+    return advance(e, memory_type(e, buffer->dtype), start, offset);
+}
+
+/* How many indices of each axis one tile has. */
+static void tile_sizes(const TaskCode *t, const Kernel *kernel, int64_t *out_sizes) {
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        out_sizes[axis] = kernel->axes[axis].extent.size;
+    if (kernel->placement == PLACE_ALONE)
+        cut_alone(t->emitter->machine->isa, kernel, out_sizes);
+    else if (kernel->row_axis != NO_VALUE)
+        out_sizes[kernel->row_axis] =
+            out_sizes[kernel->row_axis] / t->task->rows * t->task->tile_rows;
+}
+
+/* Returns the start. */
+static Value cut_in_halves(const TaskCode *t, Range *range, Dim dim) {
+    Emitter *e = t->emitter;
+    Value start = scaled(e, t->tile, range->size / 2);
+    Value extent = scaled(e, t->tiles_at_once, range->size / 2);
+    range->last = dim.bound ? 0 : range->size / 2;
+    range->extent = dim.bound ? at_most(e, subtract(e, range->extent, start), extent) : extent;
+    return start;
+}
+
+/* Tiles are numbered down the first axis first, so that neighbours share a right operand. */
+static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
+    Emitter *e = t->emitter;
+    int64_t sizes[MAX_AXES], tiles_before = 1;
+    tile_sizes(t, nest->kernel, sizes);
+    for (int axis = 0; axis < nest->range_count; axis++) {
+        Dim dim = nest->kernel->axes[axis].extent;
+        int64_t pieces = ceil_div(dim.size, sizes[axis]);
+        Range *range = &nest->ranges[axis];
+        *range = (Range){nest->kernel->axes[axis].role, sizes[axis],
+                         dim.bound ? 0 : dim.size - (pieces - 1) * sizes[axis]};
+        range->extent = used_size(e, t->entry, nest->call_words, dim);
+        if (t->tiles_at_once && axis == nest->kernel->row_axis) {
+            out_starts[axis] = cut_in_halves(t, range, dim);
+            continue;
+        }
+        if (pieces == 1)
+            continue;
+        Value piece = t->tile;
+        if (nest->kernel->placement == PLACE_ALONE) {
+            piece = LLVMBuildUDiv(e->builder, piece, integer(e, tiles_before), "");
+            piece = LLVMBuildURem(e->builder, piece, integer(e, pieces), "");
+            tiles_before *= pieces;
+        }
+        out_starts[axis] = scaled(e, piece, range->size);
+        Value full = integer(e, range->size);
+        range->extent = range->last == range->size
+                            ? full
+                            : at_most(e, subtract(e, range->extent, out_starts[axis]), full);
+    }
+}
+
+static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
+    Emitter *e = t->emitter;
+    Nest nest = {t->entry, kernel, .range_count = kernel->axis_count,
+                 .streams = NEW_ARRAY(e->compiler, Stream, kernel->accesses.count + 1),
+                 .call_words = space_address(t, SPACE_CALL, 0)};
+    if (kernel->kind == KERNEL_MATMUL)
+        nest.workspace =
+            advance(e, e->i8, t->parameters[LOCAL], integer(e, t->task->workspace_offset));
+    Value starts[MAX_AXES] = {0};
+    cut_ranges(t, &nest, starts);
+    Branch guards[MAX_AXES];
+    int guard_count = 0;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        if (starts[axis] && kernel->axes[axis].extent.bound)
+            guards[guard_count++] = if_begin(e, less(e, integer(e, 0), nest.ranges[axis].extent));
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Access *access = &kernel->accesses.items[i];
+        nest.streams[i].base = access_base(t, access, starts);
+        memcpy(nest.streams[i].strides, access->strides, sizeof access->strides);
+    }
+    emit_kernel_call(e, &nest);
+    while (guard_count)
+        if_end(e, &guards[--guard_count]);
+}
+
+static void emit_steps(TaskCode *t, const Steps *steps);
+
+static void emit_loop_step(TaskCode *t, const Step *step) {
+    Emitter *e = t->emitter;
+    const Control *control = &step->control;
+    Loop loop = repeat_begin(e, integer(e, 0), integer(e, control->count), 1);
+    t->steps[control->depth] =
+        control->reverse ? subtract(e, integer(e, control->count - 1), loop.index) : loop.index;
+    emit_steps(t, &step->bodies[0]);
+    t->steps[control->depth] = NULL;
+    loop_end(e, &loop);
+}
+
+static void emit_if_step(TaskCode *t, const Step *step) {
+    Emitter *e = t->emitter;
+    Value address = access_base(t, &step->control.condition, (Value[MAX_AXES]){0});
+    Branch branch = if_begin(e, load_scalar(e, BOOL, address));
+    emit_steps(t, &step->bodies[0]);
+    if_else(e, &branch);
+    emit_steps(t, &step->bodies[1]);
+    if_end(e, &branch);
+}
+
+static void emit_steps(TaskCode *t, const Steps *steps) {
+    FOR_EACH (step, *steps)
+        switch ((*step)->kind) {
+        case STEP_KERNEL: emit_kernel_step(t, (*step)->kernel); break;
+        case STEP_LOOP: emit_loop_step(t, *step); break;
+        case STEP_IF: emit_if_step(t, *step); break;
+        case STEP_RANK_SUM: fail_internal(t->emitter->compiler, "a collective is within a task");
+        }
+}
+
+static const Kernel *alone_kernel(const Task *task) {
+    const Kernel *first = task->steps.items[0]->kernel;
+    return first && first->placement == PLACE_ALONE ? first : NULL;
+}
+
+static int64_t count_tiles(const TaskCode *t) {
+    const Kernel *kernel = alone_kernel(t->task);
+    if (!kernel)
+        return ceil_div(t->task->rows, t->share);
+    int64_t sizes[MAX_AXES], tiles = 1;
+    tile_sizes(t, kernel, sizes);
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        tiles *= ceil_div(kernel->axes[axis].extent.size, sizes[axis]);
+    return tiles;
+}
+
+CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
+    TaskCode t = {e, entry, task, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
+    CpuTaskCode code = {task, symbol, count_tiles(&t), steps_cost(&task->steps)};
+    LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
+    Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);
+    LLVMGetParams(function.value, t.parameters);
+    Loop tiles = code.tiles == 1
+                     ? repeat_begin(e, integer(e, 0), integer(e, 1), 1)
+                     : loop_begin(e, t.parameters[FIRST_TILE], t.parameters[END_TILE], 1);
+    t.tile = tiles.index;
+    if (t.share < task->tile_rows)
+        tiles.step = t.tiles_at_once = at_most(e, subtract(e, tiles.end, t.tile), integer(e, 2));
+    emit_steps(&t, &task->steps);
+    loop_end(e, &tiles);
+    function_end(e, &function, NULL);
+    return code;
+}

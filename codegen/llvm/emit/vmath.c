@@ -1,0 +1,312 @@
+/* Polynomials are minimax fits or, where that is as good, Taylor series; lowest degree first. */
+#include "codegen/llvm/emit/vmath.h"
+
+#include <math.h>
+
+/* The high parts have few bits, so that their products with a whole number are exact. */
+#define LN2_HIGH 0.693145751953125
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+#define HALF_PI_HIGH 0x1.921fb544p0
+#define HALF_PI_LOW 0x1.0b4611a626331p-34
+/* Adding one of these rounds to a whole number, which is then the low bits of the sum. */
+#define FLOAT_ROUNDER 0x1.8p23
+#define DOUBLE_ROUNDER 0x1.8p52
+#define EXP_LOWEST (-104.0) /* Beyond these, exp is 0 and infinity. */
+#define EXP_HIGHEST 89.0
+#define LARGEST_REDUCED_ANGLE 1e5
+
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, SQRT_HALF_BITS = 0x3f3504f3 };
+
+static Value plus(Emitter *e, Value x, double addend) {
+    return add(e, x, real_like(e, x, addend));
+}
+
+static Value times(Emitter *e, Value x, double factor) {
+    return multiply(e, x, real_like(e, x, factor));
+}
+
+static Value times_plus(Emitter *e, Value x, double factor, Value addend) {
+    return multiply_add(e, x, real_like(e, x, factor), addend);
+}
+
+static Value divide(Emitter *e, Value a, Value b) {
+    return LLVMBuildFDiv(e->builder, a, b, "");
+}
+
+static Value clamp(Emitter *e, Value x, double low, double high) {
+    return at_most(e, at_least(e, x, real_like(e, x, low)), real_like(e, x, high));
+}
+
+static Value convert(Emitter *e, LLVMOpcode how, Value x, LLVMTypeRef element) {
+    return LLVMBuildCast(e->builder, how, x, lanes_of(element, lane_count(x)), "");
+}
+
+static Value with_bits(Emitter *e, LLVMOpcode op, Value x, int64_t bits) {
+    return LLVMBuildBinOp(e->builder, op, x, integer_like(e, x, bits), "");
+}
+
+static Value magnitude(Emitter *e, Value x) {
+    return intrinsic(e, "llvm.fabs", &x, 1);
+}
+
+static Value with_sign_of(Emitter *e, Value size, Value x) {
+    return intrinsic(e, "llvm.copysign", (Value[]){size, x}, 2);
+}
+
+static Value polynomial(Emitter *e, Value x, const double *coefficients, int count) {
+    Value sum = real_like(e, x, coefficients[count - 1]);
+    for (int i = count - 2; i >= 0; i--)
+        sum = multiply_add(e, sum, x, real_like(e, x, coefficients[i]));
+    return sum;
+}
+
+/* x = whole * unit + rest, with the rest at most half a unit. Both results have 32 bits. */
+typedef struct {
+    Value whole, rest;
+} Reduced;
+
+static Reduced reduce(Emitter *e, Value x, double unit_high, double unit_low) {
+    bool is_double = element_type(x) == e->f64;
+    double rounder = is_double ? DOUBLE_ROUNDER : FLOAT_ROUNDER;
+    Value shifted = times_plus(e, x, 1 / (unit_high + unit_low), real_like(e, x, rounder));
+    Value whole = plus(e, shifted, -rounder);
+    Value rest = times_plus(e, whole, -unit_low, times_plus(e, whole, -unit_high, x));
+    if (is_double)
+        return (Reduced){convert(e, LLVMTrunc, convert(e, LLVMBitCast, shifted, e->i64), e->i32),
+                         convert(e, LLVMFPTrunc, rest, e->f32)};
+    Value rounder_bits = convert(e, LLVMBitCast, real_like(e, x, rounder), e->i32);
+    return (Reduced){subtract(e, convert(e, LLVMBitCast, shifted, e->i32), rounder_bits), rest};
+}
+
+/* ---- Exponentials ---------------------------------------------------------------------------- */
+
+static Value power_of_two(Emitter *e, Value exponent) {
+    Value biased = with_bits(e, LLVMAdd, exponent, EXPONENT_BIAS);
+    return convert(e, LLVMBitCast, with_bits(e, LLVMShl, biased, MANTISSA_BITS), e->f32);
+}
+
+static Value small_expm1(Emitter *e, Value r) {
+    static const double fit[] = {0.5, 0.16666577, 0.0416665546, 0.00836317763, 0.00139261818};
+    Value square = multiply(e, r, r);
+    return multiply_add(e, square, polynomial(e, r, fit, COUNT(fit)), r);
+}
+
+/* Takes floats or doubles, and gives floats. */
+static Value emit_exp(Emitter *e, Value x) {
+    Reduced parts = reduce(e, clamp(e, x, EXP_LOWEST, EXP_HIGHEST), LN2_HIGH, LN2_LOW);
+    /* Two factors, since the power itself may be out of range. */
+    Value half = with_bits(e, LLVMAShr, parts.whole, 1);
+    Value first = power_of_two(e, half);
+    Value partial = multiply_add(e, small_expm1(e, parts.rest), first, first);
+    return multiply(e, partial, power_of_two(e, subtract(e, parts.whole, half)));
+}
+
+/* exp(x) * 2 ** shift is scale + scale * excess. The scale must be in range. */
+typedef struct {
+    Value scale, excess;
+} Exponential;
+
+/* A `unit_low` of 0 saves a step, and costs accuracy in proportion to x. */
+static Exponential split_exp(Emitter *e, Value x, int shift, double unit_low) {
+    /* With the bias in the rounder, the sum's low bits are the scale's exponent as they stand. */
+    double rounder = FLOAT_ROUNDER + EXPONENT_BIAS + shift;
+    Value shifted = times_plus(e, x, 1 / M_LN2, real_like(e, x, rounder));
+    Value whole = plus(e, shifted, -rounder);
+    Value rest = times_plus(e, whole, unit_low - M_LN2, x);
+    if (unit_low != 0)
+        rest = times_plus(e, whole, -unit_low, rest);
+    Value bits = with_bits(e, LLVMShl, convert(e, LLVMBitCast, shifted, e->i32), MANTISSA_BITS);
+    return (Exponential){convert(e, LLVMBitCast, bits, e->f32), small_expm1(e, rest)};
+}
+
+static Value exponential_plus(Emitter *e, Exponential power, double addend) {
+    return multiply_add(e, power.scale, power.excess, plus(e, power.scale, addend));
+}
+
+static Value emit_expm1(Emitter *e, Value x) {
+    /* Half of it overflows no sooner than the result. */
+    Exponential half = split_exp(e, clamp(e, x, -20, EXP_HIGHEST), -1, LN2_LOW);
+    Value result = times(e, exponential_plus(e, half, -0.5), 2);
+    return choose(e, less(e, magnitude(e, x), real_like(e, x, 0x1p-30)), x, result);
+}
+
+static Value emit_tanh(Emitter *e, Value x) {
+    Value size = at_most(e, magnitude(e, x), real_like(e, x, 10));
+    Exponential power = split_exp(e, add(e, size, size), 0, 0);
+    Value ratio = divide(e, exponential_plus(e, power, -1), exponential_plus(e, power, 1));
+    return with_sign_of(e, ratio, x);
+}
+
+static Value emit_sigmoid(Emitter *e, Value x) {
+    /* Beyond these, the result rounds to 1 or is flushed to 0. */
+    Value exponent = clamp(e, LLVMBuildFNeg(e->builder, x, ""), -30, 88);
+    Value denominator = exponential_plus(e, split_exp(e, exponent, 0, LN2_LOW), 1);
+    return divide(e, real_like(e, x, 1), denominator);
+}
+
+static Value emit_erf(Emitter *e, Value x) {
+    static const double near_fit[] = {1.12837917,    -0.376126267,   0.112835947,  -0.026854212,
+                                      0.00518908742, -0.00080168643, 7.8758751e-05};
+    /* log(erfc(1 + t)), for t from 0 to 3. */
+    static const double far_fit[] = {-1.84960551,    -2.6389677,      -0.843104742,
+                                     -0.0415757404,  0.010077808,     -0.00205430096,
+                                     0.000320239568, -3.29608318e-05, 1.63715145e-06};
+    Value one = real_like(e, x, 1), size = magnitude(e, x);
+    Value near = multiply(e, x, polynomial(e, multiply(e, x, x), near_fit, COUNT(near_fit)));
+    Value t = plus(e, at_most(e, size, real_like(e, x, 4)), -1);
+    Value far = subtract(e, one, emit_exp(e, polynomial(e, t, far_fit, COUNT(far_fit))));
+    Value signed_far = with_sign_of(e, far, x);
+    return choose(e, less(e, size, one), near, signed_far);
+}
+
+/* ---- Logarithms ------------------------------------------------------------------------------ */
+
+/* A positive x is 2 ** whole * (1 + rest), with 1 + rest within a factor sqrt(2) of 1. */
+static Reduced split_exponent(Emitter *e, Value x) {
+    Value bits = convert(e, LLVMBitCast, x, e->i32);
+    Value whole =
+        with_bits(e, LLVMAShr, with_bits(e, LLVMSub, bits, SQRT_HALF_BITS), MANTISSA_BITS);
+    Value mantissa = subtract(e, bits, with_bits(e, LLVMShl, whole, MANTISSA_BITS));
+    return (Reduced){whole, plus(e, convert(e, LLVMBitCast, mantissa, e->f32), -1)};
+}
+
+/* log(1 + f) = 2 atanh(s) = f - s * (f - series), where s = f / (2 + f). */
+static Value positive_log(Emitter *e, Value x, LLVMTypeRef precision) {
+    static const double series[] = {2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15};
+    Reduced parts = split_exponent(e, x);
+    bool is_double = precision == e->f64;
+    Value f = is_double ? convert(e, LLVMFPExt, parts.rest, e->f64) : parts.rest;
+    Value whole = convert(e, LLVMSIToFP, parts.whole, precision);
+    Value s = divide(e, f, plus(e, f, 2));
+    Value square = multiply(e, s, s);
+    Value sum = polynomial(e, square, series, is_double ? COUNT(series) : 4);
+    Value bracket = multiply_add(e, square, sum, LLVMBuildFNeg(e->builder, f, ""));
+    Value small = multiply_add(e, s, bracket, times(e, whole, LN2_LOW));
+    return times_plus(e, whole, LN2_HIGH, add(e, f, small));
+}
+
+static Value is_positive_and_finite(Emitter *e, Value x) {
+    Value is_positive = less(e, real_like(e, x, 0), x);
+    return LLVMBuildAnd(e->builder, is_positive, less(e, x, real_like(e, x, INFINITY)), "");
+}
+
+static Value with_log_specials(Emitter *e, Value x, Value usual) {
+    Value zero = real_like(e, x, 0);
+    Value special = choose(e, less(e, x, zero), real_like(e, x, NAN), x);
+    special = choose(e, equal(e, x, zero), real_like(e, x, -INFINITY), special);
+    return choose(e, is_positive_and_finite(e, x), usual, special);
+}
+
+static Value emit_log1p(Emitter *e, Value x) {
+    Value sum = plus(e, x, 1);
+    Value lost = divide(e, subtract(e, x, plus(e, sum, -1)), sum);
+    return with_log_specials(e, sum, add(e, positive_log(e, sum, e->f32), lost));
+}
+
+/* ---- Those that leave rare operands to libm -------------------------------------------------- */
+
+static Value unless_rare(Emitter *e, Value usual, Value is_rare, const char *name, Value *operands,
+                         int count) {
+    Value result = variable_new(e, LLVMTypeOf(usual));
+    variable_set(e, result, usual);
+    Branch branch = if_begin(e, any_lane(e, is_rare));
+    variable_set(e, result, choose(e, is_rare, intrinsic(e, name, operands, count), usual));
+    if_end(e, &branch);
+    return variable_get(e, result);
+}
+
+static Value has_bit(Emitter *e, Value x, int bit) {
+    return equal(e, with_bits(e, LLVMAnd, x, bit), integer_like(e, x, bit));
+}
+
+static Value emit_sine(Emitter *e, Value x, bool is_cosine) {
+    static const double sin_fit[] = {-0.166666646, 0.0083327423, -0.000195866049};
+    static const double cos_fit[] = {1, -0.5, 0.0416666504, -0.00138875759, 2.4462074e-05};
+    Reduced parts = reduce(e, convert(e, LLVMFPExt, x, e->f64), HALF_PI_HIGH, HALF_PI_LOW);
+    Value quadrant = with_bits(e, LLVMAdd, parts.whole, is_cosine);
+    Value r = parts.rest, square = multiply(e, r, r);
+    Value cube = multiply(e, r, square);
+    Value sine = multiply_add(e, cube, polynomial(e, square, sin_fit, COUNT(sin_fit)), r);
+    Value cosine = polynomial(e, square, cos_fit, COUNT(cos_fit));
+    Value size = choose(e, has_bit(e, quadrant, 1), cosine, sine);
+    Value negated = LLVMBuildFNeg(e->builder, size, "");
+    Value usual = choose(e, has_bit(e, quadrant, 2), negated, size);
+    Value is_rare = less(e, real_like(e, x, LARGEST_REDUCED_ANGLE), magnitude(e, x));
+    return unless_rare(e, usual, is_rare, is_cosine ? "llvm.cos" : "llvm.sin", &x, 1);
+}
+
+static Value emit_pow(Emitter *e, Value *operands) {
+    Value x = operands[0], y = operands[1];
+    Value logarithm = positive_log(e, x, e->f64);
+    Value usual = emit_exp(e, multiply(e, logarithm, convert(e, LLVMFPExt, y, e->f64)));
+    Value is_finite = less(e, magnitude(e, y), real_like(e, y, INFINITY));
+    Value is_usual = LLVMBuildAnd(e->builder, is_positive_and_finite(e, x), is_finite, "");
+    return unless_rare(e, usual, LLVMBuildNot(e->builder, is_usual, ""), "llvm.pow", operands, 2);
+}
+
+/* ---- Random bits ----------------------------------------------------------------------------- */
+
+static Value low_word(Emitter *e, Value x) {
+    return with_bits(e, LLVMAnd, x, UINT32_MAX);
+}
+
+static Value high_word(Emitter *e, Value x) {
+    return with_bits(e, LLVMLShr, x, 32);
+}
+
+/* Each word sits in the low half of 64 bits, where the widening multiply takes it from. */
+static Value emit_philox(Emitter *e, Value *operands) {
+    static const int64_t multipliers[] = {0xD2511F53, 0xCD9E8D57},
+                         bumps[] = {0x9E3779B9, 0xBB67AE85};
+    Value keys[] = {operands[0], high_word(e, operands[0])};
+    Value words[] = {operands[2], high_word(e, operands[2]), operands[1], NULL};
+    words[3] = high_word(e, operands[1]);
+    for (int round = 0; round < 10; round++) {
+        Value products[2];
+        for (size_t half = 0; half < 2; half++)
+            products[half] = with_bits(e, LLVMMul, low_word(e, words[2 * half]), multipliers[half]);
+        for (size_t half = 0; half < 2; half++) {
+            Value mixed = LLVMBuildXor(e->builder, words[2 * half + 1], keys[half], "");
+            words[2 * half] = LLVMBuildXor(e->builder, high_word(e, products[1 - half]), mixed, "");
+            words[2 * half + 1] = products[1 - half];
+            keys[half] = with_bits(e, LLVMAdd, keys[half], bumps[half]);
+        }
+    }
+    Value high = with_bits(e, LLVMShl, words[1], 32);
+    return LLVMBuildOr(e->builder, high, low_word(e, words[0]), "");
+}
+
+static Value emit_inline(Emitter *e, Op op, Value *operands) {
+    Value x = operands[0];
+    switch (op) {
+    case OP_EXP: return emit_exp(e, x);
+    case OP_EXPM1: return emit_expm1(e, x);
+    case OP_LOG: return with_log_specials(e, x, positive_log(e, x, e->f32));
+    case OP_LOG1P: return emit_log1p(e, x);
+    case OP_SIN: return emit_sine(e, x, false);
+    case OP_COS: return emit_sine(e, x, true);
+    case OP_TANH: return emit_tanh(e, x);
+    case OP_SIGMOID: return emit_sigmoid(e, x);
+    case OP_ERF: return emit_erf(e, x);
+    case OP_POW: return emit_pow(e, operands);
+    case OP_PHILOX: return emit_philox(e, operands);
+    default: fail_internal(e->compiler, "no vector code for %s", op_name(op));
+    }
+}
+
+Value emit_costly(Emitter *e, Op op, Value *operands) {
+    int lanes = lane_count(operands[0]), count = op_input_count(op);
+    bool is_long = op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_PHILOX;
+    if (!is_long && lanes > 1)
+        return emit_inline(e, op, operands);
+    /* A call costs these little, and saves compiling them again. */
+    LLVMTypeRef type = LLVMTypeOf(operands[0]);
+    const char *name = string_format(e->compiler, "polc_%s_x%d", op_name(op), lanes);
+    Function function = function_begin(e, name, type, (LLVMTypeRef[]){type, type, type}, count);
+    if (function.is_new) {
+        Value parameters[3] = {0};
+        LLVMGetParams(function.value, parameters);
+        function_end(e, &function, emit_inline(e, op, parameters));
+    }
+    return call(e, function.value, operands, count);
+}

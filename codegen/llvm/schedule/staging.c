@@ -1,0 +1,121 @@
+#include "codegen/llvm/schedule/staging.h"
+
+#include "base/numbers.h"
+
+enum {
+    DISTANT_BYTES = 128 << 10,
+    L1_WAY = 1024, /* In floats: addresses this far apart fall into the same set. */
+    L1_WAYS = 6,   /* Those of a set that one operand may take. */
+    ONE_ROW_VECTORS = 8,
+    FEW_VECTORS = 16,
+    REUSES = 4,             /* By register tiles, that pay for packing within a tile. */
+    MANY_ROWS = 512,        /* That pay for packing in a stage of its own. */
+    STATEFUL_EPILOGUE = 4,  /* Distant accesses, as an optimizer has. */
+    PREFETCHING_DEPTH = 64, /* Gives a register tile the time to fetch for its epilogue. */
+    MOST_STAGED = 64 << 10, /* In floats, for each operand. */
+};
+
+bool is_distant(const Buffer *buffer) {
+    return buffer && buffer->space != SPACE_LOCAL &&
+           buffer->elements * dtype_bytes(buffer->dtype) >= DISTANT_BYTES;
+}
+
+int panel_width(const InstructionSet *isa, const Kernel *matmul) {
+    int64_t vectors = ceil_div(matmul_columns(matmul), isa->lanes);
+    if (matmul_rows(matmul) == 1)
+        return (int)min_i64(vectors, ONE_ROW_VECTORS) * isa->lanes;
+    /* A last panel of one vector cannot keep the multipliers busy. */
+    if (vectors % isa->tile_vectors == 1 && vectors % 2 == 0 && vectors <= FEW_VECTORS)
+        return 2 * isa->lanes;
+    return (int)min_i64(vectors, isa->tile_vectors) * isa->lanes;
+}
+
+int left_group(const InstructionSet *isa) {
+    return (int)max_i64(isa->lanes, isa->tile_rows);
+}
+
+bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul) {
+    return isa->outruns_cache ||
+           (matmul->placement == PLACE_ALONE && matmul_rows(matmul) < REUSES * isa->tile_rows);
+}
+
+/* Whether a register tile that reads `run` floats of the operand for each k evicts them from L1
+ * itself, because there are too many or they fall into too few sets. */
+static bool thrashes(const Kernel *matmul, int operand, int64_t run) {
+    int64_t stride = matmul->accesses.items[operand].strides[matmul->axis_count - 1];
+    if (stride <= run)
+        return false;
+    int64_t spacing = max_i64(gcd(stride, L1_WAY), min_i64(stride, run + LINE_FLOATS));
+    return matmul_depth(matmul) > L1_WAYS * (L1_WAY / spacing);
+}
+
+static bool has_stateful_epilogue(const Kernel *matmul) {
+    int distant = 0;
+    for (int i = 2; i < matmul->accesses.count; i++)
+        distant += is_distant(matmul->accesses.items[i].buffer);
+    return distant >= STATEFUL_EPILOGUE;
+}
+
+static int64_t up_to(int64_t most, int64_t floats) {
+    return floats <= most ? round_up(floats, LINE_FLOATS) : 0;
+}
+
+Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
+    int64_t width = panel_width(isa, matmul), group = left_group(isa);
+    int64_t columns = matmul_columns(matmul), depth = matmul_depth(matmul);
+    bool left_is_transposed = matmul->accesses.items[0].strides[matmul->axis_count - 3] == 1;
+    Staging staging = {0};
+    if (!matmul->panel && tile_rows / isa->tile_rows >= REUSES && thrashes(matmul, 1, width))
+        staging.right = up_to(MOST_STAGED, depth * width);
+    if (left_is_transposed && columns / width >= REUSES && thrashes(matmul, 0, group))
+        staging.left = up_to(MOST_STAGED, round_up(tile_rows, group) * depth);
+    if (has_stateful_epilogue(matmul) && !(isa->outruns_cache && depth > PREFETCHING_DEPTH))
+        staging.sums = up_to(2 * (int64_t)MOST_STAGED, tile_rows * round_up(columns, width));
+    return staging;
+}
+
+/* A batch of activations is left out, since packing it would take it out of its tiles. */
+static bool is_much_reused(const Kernel *matmul) {
+    Dim rows = matmul->axes[matmul->axis_count - 3].extent;
+    for (int depth = 0; depth < MAX_LOOP_DEPTH && matmul->loop_counts[depth]; depth++)
+        rows.size = min_i64(rows.size, MANY_ROWS) * matmul->loop_counts[depth];
+    bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
+    return !rows.bound && rows.size >= MANY_ROWS && (is_weight || matmul->axis_count == 3);
+}
+
+/* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
+ */
+int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
+    int n = matmul->axis_count - 2, width = panel_width(target->context, matmul);
+    bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
+    bool pays = matmul->placement == PLACE_ALONE
+                    ? is_free || (!is_usable && matmul_rows(matmul) > 4 * BLOCK_ROWS)
+                    : !is_usable || (is_much_reused(matmul) && thrashes(matmul, 1, width));
+    return pays ? width : 0;
+}
+
+typedef struct {
+    const Task *task;
+    const InstructionSet *isa;
+    int64_t floats;
+} Workspace;
+
+static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
+    (void)repeats;
+    Workspace *workspace = context;
+    if (kernel->kind != KERNEL_MATMUL)
+        return;
+    int64_t rows = matmul_rows(kernel);
+    if (kernel->row_axis == kernel->axis_count - 3)
+        rows = rows / workspace->task->rows * workspace->task->tile_rows;
+    Staging staging = staging_of(workspace->isa, kernel, rows);
+    int64_t in_rows = staging.right + staging.left + staging.sums;
+    workspace->floats =
+        max_i64(workspace->floats, kernel->placement == PLACE_ALONE ? WORKSPACE_END : in_rows);
+}
+
+int64_t workspace_bytes(const Target *target, const Task *task) {
+    Workspace workspace = {task, target->context};
+    steps_visit(&task->steps, grow_workspace, &workspace);
+    return workspace.floats * (int64_t)sizeof(float);
+}

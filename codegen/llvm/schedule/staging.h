@@ -1,0 +1,56 @@
+/* How a matmul's operands reach the registers: what is packed, when, and in which workspace. None
+ * of it changes the order of a sum. */
+#ifndef POLC_CODEGEN_LLVM_SCHEDULE_STAGING_H
+#define POLC_CODEGEN_LLVM_SCHEDULE_STAGING_H
+
+#include "codegen/llvm/schedule/machine.h"
+
+/* The most that a matmul which is placed alone works on at once, and where in its workspace each
+ * part goes, in floats. Rows there are padded. */
+enum {
+    BLOCK_ROWS = 256,
+    BLOCK_COLUMNS = 384,
+    BLOCK_DEPTH = 256,
+    WIDEST_PANEL = 128,
+    WORKSPACE_RIGHT = 0,
+    WORKSPACE_LEFT = WORKSPACE_RIGHT + BLOCK_DEPTH * WIDEST_PANEL,
+    WORKSPACE_SUMS = WORKSPACE_LEFT + (BLOCK_ROWS + 16) * (BLOCK_DEPTH + 16),
+    WORKSPACE_END = WORKSPACE_SUMS + BLOCK_ROWS * (BLOCK_COLUMNS + 32),
+};
+
+/* The last two are also a pack's. */
+static inline int64_t matmul_rows(const Kernel *matmul) {
+    return matmul->axes[matmul->axis_count - 3].extent.size;
+}
+
+static inline int64_t matmul_columns(const Kernel *matmul) {
+    return matmul->axes[matmul->axis_count - 2].extent.size;
+}
+
+static inline int64_t matmul_depth(const Kernel *matmul) {
+    return matmul->axes[matmul->axis_count - 1].extent.size;
+}
+
+/* Whether the buffer, which may be NULL, is likely to be outside the core's own caches. */
+bool is_distant(const Buffer *buffer);
+
+/* The columns of a matmul that one register tile spans. */
+int panel_width(const InstructionSet *isa, const Kernel *matmul);
+/* The rows in a panel of a packed left operand. */
+int left_group(const InstructionSet *isa);
+bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul);
+
+/* The floats of workspace that a matmul in row tiles uses, in this order. Each may be 0. */
+typedef struct {
+    int64_t right; /* One panel, which the first register tile packs for the others. */
+    int64_t left;  /* All of the tile's, packed before the first panel. */
+    int64_t sums;  /* All of the tile's, so that the epilogue can go along whole rows. */
+} Staging;
+
+Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows);
+
+/* As Target has them. */
+int pack_panel(const Target *target, const Kernel *matmul, bool is_free);
+int64_t workspace_bytes(const Target *target, const Task *task);
+
+#endif

@@ -1,0 +1,20 @@
+/* How work is cut up on a CPU. Every size follows from shapes and the instruction set alone, never
+ * from the number of threads. */
+#ifndef POLC_CODEGEN_LLVM_SCHEDULE_TILES_H
+#define POLC_CODEGEN_LLVM_SCHEDULE_TILES_H
+
+#include "codegen/llvm/schedule/machine.h"
+
+Target tiles_target(const InstructionSet *isa);
+
+/* The time that steps take, in the multiply-adds of a matmul. */
+int64_t steps_cost(const Steps *steps);
+
+/* The rows that the runtime hands out at a time: a tile, or with few tiles half of one, so that
+ * more threads have work. A thread that gets two halves runs them as a whole. */
+int64_t share_rows(const Task *task);
+
+/* For a kernel that is placed alone: how many indices of each axis go into one tile. */
+void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes);
+
+#endif

@@ -1,0 +1,138 @@
+/* Builtins for training: writes, gradients, the guard and the ranks. */
+#include "frontend/builtins/builtin.h"
+#include "frontend/elaborate/module.h"
+#include "ir/reach.h"
+
+#include <math.h>
+
+static Value assign(Elaborator *e, const Value *args) {
+    if (args[0].kind != VALUE_LIST || args[0].list->count != 2 ||
+        args[0].list->items[0].kind != VALUE_STATE)
+        FAIL(e, "assign must be called by its name, on the path of a param or a buffer");
+    const State *state = args[0].list->items[0].state;
+    Value indices = args[0].list->items[1];
+    if (indices.kind == VALUE_LIST)
+        assign_subscript(e, state, indices.list, args[1]);
+    else
+        build_write(&e->b, state, to_stored_node(e, args[1], state->type, state->name));
+    return NONE;
+}
+
+static Node *to_loss_node(Elaborator *e, Value loss) {
+    Node *node = to_node(e, loss);
+    if (node->type.dtype != F32 || shape_elements(&node->type.shape) != 1)
+        FAIL(e, "a gradient is taken of one f32 value, found %s%s", describe(e, loss),
+             node->type.dtype == F32 ? "; reduce it with mean or sum" : "");
+    return build_reshape(&e->b, node, (Shape){0});
+}
+
+typedef struct {
+    Nodes targets;
+    Node *node;
+    int next_result;
+} Gradient;
+
+static Value add_target(Elaborator *e, Value target, void *context) {
+    Gradient *gradient = context;
+    if (target.kind == VALUE_MODULE)
+        target =
+            call_with(e, scope_own(e->library, intern(&e->names, "parameters"))->value, &target, 1);
+    if (has_items(target))
+        return map_items(e, target, add_target, context);
+    if (!is_numeric(target) || is_number(target) || numeric_type(target).dtype != F32)
+        FAIL(e, "a gradient is taken by an f32 tensor, a module or a list of them, found %s",
+             describe(e, target));
+    PUSH(e->c, gradient->targets, to_node(e, target));
+    return target;
+}
+
+static Value take_gradient(Elaborator *e, Value target, void *context) {
+    Gradient *gradient = context;
+    if (has_items(target))
+        return map_items(e, target, take_gradient, context);
+    return tensor_value(e, build_result(&e->b, gradient->node, gradient->next_result++));
+}
+
+static Value grad(Elaborator *e, const Value *args) {
+    Node *loss = to_loss_node(e, args[0]);
+    Gradient gradient = {0};
+    Value targets = add_target(e, args[1], &gradient);
+    gradient.node = build_gradient(&e->b, loss, gradient.targets.items, gradient.targets.count);
+    return take_gradient(e, targets, &gradient);
+}
+
+static void note_slot(Elaborator *e, const char *name, bool is_reached) {
+    table_set(e->c, is_reached ? &e->stepped : &e->skipped, name, name);
+    if (table_get(&e->stepped, name) && table_get(&e->skipped, name))
+        table_set(e->c, &e->uneven, name, name);
+}
+
+/* The slots of an optimizer whose params the loss reaches. */
+static Value reached_slots(Elaborator *e, const Value *args) {
+    if (args[1].kind != VALUE_MODULE || !args[1].module->is_optimizer)
+        FAIL(e, "minimize(loss, opt) needs an optimizer, found %s", describe(e, args[1]));
+    const Module *optimizer = args[1].module;
+    size_t allocated = e->c->allocated;
+    bool *reached = NEW_ARRAY(e->c, bool, e->program->states.count);
+    gradient_reach(e->c, e->b.entry, to_loss_node(e, args[0]), reached);
+    /* The walk may cover the whole graph, and its memory tells how far it went. */
+    spend(e, (int64_t)(e->c->allocated - allocated) / 32);
+    const List *slots = module_attribute(e, optimizer, intern(&e->names, "_slots")).list;
+    Values found = {0};
+    for (int i = 0; i < slots->count; i++) {
+        const Module *slot = slots->items[i].module;
+        const State *param = module_attribute(e, slot, intern(&e->names, "weight")).state;
+        note_slot(e, slot->name, reached[param->index]);
+        if (reached[param->index])
+            PUSH(e->c, found, slots->items[i]);
+    }
+    if (!found.count)
+        FAIL(e,
+             "this loss reaches none of the params of %s; is it detached, or is this the wrong "
+             "optimizer?",
+             optimizer->name);
+    return list_value(e, found.items, found.count);
+}
+
+static Value is_guarded(Elaborator *e, const Value *args) {
+    (void)args;
+    return bool_value(e->options->guard && !in_init(e));
+}
+
+static Value require_finite(Elaborator *e, const Value *args) {
+    Builder *b = &e->b;
+    Node *x = to_loss_node(e, args[0]);
+    Node *size = build_unary(b, OP_ABS, x);
+    build_require(b, build_binary(b, OP_LT, size, build_like(b, x, INFINITY)), FAULT_NOT_FINITE);
+    return NONE;
+}
+
+/* Each rank runs `init` alone. */
+static bool has_ranks(const Elaborator *e) {
+    return e->options->data_parallel && !in_init(e);
+}
+
+static Value rank_count(Elaborator *e, const Value *args) {
+    (void)args;
+    return has_ranks(e) ? tensor_value(e, build_call_word(&e->b, CALL_RANK_COUNT)) : int_value(1);
+}
+
+static Value rank_sum(Elaborator *e, const Value *args) {
+    Node *x = to_node(e, apply_cast(e, args[0], F32));
+    for (int axis = 0; axis < x->type.shape.rank; axis++)
+        if (x->type.shape.dims[axis].bound)
+            FAIL(e, "ranks may differ in a bounded dimension, so reduce %s first",
+                 describe(e, args[0]));
+    return tensor_value(e, has_ranks(e) ? build_rank_sum(&e->b, x) : x);
+}
+
+const Builtin effect_builtins[] = {
+    {"assign", assign, .convention = TAKES_PATH},
+    {"grad", grad},
+    {"_reached_slots", reached_slots},
+    {"_is_guarded", is_guarded},
+    {"_require_finite", require_finite},
+    {"rank_count", rank_count},
+    {"rank_sum", rank_sum},
+    {NULL},
+};

@@ -1,0 +1,145 @@
+/* Builtins that compute. On numbers alone, the element-wise ones give a number. */
+#include "frontend/builtins/builtin.h"
+#include "frontend/elaborate/module.h"
+#include "ir/scalar.h"
+
+static Op called_op(const Elaborator *e) {
+    return e->frame->closure->builtin->op;
+}
+
+static Value apply_in(Elaborator *e, Op op, Value x, Dtype dtype) {
+    if (is_number(x))
+        return number_value(scalar_compute(op, dtype, (Scalar[]){number_as(x, dtype)}), dtype);
+    return tensor_value(e, build_unary(&e->b, op, build_cast(&e->b, to_node(e, x), dtype)));
+}
+
+static Value float_function(Elaborator *e, const Value *args) {
+    return apply_in(e, called_op(e), args[0], F32);
+}
+
+/* These leave an integer an integer. */
+static Value exact_function(Elaborator *e, const Value *args) {
+    Op op = called_op(e);
+    Value x = expect_numeric(e, args[0]);
+    Dtype dtype = numeric_type(x).dtype;
+    if (dtype == F32 || (dtype == I64 && op == OP_ABS))
+        return apply_in(e, op, x, dtype);
+    return op == OP_RELU ? apply_primitive(e, OP_MAX, x, int_value(0)) : x;
+}
+
+static Value binary_function(Elaborator *e, const Value *args) {
+    return apply_primitive(e, called_op(e), args[0], args[1]);
+}
+
+static Value where(Elaborator *e, const Value *args) {
+    Value operands[3];
+    for (int i = 0; i < COUNT(operands); i++)
+        operands[i] = expect_numeric(e, args[i]);
+    if (numeric_type(operands[0]).dtype != BOOL)
+        FAIL(e,
+             "a condition or mask must be bool, found %s; compare it, or convert it with "
+             "bool(...)",
+             describe(e, operands[0]));
+    Type type = {common_dtype(operands + 1, 2), common_shape(e, operands, COUNT(operands))};
+    if (is_number(operands[0]) && is_number(operands[1]) && is_number(operands[2]))
+        return apply_cast(e, operands[operands[0].i ? 1 : 2], type.dtype);
+    Node *condition = to_node_as(e, operands[0], (Type){BOOL, type.shape});
+    Node *then = to_node_as(e, operands[1], type);
+    Node *otherwise = to_node_as(e, operands[2], type);
+    return tensor_value(e, build_ternary(&e->b, OP_WHERE, condition, then, otherwise));
+}
+
+static unsigned reduced_axes(Elaborator *e, Value dims, int rank) {
+    const List *listed = expect_sizes(e, dims);
+    if (dims.kind == VALUE_NONE || !listed->count)
+        return (1U << rank) - 1;
+    unsigned axes = 0;
+    for (int i = 0; i < listed->count; i++) {
+        int axis = expect_axis(e, listed->items[i], rank ? rank : 1);
+        if (axes >> axis & 1)
+            FAIL(e, "dim %d is listed twice", axis);
+        axes |= 1U << axis;
+    }
+    return rank ? axes : 0;
+}
+
+static Value reduce(Elaborator *e, const Value *args) {
+    Builder *b = &e->b;
+    Node *x = to_node(e, args[0]);
+    Dtype dtype = x->type.dtype;
+    unsigned axes = reduced_axes(e, args[1], x->type.shape.rank);
+    x = build_reduce(b, called_op(e), build_cast(b, x, dtype == F32 ? F32 : I64), axes);
+    if (called_op(e) != OP_ADD)
+        x = build_cast(b, x, dtype);
+    Shape shape = x->type.shape;
+    for (int axis = shape.rank - 1; axis >= 0; axis--)
+        if (axes >> axis & 1)
+            shape = shape_remove(shape, axis);
+    return tensor_value(e, expect_truth(e, args[2], "keepdim") ? x : build_reshape(b, x, shape));
+}
+
+/* As in Python, the sum of a list adds its items to each other. */
+static Value sum(Elaborator *e, const Value *args) {
+    if (args[0].kind != VALUE_LIST || args[1].kind != VALUE_NONE)
+        return reduce(e, args);
+    Value total = int_value(0);
+    for (int i = 0; i < args[0].list->count; i++) {
+        spend(e, 1);
+        total = apply_primitive(e, OP_ADD, total, args[0].list->items[i]);
+    }
+    return total;
+}
+
+static Value reduced_count(Elaborator *e, const Value *args) {
+    Shape shape = numeric_type(expect_numeric(e, args[0])).shape;
+    unsigned axes = reduced_axes(e, args[1], shape.rank);
+    Value count = int_value(1);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axes >> axis & 1)
+            count = apply_binary(e, OPERATOR_MULTIPLY, count, dim_value(shape.dims[axis]));
+    return count;
+}
+
+static Value detach_value(Elaborator *e, Value value, void *context) {
+    if (has_items(value))
+        return map_items(e, value, detach_value, context);
+    if (value.kind == VALUE_MODULE)
+        return detach_module(e, value);
+    if (value.kind == VALUE_BLUEPRINT)
+        FAIL(e, "detach shares the state of a module, so declare that module first");
+    if (value.kind == VALUE_FUNCTION)
+        value.is_detached = value.closure->scope != e->library;
+    if (is_number(value) || !is_numeric(value) || numeric_type(value).dtype != F32)
+        return value;
+    return tensor_value(e, build_unary(&e->b, OP_DETACH, to_node(e, value)));
+}
+
+static Value detach(Elaborator *e, const Value *args) {
+    return detach_value(e, args[0], NULL);
+}
+
+const Builtin math_builtins[] = {
+    {"sqrt", float_function, OP_SQRT},
+    {"exp", float_function, OP_EXP},
+    {"expm1", float_function, OP_EXPM1},
+    {"log", float_function, OP_LOG},
+    {"log1p", float_function, OP_LOG1P},
+    {"sin", float_function, OP_SIN},
+    {"cos", float_function, OP_COS},
+    {"tanh", float_function, OP_TANH},
+    {"sigmoid", float_function, OP_SIGMOID},
+    {"erf", float_function, OP_ERF},
+    {"abs", exact_function, OP_ABS},
+    {"relu", exact_function, OP_RELU},
+    {"floor", exact_function, OP_FLOOR},
+    {"maximum", binary_function, OP_MAX},
+    {"minimum", binary_function, OP_MIN},
+    {"_shift_in_zeros", binary_function, OP_SHR},
+    {"where", where},
+    {"sum", sum, OP_ADD},
+    {"amax", reduce, OP_MAX},
+    {"amin", reduce, OP_MIN},
+    {"_reduced_count", reduced_count},
+    {"detach", detach},
+    {NULL},
+};

@@ -1,0 +1,30 @@
+/* Arithmetic on strides: reshaping accesses and kernels, and telling where a row lies. */
+#ifndef POLC_IR_PLAN_GEOMETRY_H
+#define POLC_IR_PLAN_GEOMETRY_H
+
+#include "ir/plan/plan.h"
+
+bool access_equal(const Access *a, const Access *b);
+
+/* Restrides `access` from the dims `from` to the dims `to`, which visit the same points in the same
+ * order. Fails, and leaves it alone, if no strides do that. */
+bool access_reshape(Access *access, const Dim *from, int from_count, const Dim *to, int to_count);
+
+/* Access and row axis see a buffer as [outer, rows, inner]. This gives rows * inner, or 0 if the
+ * access fits no such picture. Two accesses with one period keep each tile to the same elements. */
+int64_t row_period(const Kernel *kernel, const Access *access, int row_axis);
+
+/* A copy that shares nothing that can change. */
+Kernel *kernel_clone(Compiler *c, const Kernel *kernel);
+void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span);
+bool kernel_has_role(const Kernel *kernel, AxisRole role);
+/* Whether it is a matmul with a transposed left operand, as a weight gradient is. */
+bool matmul_crosses_rows(const Kernel *kernel);
+/* The product of the sizes of the axes that have this role. */
+int64_t kernel_role_points(const Kernel *kernel, AxisRole role);
+/* New axis i is old axis order[i]. Those left out must have size 1. */
+void kernel_select_axes(Kernel *kernel, const int *order, int count);
+/* Adds an axis that no access moves along yet. */
+void kernel_insert_axis(Kernel *kernel, int position, Axis axis);
+
+#endif

@@ -1,0 +1,210 @@
+/* How an entry runs on one target: stages of tasks of kernels, over buffers at fixed offsets.
+ * A back end spells this out and decides nothing about order or memory. */
+#ifndef POLC_IR_PLAN_PLAN_H
+#define POLC_IR_PLAN_PLAN_H
+
+#include "ir/graph.h"
+
+enum {
+    MAX_AXES = MAX_RANK + 2, /* A matmul adds its contraction, and a split sum its pieces. */
+    BUFFER_ALIGNMENT = 256,  /* Of every space, and of each state. */
+};
+
+/* Inputs and outputs are row-major, laid out for the limit of each bound, and never overlap. */
+typedef enum {
+    SPACE_INPUT,    /* The entry's input `index`. */
+    SPACE_OUTPUT,   /* The entry's output `index`. */
+    SPACE_STATE,    /* All state, row-major, at state_offsets(). */
+    SPACE_CONSTANT, /* The plan's `constants`. */
+    SPACE_CALL,     /* The CallWords. */
+    SPACE_SCRATCH,  /* Holds nothing between calls. */
+    SPACE_CACHE,    /* Written by the entry's `prepare` stages, and kept between calls. */
+    SPACE_LOCAL,    /* Private to one tile: a thread's own memory, or a block's shared memory. */
+    SPACE_PROLOGUE, /* Private to a worker too, and filled by its stage's prologue. */
+} Space;
+
+typedef struct Buffer {
+    int id; /* Unique in its entry, and below the entry's buffer_count. */
+    Space space;
+    int index;
+    Dtype dtype;
+    int64_t elements;
+    int64_t offset;  /* In bytes, within the space. 0 for inputs and outputs. */
+    bool is_mutable; /* Some element is written more than once. */
+} Buffer;
+
+/* The element offset + sum(strides[a] * index of axis a) + sum(loop_strides[d] * step of the
+ * enclosing loop at depth d). In a local buffer, the row axis counts from the tile's first row. */
+typedef struct {
+    Buffer *buffer; /* NULL for INSTR_INDEX. */
+    int64_t offset;
+    int64_t strides[MAX_AXES];
+    int64_t loop_strides[MAX_LOOP_DEPTH];
+    /* For an instruction with an `at`: adds indirect_stride * that value, which must lie within
+     * indirect_extent. If it does not, FAULT_INDEX is raised, and the load gives 0 or the store
+     * does nothing. */
+    int64_t indirect_stride;
+    Dim indirect_extent;
+} Access;
+
+typedef enum {
+    INSTR_CONST,      /* `value`. */
+    INSTR_INDEX,      /* i64: the element number that `access` gives. */
+    INSTR_LOAD,       /* From `access`. */
+    INSTR_PRODUCT,    /* The finished element of a matmul. */
+    INSTR_COMPUTE,    /* The element-wise `op` of `args`. */
+    INSTR_STORE,      /* args[0], to `access`. */
+    INSTR_ACCUMULATE, /* Adds args[0] to what `access` holds. */
+    INSTR_REDUCE,     /* Combines args[0] over the reduced axes with `op`; stores it to `access`. */
+    INSTR_REQUIRE,    /* Raises the Fault `value.i` unless args[0] is true. */
+} InstrKind;
+
+enum { NO_VALUE = -1 };
+
+typedef struct {
+    InstrKind kind;
+    Dtype dtype; /* Of the value made or stored. */
+    Op op;
+    int args[3]; /* Positions of earlier instructions, or NO_VALUE. */
+    int at;      /* The position of an indirect access's index, or NO_VALUE. */
+    int access;  /* Position in the kernel's accesses, or NO_VALUE. Each has one user. */
+    Scalar value;
+} Instr;
+
+typedef enum {
+    AXIS_PARALLEL,
+    AXIS_REDUCED, /* Combined by a tree that depends on shapes alone. */
+    AXIS_ORDERED, /* Stores may collide along these axes, so they run in order, outermost first. */
+} AxisRole;
+
+typedef struct {
+    Dim extent; /* Of a bounded one, only the part that this call uses is visited. */
+    AxisRole role;
+} Axis;
+
+typedef enum {
+    /* Runs `body` at each point of the axes. It has reduced axes or ordered ones, never both, and
+     * with reduced axes it may still store at every point. */
+    KERNEL_MAP,
+    /* The axes end in m, n and the reduced k, after any batch axes. Accesses 0 and 1 are the left
+     * and the right operand. `body` runs once for each element of the product. */
+    KERNEL_MATMUL,
+    /* Copies a right operand (access 0) into panels (access 1). The axes end in n and k. */
+    KERNEL_PACK,
+} KernelKind;
+
+typedef enum {
+    PLACE_IN_ROWS, /* Shares row tiles with its neighbours. */
+    PLACE_ALONE,   /* Is the only kernel of its task, so it can be divided along any axis. */
+    PLACE_LIBRARY, /* Likewise, and its body only stores the product, row-major. */
+} Placement;
+
+typedef struct Kernel {
+    int id; /* Unique in its entry. */
+    KernelKind kind;
+    Axis axes[MAX_AXES];
+    int axis_count;
+    int row_axis; /* The parallel axis that tiles divide. NO_VALUE only in a task of one row. */
+    VEC(Access) accesses;
+    VEC(Instr) body;
+    Placement placement;
+    /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
+     * element (k, n) is at (n / panel * k's size + k) * panel + n % panel. */
+    int panel;
+    int64_t loop_counts[MAX_LOOP_DEPTH]; /* Of the loops around it, by depth; then 0. */
+    VEC(const Span *) spans;             /* The source lines behind it, each once. */
+} Kernel;
+
+/* Control flow is alike within a tile and between stages. */
+typedef struct {
+    int64_t count; /* A loop's steps run from 0 up, or from count - 1 down if `reverse`. */
+    bool reverse;
+    int depth;        /* The index of this loop in loop_strides. */
+    Access condition; /* A branch's bool. Nothing within the branch writes it. */
+} Control;
+
+typedef struct Step Step;
+typedef VEC(Step *) Steps;
+
+typedef enum { STEP_KERNEL, STEP_LOOP, STEP_IF, STEP_RANK_SUM } StepKind;
+
+struct Step {
+    StepKind kind;
+    Kernel *kernel;
+    Control control;
+    Steps bodies[2]; /* A loop's body, or a branch's two arms. */
+    Buffer *summed;  /* STEP_RANK_SUM, which never ends up in a task. */
+};
+
+/* `rows` rows, cut into tiles that are independent of each other. A tile runs the steps in order.
+ * A kernel whose row axis has the size f * rows visits f indices of it for each row of the tile. */
+typedef struct {
+    Steps steps;
+    int64_t rows, tile_rows; /* The last tile may be shorter. */
+    int64_t local_bytes;
+    int64_t workspace_offset; /* From here on, local memory is the back end's own. */
+} Task;
+
+typedef struct Stage Stage;
+typedef VEC(Stage *) Stages;
+
+typedef enum {
+    STAGE_TASKS, /* Independent tasks. A barrier, or the end of a launch, follows. */
+    STAGE_LOOP,
+    STAGE_IF,
+    STAGE_RANK_SUM, /* Sums all of `summed`, in place, over the ranks. */
+} StageKind;
+
+struct Stage {
+    StageKind kind;
+    VEC(Task *) tasks;
+    /* If not NULL, a task of one row, which each worker runs before a tile that reads its results.
+     * It writes only SPACE_PROLOGUE, whose size is its local_bytes. */
+    Task *prologue;
+    Control control;
+    Stages bodies[2];
+    Buffer *summed;
+};
+
+typedef struct {
+    const Entry *entry;
+    Stages prepare; /* Fills the cache from state. Due when state has changed since it last ran. */
+    Stages stages;
+    int buffer_count, kernel_count;
+    int64_t scratch_bytes, cache_bytes;
+    int64_t local_bytes; /* The most that any task needs. */
+    bool writes_state;   /* Other than call counts, which no cache depends on. */
+} EntryPlan;
+
+typedef struct {
+    const Program *program;
+    EntryPlan *entries; /* One for each of the program's. */
+    EntryPlan init;
+    VEC(unsigned char) constants;
+} Plan;
+
+/* The byte offset of each state, and after them the size of the space. All targets share it. */
+const int64_t *state_offsets(Compiler *c, const Program *program);
+
+static inline int64_t task_tiles(const Task *task) {
+    return (task->rows + task->tile_rows - 1) / task->tile_rows;
+}
+
+static inline bool instr_writes(const Instr *instr) {
+    return instr->kind == INSTR_STORE || instr->kind == INSTR_ACCUMULATE ||
+           instr->kind == INSTR_REDUCE;
+}
+
+/* Whether the kernel writes through its access at `position`. */
+bool kernel_writes(const Kernel *kernel, int position);
+/* Points of all axes, at their largest. */
+int64_t kernel_points(const Kernel *kernel);
+/* Roughly the scalar operations that it takes, a multiply-add being one. */
+int64_t kernel_work(const Kernel *kernel);
+
+/* Calls `visit` on each kernel in order, with the number of times that loops repeat it. */
+typedef void KernelVisitor(Kernel *kernel, int64_t repeats, void *context);
+void steps_visit(const Steps *steps, KernelVisitor *visit, void *context);
+void stages_visit(const Stages *stages, KernelVisitor *visit, void *context);
+
+#endif

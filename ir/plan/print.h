@@ -1,0 +1,11 @@
+/* Plans as text, for `--emit plan` and for tests. */
+#ifndef POLC_IR_PLAN_PRINT_H
+#define POLC_IR_PLAN_PRINT_H
+
+#include "base/text.h"
+#include "ir/plan/plan.h"
+
+void plan_print(Text *out, const Plan *plan);
+void entry_plan_print(Text *out, const EntryPlan *plan);
+
+#endif
