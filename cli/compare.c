@@ -8,13 +8,13 @@ static const double ROUNDINGS_OF_VALUE = 8, ROUNDINGS_OF_CHANGE = 128;
 static const double TIMES_OWN_SPREAD = 4, TIMES_TYPICAL_SPREAD = 2;
 static const double FLUSHED = 16 * FLT_MIN; /* Compiled code has no denormals. */
 
-static bool is_float(const Comparison *comparison) {
+static bool compares_floats(const Comparison *comparison) {
     return comparison->info->dtype.code == POLC_FLOAT;
 }
 
 /* What float32 cannot hold counts as infinite. */
 static double distance(const Comparison *comparison, Scalar a, Scalar b) {
-    if (!is_float(comparison))
+    if (!compares_floats(comparison))
         return a.i == b.i ? 0 : fmax(1, fabs((double)a.i - (double)b.i));
     float narrow_a = (float)a.f, narrow_b = (float)b.f;
     if (isfinite(narrow_a) && isfinite(narrow_b))
@@ -59,7 +59,7 @@ static double shared_tolerance(const Comparison *comparison, double rounding) {
 
 static double tolerance_at(const Comparison *comparison, int64_t index, double rounding,
                            double shared) {
-    if (!is_float(comparison))
+    if (!compares_floats(comparison))
         return comparison->spread[index] > 0 ? INFINITY : 0;
     return shared + TIMES_OWN_SPREAD * comparison->spread[index] +
            ROUNDINGS_OF_VALUE * FLT_EPSILON / 2 * finite_size(comparison->expected[index].f) +
@@ -72,7 +72,7 @@ double verdict_severity(const Verdict *verdict) {
 }
 
 Verdict comparison_judge(const Comparison *comparison, double rounding) {
-    double shared = is_float(comparison) ? shared_tolerance(comparison, rounding) : 0;
+    double shared = compares_floats(comparison) ? shared_tolerance(comparison, rounding) : 0;
     Verdict worst = {0};
     bool has_changed = !comparison->before, has_non_finite = false;
     for (int64_t i = 0; i < comparison->count; i++) {
@@ -83,7 +83,7 @@ Verdict comparison_judge(const Comparison *comparison, double rounding) {
         if (i == 0 || verdict_severity(&here) > verdict_severity(&worst))
             worst = here;
         has_changed |= here.error > 0 || here.expected.i != value_before(comparison, i).i;
-        has_non_finite |= is_float(comparison) && !isfinite((float)here.expected.f);
+        has_non_finite |= compares_floats(comparison) && !isfinite((float)here.expected.f);
     }
     worst.has_changed = has_changed;
     worst.has_non_finite = has_non_finite;

@@ -75,7 +75,7 @@ static bool suits_library(const Kernel *matmul, const TargetContext *context) {
     /* The steps take most of the time, and more of them must not mean more launches. */
     if (context->is_recurrent)
         return false;
-    for (int axis = matmul->axis_count - 3; axis < matmul->axis_count; axis++)
+    for (int axis = m_axis(matmul); axis < matmul->axis_count; axis++)
         if (matmul->axes[axis].extent.size < LIBRARY_EXTENT)
             return false;
     return kernel_points(matmul) >= LIBRARY_WORK && library_accepts(matmul);
@@ -83,7 +83,7 @@ static bool suits_library(const Kernel *matmul, const TargetContext *context) {
 
 static Placement place_matmul(const Target *target, const Kernel *matmul) {
     const Policy *policy = ((const TargetContext *)target->context)->policy;
-    int k = matmul->axis_count - 1;
+    int k = k_axis(matmul);
     int64_t weights = matmul->axes[k].extent.size * matmul->axes[k - 1].extent.size;
     if (!matmul_crosses_rows(matmul) && weights <= policy->weight_limit)
         return PLACE_IN_ROWS;

@@ -74,7 +74,8 @@ Node *build_const(Builder *b, Type type, Scalar value) {
 }
 
 Node *build_like(Builder *b, const Node *like, double value) {
-    Scalar scalar = like->type.dtype == F32 ? (Scalar){.f = value} : (Scalar){.i = (int64_t)value};
+    Scalar scalar =
+        is_float(like->type.dtype) ? (Scalar){.f = value} : (Scalar){.i = (int64_t)value};
     return build_const(b, like->type, scalar);
 }
 

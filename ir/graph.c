@@ -71,5 +71,5 @@ bool node_is_splat(const Node *node, double value) {
     if (node->op != OP_CONST)
         return false;
     Scalar held = node->attrs.value;
-    return (node->type.dtype == F32 ? held.f : (double)held.i) == value;
+    return (is_float(node->type.dtype) ? held.f : (double)held.i) == value;
 }

@@ -48,7 +48,7 @@ static void print_values(Printer *p, Node *const *nodes, int count) {
 }
 
 static void print_scalar(Text *out, Dtype dtype, Scalar value) {
-    if (dtype == F32)
+    if (is_float(dtype))
         text_printf(out, " %.9g", value.f);
     else if (dtype == BOOL)
         text_printf(out, value.i ? " true" : " false");

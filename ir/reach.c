@@ -20,7 +20,7 @@ typedef struct {
 } Walk;
 
 static void depend(Walk *w, Vertex *user, Node *node) {
-    if (node->type.dtype != F32)
+    if (!is_float(node->type.dtype))
         return;
     Vertex *vertex = node_map_get(&w->vertices, node);
     if (!vertex) {

@@ -28,68 +28,59 @@ static int64_t floor_divide(int64_t x, int64_t y) {
     return x / y - (x % y != 0 && (x < 0) != (y < 0));
 }
 
-static int64_t compute_int(Op op, const Scalar *x) {
-    uint64_t first = (uint64_t)x[0].i;
-    switch (op) {
-    case OP_NEG: return (int64_t)(0 - first);
-    case OP_ABS: return (int64_t)(x[0].i < 0 ? 0 - first : first);
-    case OP_ADD: return (int64_t)(first + (uint64_t)x[1].i);
-    case OP_SUB: return (int64_t)(first - (uint64_t)x[1].i);
-    case OP_MUL: return (int64_t)(first * (uint64_t)x[1].i);
-    case OP_DIV: return floor_divide(x[0].i, x[1].i);
-    case OP_MAX: return max_i64(x[0].i, x[1].i);
-    case OP_MIN: return min_i64(x[0].i, x[1].i);
-    case OP_EQ: return x[0].i == x[1].i;
-    case OP_LT: return x[0].i < x[1].i;
-    case OP_LE: return x[0].i <= x[1].i;
-    case OP_AND: return x[0].i & x[1].i;
-    case OP_OR: return x[0].i | x[1].i;
-    case OP_XOR: return x[0].i ^ x[1].i;
-    case OP_SHR: return (int64_t)(first >> (x[1].i & 63));
-    case OP_PHILOX: return philox(first, (uint64_t)x[1].i, (uint64_t)x[2].i);
-    default: return 0;
-    }
+static Scalar real(double value) {
+    return (Scalar){.f = value};
 }
 
-static double compute_float(Op op, const Scalar *operands) {
-    double x = operands[0].f;
-    switch (op) {
-    case OP_NEG: return -x;
-    case OP_ABS: return fabs(x);
-    case OP_RELU: return x < 0 ? 0 : x;
-    case OP_FLOOR: return floor(x);
-    case OP_SQRT: return sqrt(x);
-    case OP_EXP: return exp(x);
-    case OP_EXPM1: return expm1(x);
-    case OP_LOG: return log(x);
-    case OP_LOG1P: return log1p(x);
-    case OP_SIN: return sin(x);
-    case OP_COS: return cos(x);
-    case OP_TANH: return tanh(x);
-    case OP_SIGMOID: return 1 / (1 + exp(-x));
-    case OP_ERF: return erf(x);
-    case OP_ADD: return x + operands[1].f;
-    case OP_SUB: return x - operands[1].f;
-    case OP_MUL: return x * operands[1].f;
-    case OP_DIV: return x / operands[1].f;
-    case OP_POW: return pow(x, operands[1].f);
-    case OP_MAX: return isnan(x) || x > operands[1].f ? x : operands[1].f;
-    case OP_MIN: return isnan(x) || x < operands[1].f ? x : operands[1].f;
-    default: return NAN;
-    }
+/* Integers wrap around. */
+static Scalar whole(uint64_t value) {
+    return (Scalar){.i = (int64_t)value};
 }
 
 Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
-    if (op == OP_WHERE)
-        return operands[operands[0].i ? 1 : 2];
-    if (dtype != F32)
-        return (Scalar){.i = compute_int(op, operands)};
+    Scalar x = operands[0], y = op_input_count(op) > 1 ? operands[1] : x;
+    uint64_t a = (uint64_t)x.i, b = (uint64_t)y.i;
+    bool on_floats = is_float(dtype);
+    /* There is no default, so that a new op without a meaning does not compile. */
     switch (op) {
-    case OP_EQ: return (Scalar){.i = (float)operands[0].f == (float)operands[1].f};
-    case OP_LT: return (Scalar){.i = (float)operands[0].f < (float)operands[1].f};
-    case OP_LE: return (Scalar){.i = (float)operands[0].f <= (float)operands[1].f};
-    default: return (Scalar){.f = compute_float(op, operands)};
+    case OP_NEG: return on_floats ? real(-x.f) : whole(0 - a);
+    case OP_ABS: return on_floats ? real(fabs(x.f)) : whole(x.i < 0 ? 0 - a : a);
+    case OP_RELU: return real(x.f < 0 ? 0 : x.f);
+    case OP_FLOOR: return real(floor(x.f));
+    case OP_SQRT: return real(sqrt(x.f));
+    case OP_EXP: return real(exp(x.f));
+    case OP_EXPM1: return real(expm1(x.f));
+    case OP_LOG: return real(log(x.f));
+    case OP_LOG1P: return real(log1p(x.f));
+    case OP_SIN: return real(sin(x.f));
+    case OP_COS: return real(cos(x.f));
+    case OP_TANH: return real(tanh(x.f));
+    case OP_SIGMOID: return real(1 / (1 + exp(-x.f)));
+    case OP_ERF: return real(erf(x.f));
+    case OP_ADD: return on_floats ? real(x.f + y.f) : whole(a + b);
+    case OP_SUB: return on_floats ? real(x.f - y.f) : whole(a - b);
+    case OP_MUL: return on_floats ? real(x.f * y.f) : whole(a * b);
+    case OP_DIV: return on_floats ? real(x.f / y.f) : whole(floor_divide(x.i, y.i));
+    case OP_POW: return real(pow(x.f, y.f));
+    case OP_MAX: return (on_floats ? isnan(x.f) || x.f > y.f : x.i > y.i) ? x : y;
+    case OP_MIN: return (on_floats ? isnan(x.f) || x.f < y.f : x.i < y.i) ? x : y;
+    case OP_EQ: return whole(on_floats ? (float)x.f == (float)y.f : x.i == y.i);
+    case OP_LT: return whole(on_floats ? (float)x.f < (float)y.f : x.i < y.i);
+    case OP_LE: return whole(on_floats ? (float)x.f <= (float)y.f : x.i <= y.i);
+    case OP_AND: return whole(a & b);
+    case OP_OR: return whole(a | b);
+    case OP_XOR: return whole(a ^ b);
+    case OP_SHR: return whole(a >> (b & 63));
+    case OP_WHERE: return x.i ? y : operands[2];
+    case OP_PHILOX: return whole(philox(a, b, (uint64_t)operands[2].i));
+    case OP_CAST: /* It needs two types: see scalar_cast. */
+#define OP(id, ...) case OP_##id:
+#define ELEMENTWISE_OP(...)
+#include "ir/ops.def"
+#undef OP
+        break;
     }
+    return x;
 }
 
 static int64_t truncate_saturating(double x) {
@@ -101,12 +92,12 @@ static int64_t truncate_saturating(double x) {
 }
 
 Scalar scalar_cast(Scalar x, Dtype from, Dtype to) {
-    if (to == F32)
-        return from == F32 ? x : (Scalar){.f = (double)x.i};
+    if (is_float(to))
+        return is_float(from) ? x : (Scalar){.f = (double)x.i};
     if (to == BOOL)
-        return (Scalar){.i = from == F32 ? x.f != 0 : x.i != 0};
-    int64_t whole = from == F32 ? truncate_saturating(x.f) : x.i;
-    return (Scalar){.i = to == U8 ? whole & 0xff : whole};
+        return (Scalar){.i = is_float(from) ? x.f != 0 : x.i != 0};
+    int64_t integer = is_float(from) ? truncate_saturating(x.f) : x.i;
+    return (Scalar){.i = to == U8 ? integer & 0xff : integer};
 }
 
 Scalar scalar_evaluate(const Node *node, const Scalar *operands) {

@@ -1,13 +1,38 @@
 #include "ir/type.h"
 
+static const struct {
+    const char *name, *c_name;
+    int bytes;
+    Trait trait;
+    int width;
+} dtypes[] = {
+#define DTYPE(id, ...) [id] = {__VA_ARGS__},
+#include "ir/dtypes.def"
+#undef DTYPE
+};
+
 const char *dtype_name(Dtype dtype) {
-    static const char *const names[] = {[F32] = "f32", [I64] = "i64", [BOOL] = "bool", [U8] = "u8"};
-    return names[dtype];
+    return dtypes[dtype].name;
+}
+
+const char *dtype_c_name(Dtype dtype) {
+    return dtypes[dtype].c_name;
 }
 
 int dtype_bytes(Dtype dtype) {
-    static const int bytes[] = {[F32] = 4, [I64] = 8, [BOOL] = 1, [U8] = 1};
-    return bytes[dtype];
+    return dtypes[dtype].bytes;
+}
+
+Trait dtype_trait(Dtype dtype) {
+    return dtypes[dtype].trait;
+}
+
+int dtype_width(Dtype dtype) {
+    return dtypes[dtype].width;
+}
+
+bool is_float(Dtype dtype) {
+    return dtype_trait(dtype) == ON_FLOAT;
 }
 
 bool dim_equal(Dim a, Dim b) {

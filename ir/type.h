@@ -3,12 +3,17 @@
 #define POLC_IR_TYPE_H
 
 #include "base/compiler.h"
+#include "ir/op.h"
 
 enum { MAX_RANK = 8, MAX_BOUNDS = 8 };
 
-typedef enum { F32, I64, BOOL, U8 } Dtype;
+typedef enum {
+#define DTYPE(id, ...) id,
+#include "ir/dtypes.def"
+#undef DTYPE
+} Dtype;
 
-/* One element: `f` for F32, `i` for the others. `f` is not yet rounded to float. */
+/* One element: `f` for a float, which is not yet rounded, and `i` for the others. */
 typedef union {
     double f;
     int64_t i;
@@ -32,7 +37,11 @@ typedef struct {
 } Type;
 
 const char *dtype_name(Dtype dtype);
+const char *dtype_c_name(Dtype dtype);
 int dtype_bytes(Dtype dtype);
+Trait dtype_trait(Dtype dtype);
+int dtype_width(Dtype dtype);
+bool is_float(Dtype dtype);
 
 bool dim_equal(Dim a, Dim b);
 bool shape_equal(const Shape *a, const Shape *b);

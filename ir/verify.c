@@ -33,8 +33,6 @@ static bool valid_shape(const Entry *entry, const Shape *shape) {
 }
 
 static bool valid_elementwise(const Node *node) {
-    static const Trait accepts[] = {
-        [F32] = ON_FLOAT, [I64] = ON_INT, [BOOL] = ON_BOOL, [U8] = ON_BYTE};
     Dtype dtype = node->inputs[node->input_count - 1]->type.dtype;
     for (int i = 0; i < node->input_count; i++) {
         const Type *type = &node->inputs[i]->type;
@@ -43,7 +41,8 @@ static bool valid_elementwise(const Node *node) {
             return false;
     }
     Dtype result = op_is(node->op, COMPARES) ? BOOL : dtype;
-    return op_is(node->op, accepts[dtype]) && (node->op == OP_CAST || node->type.dtype == result);
+    return op_is(node->op, dtype_trait(dtype)) &&
+           (node->op == OP_CAST || node->type.dtype == result);
 }
 
 static bool valid_permute(const Shape *from, const Shape *to, const int *order) {
@@ -101,13 +100,13 @@ static bool valid_reduce(const Type *from, const Shape *to, const Attrs *attrs) 
         if (attrs->axes >> axis & 1)
             shape.dims[axis] = (Dim){1, 0};
     Op combine = attrs->combine;
-    return (from->dtype == F32 || from->dtype == I64) && attrs->axes >> shape.rank == 0 &&
+    return (is_float(from->dtype) || from->dtype == I64) && attrs->axes >> shape.rank == 0 &&
            (combine == OP_ADD || combine == OP_MAX || combine == OP_MIN) && shape_equal(&shape, to);
 }
 
 static bool valid_matmul(const Type *lhs, const Type *rhs, const Shape *product) {
     int last = product->rank - 1;
-    return lhs->dtype == F32 && rhs->dtype == F32 && last >= 1 &&
+    return is_float(lhs->dtype) && is_float(rhs->dtype) && last >= 1 &&
            equal_but_for(&lhs->shape, product, last) &&
            equal_but_for(&rhs->shape, product, last - 1) &&
            dim_equal(lhs->shape.dims[last], rhs->shape.dims[last - 1]);
@@ -160,7 +159,7 @@ static bool valid_scan(const Node *node) {
 
 static bool valid_gradient(const Node *node) {
     for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i]->type.dtype != F32)
+        if (!is_float(node->inputs[i]->type.dtype))
             return false;
     return node->input_count >= 1 && shape_elements(&node->inputs[0]->type.shape) == 1;
 }
@@ -181,14 +180,14 @@ static bool valid_derived(const Entry *entry, const Node *node) {
     case OP_BROADCAST: return valid_broadcast(from, to);
     case OP_SLICE: return valid_slice(from, to, attrs);
     case OP_WINDOW: return valid_window(from, to, attrs);
-    case OP_FOLD: return x->dtype == F32 && valid_window(to, from, attrs);
+    case OP_FOLD: return is_float(x->dtype) && valid_window(to, from, attrs);
     case OP_REDUCE: return valid_reduce(x, to, attrs);
     case OP_MATMUL: return valid_matmul(x, &inputs[1]->type, to);
     case OP_GATHER: return valid_indexing(x, &inputs[1]->type, &node->type, attrs->axis);
     case OP_SCATTER_ADD:
-        return (x->dtype == F32 || x->dtype == I64) && shape_equal(from, to) &&
+        return (is_float(x->dtype) || x->dtype == I64) && shape_equal(from, to) &&
                valid_indexing(x, &inputs[1]->type, &inputs[2]->type, attrs->axis);
-    case OP_RANK_SUM: return x->dtype == F32 && shape_equal(from, to);
+    case OP_RANK_SUM: return is_float(x->dtype) && shape_equal(from, to);
     default: return false;
     }
 }

@@ -123,7 +123,7 @@ static void map_read(const Mapper *m, Builder *b, Node *node) {
     Node *value = build_read(b, whole ? whole : node->attrs.state);
     if (!whole)
         value = build_new_axis(b, value, 0, m->members);
-    set_batched(m, node, value->type.dtype == F32 ? zero_if_idle(m, b, value) : value);
+    set_batched(m, node, is_float(value->type.dtype) ? zero_if_idle(m, b, value) : value);
 }
 
 static void map_write(const Mapper *m, Builder *b, Node *node) {
@@ -201,7 +201,7 @@ static void import_capture(Node **use, void *context) {
     if (!node_map_add(&captures->seen, node))
         return;
     Node *value = batch(captures->outer, captures->builder, node);
-    if (node->type.dtype == F32)
+    if (is_float(node->type.dtype))
         value = zero_if_idle(captures->inner, captures->builder, value);
     set_batched(captures->inner, node, value);
 }
@@ -300,7 +300,7 @@ static void map_gradient(const Mapper *m, Builder *b, Node *node) {
 /* Whether it matters that only some members reach the node. */
 static bool needs_mask(const Node *node) {
     return op_is(node->op, EFFECT | TUPLE) || node->op == OP_GATHER || node->op == OP_SCATTER_ADD ||
-           (node->op == OP_READ && node->type.dtype == F32);
+           (node->op == OP_READ && is_float(node->type.dtype));
 }
 
 static void map_node(const Mapper *m, Builder *b, Node *node) {

@@ -7,9 +7,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-static const char *const element_types[] = {
-    [F32] = "float", [I64] = "int64_t", [BOOL] = "bool", [U8] = "uint8_t"};
-
 typedef struct {
     Text *out;
     NameScope macros;
@@ -44,7 +41,7 @@ static void print_struct(HeaderWriter *writer, const Entry *entry, const char *n
     text_printf(out, "\ntypedef struct {\n");
     for (const Port *port = ports; port < ports + count; port++) {
         text_printf(out, "    %s%s *%s; /* ", is_input ? "const " : "",
-                    element_types[port->type.dtype], claim_identifier(&fields, port->name));
+                    dtype_c_name(port->type.dtype), claim_identifier(&fields, port->name));
         type_print(out, entry, &port->type);
         text_printf(out, " */\n");
     }

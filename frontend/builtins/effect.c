@@ -20,9 +20,9 @@ static Value assign(Elaborator *e, const Value *args) {
 
 static Node *to_loss_node(Elaborator *e, Value loss) {
     Node *node = to_node(e, loss);
-    if (node->type.dtype != F32 || shape_elements(&node->type.shape) != 1)
+    if (!is_float(node->type.dtype) || shape_elements(&node->type.shape) != 1)
         FAIL(e, "a gradient is taken of one f32 value, found %s%s", describe(e, loss),
-             node->type.dtype == F32 ? "; reduce it with mean or sum" : "");
+             is_float(node->type.dtype) ? "; reduce it with mean or sum" : "");
     return build_reshape(&e->b, node, (Shape){0});
 }
 
@@ -39,7 +39,7 @@ static Value add_target(Elaborator *e, Value target, void *context) {
             call_with(e, scope_own(e->library, intern(&e->names, "parameters"))->value, &target, 1);
     if (has_items(target))
         return map_items(e, target, add_target, context);
-    if (!is_numeric(target) || is_number(target) || numeric_type(target).dtype != F32)
+    if (!is_numeric(target) || is_number(target) || !is_float(numeric_type(target).dtype))
         FAIL(e, "a gradient is taken by an f32 tensor, a module or a list of them, found %s",
              describe(e, target));
     PUSH(e->c, gradient->targets, to_node(e, target));

@@ -22,7 +22,7 @@ static Value exact_function(Elaborator *e, const Value *args) {
     Op op = called_op(e);
     Value x = expect_numeric(e, args[0]);
     Dtype dtype = numeric_type(x).dtype;
-    if (dtype == F32 || (dtype == I64 && op == OP_ABS))
+    if (is_float(dtype) || (dtype == I64 && op == OP_ABS))
         return apply_in(e, op, x, dtype);
     return op == OP_RELU ? apply_primitive(e, OP_MAX, x, int_value(0)) : x;
 }
@@ -68,7 +68,7 @@ static Value reduce(Elaborator *e, const Value *args) {
     Node *x = to_node(e, args[0]);
     Dtype dtype = x->type.dtype;
     unsigned axes = reduced_axes(e, args[1], x->type.shape.rank);
-    x = build_reduce(b, called_op(e), build_cast(b, x, dtype == F32 ? F32 : I64), axes);
+    x = build_reduce(b, called_op(e), build_cast(b, x, is_float(dtype) ? F32 : I64), axes);
     if (called_op(e) != OP_ADD)
         x = build_cast(b, x, dtype);
     Shape shape = x->type.shape;
@@ -109,7 +109,7 @@ static Value detach_value(Elaborator *e, Value value, void *context) {
         FAIL(e, "detach shares the state of a module, so declare that module first");
     if (value.kind == VALUE_FUNCTION)
         value.is_detached = value.closure->scope != e->library;
-    if (is_number(value) || !is_numeric(value) || numeric_type(value).dtype != F32)
+    if (is_number(value) || !is_numeric(value) || !is_float(numeric_type(value).dtype))
         return value;
     return tensor_value(e, build_unary(&e->b, OP_DETACH, to_node(e, value)));
 }

@@ -188,7 +188,7 @@ static Value scatter_add(Elaborator *e, const Value *args) {
     if (numeric_type(source).shape.rank)
         source = tensor_value(e, trim_to(e, to_node(e, source), indices, -1));
     Dtype dtype = common_dtype((Value[]){tensor_value(e, base), source}, 2);
-    Dtype working = dtype == F32 ? F32 : I64;
+    Dtype working = is_float(dtype) ? F32 : I64;
     Node *values = to_node_as(e, source, (Type){working, indices->type.shape});
     Node *sums = build_scatter_add(b, build_cast(b, covered, working), indices, values, axis);
     return tensor_value(e, fill_out(b, build_cast(b, sums, dtype), build_cast(b, base, dtype)));

@@ -80,7 +80,7 @@ static void declare_state(Elaborator *e, Scope *scope, const Statement *statemen
     locate(e, &statement->span);
     if (!statement->type)
         type = (Type){is_param ? F32 : numeric_type(initial).dtype, numeric_type(initial).shape};
-    if (is_param && type.dtype != F32)
+    if (is_param && !is_float(type.dtype))
         FAIL(e, "a param is f32, found %s; state that is not trained is a buffer",
              describe_type(e, type));
     Node *node = to_stored_node(e, initial, type, name);

@@ -49,7 +49,7 @@ Value apply_matmul(Elaborator *e, Value x, Value y) {
     if (!left.shape.rank || !right.shape.rank)
         FAIL(e, "'@' needs vectors or matrices, found %s and %s; a scalar multiplies with '*'",
              describe(e, x), describe(e, y));
-    if (left.dtype != F32 && right.dtype != F32)
+    if (!is_float(left.dtype) && !is_float(right.dtype))
         FAIL(e, "'@' needs floats, found %s and %s; convert them with f32(...)", describe(e, x),
              describe(e, y));
     Dim columns = left.shape.dims[left.shape.rank - 1];

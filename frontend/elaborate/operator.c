@@ -30,9 +30,9 @@ static Value compute_numbers(Elaborator *e, Op op, Dtype dtype, Value x, Value y
     Scalar operands[] = {number_as(x, dtype), number_as(y, dtype)};
     if (op == OP_DIV && number_as_double(y) == 0)
         FAIL(e, "division by zero");
-    if (dtype != F32)
+    if (!is_float(dtype))
         check_overflow(e, op, operands[0].i, operands[1].i);
-    if (dtype == F32 && op_is(op, COMPARES)) {
+    if (is_float(dtype) && op_is(op, COMPARES)) {
         double a = operands[0].f, b = operands[1].f;
         return bool_value((op != OP_LT && a == b) || (op != OP_EQ && a < b));
     }
@@ -44,7 +44,7 @@ Value apply_primitive(Elaborator *e, Op op, Value x, Value y) {
     operands[0] = expect_numeric(e, x);
     operands[1] = expect_numeric(e, y);
     Dtype dtype = common_dtype(operands, 2);
-    bool is_native = dtype == F32 || (dtype == BOOL && op_is(op, ON_BOOL));
+    bool is_native = is_float(dtype) || (dtype == BOOL && op_is(op, ON_BOOL));
     Dtype working = is_native ? dtype : I64;
     if (is_number(x) && is_number(y))
         return compute_numbers(e, op, working, x, y);
@@ -69,7 +69,7 @@ static Value floor_divide(Elaborator *e, Value x, Value y) {
     Value quotient = apply_primitive(e, OP_DIV, x, y);
     if (quotient.kind == VALUE_FLOAT)
         return float_value(floor(quotient.f));
-    if (numeric_type(quotient).dtype != F32)
+    if (!is_float(numeric_type(quotient).dtype))
         return quotient;
     return tensor_value(e, build_unary(&e->b, OP_FLOOR, quotient.node));
 }
@@ -88,7 +88,7 @@ static Value repeated_product(Elaborator *e, Value x, int64_t count) {
 }
 
 static Value power(Elaborator *e, Value x, Value y) {
-    if (y.kind == VALUE_INT && y.i >= 0 && numeric_type(x).dtype != F32) {
+    if (y.kind == VALUE_INT && y.i >= 0 && !is_float(numeric_type(x).dtype)) {
         Value zero = apply_primitive(e, OP_MUL, x, int_value(0));
         return y.i ? repeated_product(e, x, y.i) : apply_primitive(e, OP_ADD, zero, int_value(1));
     }
@@ -103,7 +103,7 @@ static Value power(Elaborator *e, Value x, Value y) {
 }
 
 static Value bitwise(Elaborator *e, Operator op, Op primitive, Value x, Value y) {
-    if (dtype_of_both(x, y) == F32)
+    if (is_float(dtype_of_both(x, y)))
         FAIL(e,
              "'%s' needs bools or integers, found %s and %s; a comparison beside it needs "
              "parentheses",
@@ -113,7 +113,7 @@ static Value bitwise(Elaborator *e, Operator op, Op primitive, Value x, Value y)
 
 static Value shift(Elaborator *e, Operator op, Value x, Value y) {
     int64_t distance = expect_int(e, y, "a shift");
-    if (numeric_type(x).dtype == F32 || distance < 0 || distance >= INT_BITS - 1)
+    if (is_float(numeric_type(x).dtype) || distance < 0 || distance >= INT_BITS - 1)
         reject_operands(e, op, x, y);
     Op primitive = op == OPERATOR_SHIFT_LEFT ? OP_MUL : OP_DIV;
     return apply_primitive(e, primitive, x, int_value(INT64_C(1) << distance));
@@ -251,11 +251,11 @@ Value apply_unary(Elaborator *e, Operator op, Value x) {
         return logical_not(e, x);
     x = expect_numeric(e, x);
     Dtype dtype = numeric_type(x).dtype;
-    if (op == OPERATOR_INVERT && dtype == F32)
+    if (op == OPERATOR_INVERT && is_float(dtype))
         FAIL(e, "'~' needs bools or integers, found %s", describe(e, x));
     if (op == OPERATOR_INVERT)
         return dtype == BOOL ? logical_not(e, x) : apply_primitive(e, OP_XOR, x, int_value(-1));
-    if (dtype != F32)
+    if (!is_float(dtype))
         return apply_primitive(e, OP_SUB, int_value(0), x);
     if (is_number(x))
         return float_value(-x.f);

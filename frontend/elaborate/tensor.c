@@ -154,11 +154,6 @@ Node *to_node_as(Elaborator *e, Value value, Type type) {
     return build_broadcast(&e->b, build_cast(&e->b, to_node(e, value), type.dtype), type.shape);
 }
 
-static int dtype_width(Dtype dtype) {
-    static const int widths[] = {[BOOL] = 0, [U8] = 1, [I64] = 2, [F32] = 3};
-    return widths[dtype];
-}
-
 Node *to_stored_node(Elaborator *e, Value value, Type type, const char *what) {
     value = expect_numeric(e, value);
     Type given = numeric_type(value);
@@ -167,7 +162,7 @@ Node *to_stored_node(Elaborator *e, Value value, Type type, const char *what) {
              describe(e, value));
     bool fits = dtype_width(given.dtype) <= dtype_width(type.dtype) ||
                 (given.dtype == I64 && type.dtype == U8);
-    if (is_number(value) && type.dtype != F32)
+    if (is_number(value) && !is_float(type.dtype))
         fits = (double)number_as(value, type.dtype).i == number_as_double(value);
     if (!fits)
         FAIL(e, "%s is %s, which cannot hold %s; convert it with %s(...)", what,
@@ -179,7 +174,7 @@ Node *to_index_node(Elaborator *e, Value value) {
     Node *indices = to_node(e, value);
     if (indices->type.dtype == BOOL)
         FAIL(e, "a mask cannot index, since the result's size would vary; use where(mask, a, b)");
-    if (indices->type.dtype == F32)
+    if (is_float(indices->type.dtype))
         FAIL(e, "indices must be integers, found %s; convert them with i64(...)",
              describe(e, value));
     return build_cast(&e->b, indices, I64);
@@ -258,5 +253,5 @@ Dtype common_dtype(const Value *operands, int count) {
         if (dtype_width(dtype) > dtype_width(*widest))
             *widest = dtype;
     }
-    return of_numbers == F32 || of_tensors == BOOL ? of_numbers : of_tensors;
+    return is_float(of_numbers) || of_tensors == BOOL ? of_numbers : of_tensors;
 }

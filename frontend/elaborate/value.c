@@ -23,7 +23,7 @@ Value float_value(double number) {
 }
 
 Value number_value(Scalar number, Dtype dtype) {
-    if (dtype == F32)
+    if (is_float(dtype))
         return float_value(number.f);
     return dtype == BOOL ? bool_value(number.i) : int_value(number.i);
 }

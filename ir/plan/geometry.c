@@ -89,8 +89,7 @@ bool matmul_crosses_rows(const Kernel *kernel) {
     if (kernel->kind != KERNEL_MATMUL)
         return false;
     const int64_t *strides = kernel->accesses.items[0].strides;
-    int m = kernel->axis_count - 3;
-    return kernel->axes[m].extent.size > 1 && strides[m] == 1 && strides[m + 2] > 1;
+    return m_size(kernel) > 1 && strides[m_axis(kernel)] == 1 && strides[k_axis(kernel)] > 1;
 }
 
 int64_t kernel_role_points(const Kernel *kernel, AxisRole role) {

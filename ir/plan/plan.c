@@ -40,7 +40,7 @@ int64_t kernel_work(const Kernel *kernel) {
     int64_t points = kernel_points(kernel);
     if (kernel->kind != KERNEL_MATMUL)
         return points * each;
-    return points + points / kernel->axes[kernel->axis_count - 1].extent.size * each;
+    return points + points / k_size(kernel) * each;
 }
 
 static void visit_steps(const Steps *steps, int64_t repeats, KernelVisitor *visit, void *context) {

@@ -115,6 +115,31 @@ typedef struct Kernel {
     VEC(const Span *) spans;             /* The source lines behind it, each once. */
 } Kernel;
 
+/* The last axes of a matmul. Those before m are its batch axes. A pack has n and k. */
+static inline int m_axis(const Kernel *kernel) {
+    return kernel->axis_count - 3;
+}
+
+static inline int n_axis(const Kernel *kernel) {
+    return kernel->axis_count - 2;
+}
+
+static inline int k_axis(const Kernel *kernel) {
+    return kernel->axis_count - 1;
+}
+
+static inline int64_t m_size(const Kernel *kernel) {
+    return kernel->axes[m_axis(kernel)].extent.size;
+}
+
+static inline int64_t n_size(const Kernel *kernel) {
+    return kernel->axes[n_axis(kernel)].extent.size;
+}
+
+static inline int64_t k_size(const Kernel *kernel) {
+    return kernel->axes[k_axis(kernel)].extent.size;
+}
+
 /* Control flow is alike within a tile and between stages. */
 typedef struct {
     int64_t count; /* A loop's steps run from 0 up, or from count - 1 down if `reverse`. */

@@ -53,7 +53,7 @@ static void print_instr(Text *out, const Kernel *kernel, const Instr *instr) {
         print_access(out, &kernel->accesses.items[instr->access], instr->at);
     switch (instr->kind) {
     case INSTR_CONST:
-        if (instr->dtype == F32)
+        if (is_float(instr->dtype))
             text_printf(out, "%.9g", instr->value.f);
         else
             text_printf(out, "%" PRId64, instr->value.i);

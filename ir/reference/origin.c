@@ -46,9 +46,9 @@ static Origin first_origin(const Origin *origins, int count) {
 Origin origin_of(const Node *node, const Array *result, const Array *operands,
                  const Origin *origins) {
     /* A test for finiteness is a bool, and keeps the origin of what it tests. */
-    if (node->type.dtype != F32 || op_is(node->op, VIEW)) {
+    if (!is_float(node->type.dtype) || op_is(node->op, VIEW)) {
         bool is_clean =
-            node->type.dtype == F32 && origins[0].node && worst_element(result) == NO_ELEMENT;
+            is_float(node->type.dtype) && origins[0].node && worst_element(result) == NO_ELEMENT;
         return is_clean ? (Origin){0} : first_origin(origins, node->input_count);
     }
     int64_t element = worst_element(result);

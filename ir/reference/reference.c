@@ -251,7 +251,7 @@ static bool rounds_many_times(const Node *node) {
 }
 
 static Array compute(Reference *r, const Node *node, const Array *operands) {
-    bool rounds = r->options.float32 && node->type.dtype == F32;
+    bool rounds = r->options.float32 && is_float(node->type.dtype);
     Scalar constant = node->attrs.value;
     if (node->op == OP_CONST)
         return splat(r, node, rounds ? (Scalar){.f = (float)constant.f} : constant);
@@ -296,7 +296,7 @@ static void run_write(Reference *r, const Node *node) {
     else
         apply_indices(r, node, ARRAY_STORE, state, &value_of(r, node->inputs[0])->array,
                       &value->array);
-    if (node->attrs.state->type.dtype == F32)
+    if (is_float(node->attrs.state->type.dtype))
         report(r, &value->origin, "the state", node->attrs.state->name);
 }
 
@@ -386,7 +386,7 @@ static void give_outputs(Reference *r, const Entry *entry) {
         const Value *value = value_of(r, entry->body->results.items[i]);
         Array output = array_over(r->call->outputs[i], value->array.rank, value->array.sizes);
         array_copy(&output, &value->array);
-        if (port->type.dtype == F32)
+        if (is_float(port->type.dtype))
             report(r, &value->origin, "the output", port->name);
     }
 }

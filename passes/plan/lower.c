@@ -76,7 +76,7 @@ static Tensor lower_table(Lowering *l, const Node *node) {
     tensor.access.buffer->offset = plan->constants.count;
     for (int64_t i = 0; i < tensor.access.buffer->elements; i++) {
         uint64_t bits = (uint64_t)node->attrs.table[i].i;
-        if (node->type.dtype == F32) {
+        if (is_float(node->type.dtype)) {
             float rounded = (float)node->attrs.table[i].f;
             uint32_t word;
             memcpy(&word, &rounded, sizeof word);

@@ -184,7 +184,7 @@ static void emit_thin_matmul(Lowering *l, Kernel *kernel, const Tensor *lhs, con
 static void drop_unit_batch_axes(Kernel *matmul) {
     int kept[MAX_AXES], count = 0;
     for (int axis = 0; axis < matmul->axis_count; axis++)
-        if (matmul->axes[axis].extent.size > 1 || axis >= matmul->axis_count - 3)
+        if (matmul->axes[axis].extent.size > 1 || axis >= m_axis(matmul))
             kept[count++] = axis;
     kernel_select_axes(matmul, kept, count);
 }

@@ -56,7 +56,7 @@ static const PackedOperand *find_packed(const Block *block, const PackedOperand 
 static int operand_axes(const Kernel *matmul, int *out_axes) {
     int count = 0;
     for (int axis = 0; axis < matmul->axis_count; axis++)
-        if (axis >= matmul->axis_count - 2 || matmul->accesses.items[1].strides[axis])
+        if (axis >= n_axis(matmul) || matmul->accesses.items[1].strides[axis])
             out_axes[count++] = axis;
     return count;
 }
@@ -64,10 +64,10 @@ static int operand_axes(const Kernel *matmul, int *out_axes) {
 static Access new_panels(Lowering *l, const Kernel *pack, Space space) {
     Access packed = {0};
     int64_t stride = 1;
-    for (int axis = pack->axis_count - 1; axis >= 0; axis--) {
+    for (int axis = k_axis(pack); axis >= 0; axis--) {
         int64_t size = pack->axes[axis].extent.size;
         packed.strides[axis] = stride;
-        stride *= axis == pack->axis_count - 2 ? round_up(size, pack->panel) : size;
+        stride *= axis == n_axis(pack) ? round_up(size, pack->panel) : size;
     }
     packed.buffer = buffer_new(l->planner, space, F32, stride);
     return packed;

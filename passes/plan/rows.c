@@ -72,7 +72,7 @@ static int hinted_axis(const Inference *inference, const Kernel *kernel, bool by
 
 /* The outermost parallel axis that is long, or else the longest. */
 static int own_axis(const Kernel *kernel) {
-    int m = kernel->axis_count - 3;
+    int m = m_axis(kernel);
     if (kernel->kind == KERNEL_MATMUL && kernel->axes[m].extent.size >= MANY_ROWS / 2)
         return m;
     int best = NO_VALUE;
@@ -129,7 +129,7 @@ static void spread_forward(Inference *inference, Choosers choosers) {
 
 /* As a weight gradient does: its rows are the columns of whatever made its operands. */
 static bool reads_across(const Kernel *kernel) {
-    return matmul_crosses_rows(kernel) && kernel->row_axis == kernel->axis_count - 3;
+    return matmul_crosses_rows(kernel) && kernel->row_axis == m_axis(kernel);
 }
 
 static void spread_backward(Inference *inference, bool follows_any_reader) {

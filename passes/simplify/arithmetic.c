@@ -8,7 +8,7 @@ static bool adds_nothing(const Node *node, const Node *term) {
     if (!node_is_splat(term, 0))
         return false;
     bool is_negative = (signbit(term->attrs.value.f) != 0) != (node->op == OP_SUB);
-    return node->type.dtype != F32 || node->backward || is_negative;
+    return !is_float(node->type.dtype) || node->backward || is_negative;
 }
 
 static Node *simplify_add(Builder *b, const Node *node, Node *x, Node *y) {
@@ -23,7 +23,7 @@ static Node *simplify_mul(Builder *b, Node *x, Node *y) {
         return x;
     if (node_is_splat(y, -1))
         return build_unary(b, OP_NEG, x);
-    if (y->type.dtype != F32 && node_is_splat(y, 0))
+    if (!is_float(y->type.dtype) && node_is_splat(y, 0))
         return y;
     if (x->op == OP_NEG && y->op == OP_CONST)
         return build_binary(b, OP_MUL, x->inputs[0], build_unary(b, OP_NEG, y));
@@ -34,7 +34,7 @@ static Node *simplify_div(Builder *b, Node *x, const Node *y) {
     enum { MAX_EXPONENT = 126 };
     if (node_is_splat(y, 1))
         return x;
-    if (y->op != OP_CONST || y->type.dtype != F32)
+    if (y->op != OP_CONST || !is_float(y->type.dtype))
         return NULL;
     int exponent = 0;
     double divisor = y->attrs.value.f;

@@ -40,7 +40,7 @@ static void choose_inputs(Checker *checker, const Entry *entry, int round) {
     for (int i = 0; i < entry->inputs.count; i++) {
         const Type *type = &entry->inputs.items[i].type;
         for (int64_t k = 0; k < shape_elements(&type->shape); k++) {
-            if (type->dtype == F32)
+            if (is_float(type->dtype))
                 checker->inputs[i][k].f = (double)draw(checker, 1 << 30) * 0x3p-30 - 1.5;
             else
                 checker->inputs[i][k].i = type->shape.rank ? (int64_t)draw(checker, 2) : round % 2;
@@ -82,7 +82,7 @@ static void check_entry(Compiler *c, Checker *checker, const Entry *entry) {
     for (int round = 0; round < ROUNDS; round++) {
         choose_inputs(checker, entry, round);
         for (int i = 0, output = 1; i < entry->inputs.count; i++) {
-            if (entry->inputs.items[i].type.dtype != F32)
+            if (!is_float(entry->inputs.items[i].type.dtype))
                 continue;
             if (output == entry->outputs.count)
                 fail_at(c, entry->span, "%s returns too few gradients", entry->name);

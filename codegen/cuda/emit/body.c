@@ -36,9 +36,7 @@ void emit_close(Emitter *e, const char *tail) {
 }
 
 const char *value_type(Dtype dtype) {
-    static const char *const names[] = {
-        [F32] = "float", [I64] = "i64", [BOOL] = "bool", [U8] = "u8"};
-    return names[dtype];
+    return is_float(dtype) ? dtype_c_name(dtype) : dtype_name(dtype);
 }
 
 const char *stored_type(Dtype dtype) {
@@ -46,7 +44,7 @@ const char *stored_type(Dtype dtype) {
 }
 
 const char *literal(Compiler *c, Dtype dtype, Scalar value) {
-    if (dtype != F32)
+    if (!is_float(dtype))
         return value.i == INT64_MIN ? "(i64)(1ULL << 63)" : string_format(c, "%" PRId64, value.i);
     float rounded = (float)value.f;
     uint32_t bits;
@@ -104,7 +102,7 @@ static const char *compute_expression(const Emitter *e, const Instr *instr) {
     int first = instr->args[0];
     if (instr->op == OP_CAST) {
         bool truncates =
-            instr_at(e, first)->dtype == F32 && instr->dtype != F32 && instr->dtype != BOOL;
+            is_float(instr_at(e, first)->dtype) && !is_float(instr->dtype) && instr->dtype != BOOL;
         return string_format(e->compiler, truncates ? "(%s)truncate_to_i64(v%d)" : "(%s)v%d",
                              value_type(instr->dtype), first);
     }

@@ -49,7 +49,7 @@ static const char *identity(Compiler *c, const Instr *reduce) {
     if (reduce->op == OP_ADD)
         return "0";
     bool is_max = reduce->op == OP_MAX;
-    if (reduce->dtype == F32)
+    if (is_float(reduce->dtype))
         return literal(c, F32, (Scalar){.f = is_max ? -INFINITY : INFINITY});
     return literal(c, I64, (Scalar){.i = is_max ? INT64_MIN : INT64_MAX});
 }

@@ -15,7 +15,7 @@ Text emit_corner(Emitter *e) {
     for (const Side *side = tiling->sides + 1; count < 2; side = tiling->sides)
         digits[count++] =
             (Digit){side->axis, ceil_div(tiling->extents[side->axis], side->tile), "c", side->tile};
-    for (int axis = tiling->kernel->axis_count - 4; axis >= 0; axis--)
+    for (int axis = m_axis(tiling->kernel) - 1; axis >= 0; axis--)
         digits[count++] = (Digit){axis, tiling->extents[axis], "i", 1};
     Text exists = {e->compiler};
     emit_digits(e, "unit", digits, count, &exists);
@@ -32,14 +32,14 @@ Operand emit_operand(Emitter *e, int side_index, bool may_not_exist) {
     const Tiling *tiling = e->tiling;
     const Side *side = &tiling->sides[side_index];
     const Access *access = &tiling->kernel->accesses.items[side->access];
-    int k = tiling->kernel->axis_count - 1;
+    int k = k_axis(tiling->kernel);
     bool is_cut_short =
         axis_is_ragged(tiling, side->axis) || tiling->extents[side->axis] % side->tile;
     Operand operand = {side, "ab"[side_index], access -> strides[side->axis], access -> strides[k],
                        is_cut_short};
-    const char *start =
-        string_format(c, "%s + %s", element_expression(e, access, (1U << (k - 2)) - 1),
-                      times_stride(e, string_format(c, "c%d", side->axis), operand.line_stride));
+    const char *start = string_format(
+        c, "%s + %s", element_expression(e, access, (1U << m_axis(tiling->kernel)) - 1),
+        times_stride(e, string_format(c, "c%d", side->axis), operand.line_stride));
     const char *lines = string_format(c, "(int)min((%s)%d, %s - c%d)", index_type(e), side->tile,
                                       axis_size(e, side->axis), side->axis);
     if (may_not_exist) {

@@ -53,7 +53,7 @@ static Text panel_has_work(const Emitter *e, const Panel *panel) {
 static void emit_fetch(Emitter *e, const Panel *panel) {
     const Tiling *tiling = e->tiling;
     const Operand *operand = &panel->operand;
-    int k = tiling->kernel->axis_count - 1;
+    int k = k_axis(tiling->kernel);
     bool is_vector = operand->side->vector > 1;
     for (int load = 0; load < panel->loads; load++) {
         int row = load * panel->rows_a_load;
@@ -164,7 +164,7 @@ static void emit_tensor_step(Emitter *e, const Panel *panels, const Cores *cores
 /* Each round's loads are under way while the round before is multiplied. */
 static void emit_rounds(Emitter *e, const Panel *panels, const Cores *cores) {
     const Tiling *tiling = e->tiling;
-    const char *size = axis_size(e, tiling->kernel->axis_count - 1);
+    const char *size = axis_size(e, k_axis(tiling->kernel));
     emit_line(e, "#pragma unroll 1");
     emit_open(e, "for (%s next = 0;; next += %d)", index_type(e), tiling->depth);
     emit_open(e, "if (next < %s)", size);

@@ -87,7 +87,7 @@ static void emit_multiply(Emitter *e, const char *a, const char *b, const char *
 static void emit_round(Emitter *e, const Operand *operands, int count, int first_ragged) {
     Compiler *c = e->compiler;
     const Tiling *tiling = e->tiling;
-    const char *size = axis_size(e, tiling->kernel->axis_count - 1);
+    const char *size = axis_size(e, k_axis(tiling->kernel));
     for (int step = first_ragged; step < count; step++)
         emit_line(e, "const auto k%d = min(k + %" PRId64 ", (%s)%s - %d);", step,
                   step * step_length(tiling), index_type(e), size, tiling->depth);
@@ -116,7 +116,7 @@ static void emit_held_steps(Emitter *e, const Operand *a) {
 
 static void emit_streamed_steps(Emitter *e, const Operand *operands) {
     const Tiling *tiling = e->tiling;
-    int k = tiling->kernel->axis_count - 1;
+    int k = k_axis(tiling->kernel);
     int64_t step = step_length(tiling), round = step * tiling->unroll;
     int64_t done = tiling->held_steps * step;
     if (axis_is_ragged(tiling, k)) {

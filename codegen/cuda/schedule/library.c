@@ -20,7 +20,7 @@ static bool describe_layout(const Kernel *kernel, const Access *access, int rows
 /* The batch axis that one call strides over, which is the longest; or NO_VALUE. */
 static int strided_axis(const Kernel *matmul) {
     int longest = NO_VALUE;
-    for (int axis = 0; axis < matmul->axis_count - 3; axis++)
+    for (int axis = 0; axis < m_axis(matmul); axis++)
         if (longest == NO_VALUE ||
             matmul->axes[axis].extent.size > matmul->axes[longest].extent.size)
             longest = axis;
@@ -29,7 +29,7 @@ static int strided_axis(const Kernel *matmul) {
 
 int64_t library_call_count(const Kernel *matmul) {
     int64_t count = 1;
-    for (int axis = 0; axis < matmul->axis_count - 3; axis++)
+    for (int axis = 0; axis < m_axis(matmul); axis++)
         if (axis != strided_axis(matmul))
             count *= matmul->axes[axis].extent.size;
     return count;
@@ -43,11 +43,11 @@ bool library_accepts(const Kernel *matmul) {
             right->strides[axis] < 0)
             return false;
     }
-    int k = matmul->axis_count - 1;
+    int m = m_axis(matmul), n = n_axis(matmul), k = k_axis(matmul);
     CudaMatrix unused;
     return library_call_count(matmul) <= CALL_LIMIT &&
-           describe_layout(matmul, right, k - 1, k, &unused) &&
-           describe_layout(matmul, left, k, k - 2, &unused);
+           describe_layout(matmul, right, n, k, &unused) &&
+           describe_layout(matmul, left, k, m, &unused);
 }
 
 static CudaMatrix describe_matrix(const LaunchList *list, const Kernel *matmul, int position,
@@ -57,7 +57,7 @@ static CudaMatrix describe_matrix(const LaunchList *list, const Kernel *matmul, 
     CudaMatrix matrix = {.memory = address.memory};
     describe_layout(matmul, access, rows, columns, &matrix);
     int64_t first = access->offset;
-    for (int axis = 0; axis < matmul->axis_count - 3; axis++) {
+    for (int axis = 0; axis < m_axis(matmul); axis++) {
         if (axis == strided_axis(matmul)) {
             matrix.batch_stride = access->strides[axis];
             continue;
@@ -72,7 +72,7 @@ static CudaMatrix describe_matrix(const LaunchList *list, const Kernel *matmul, 
 }
 
 CudaGemm library_call(const LaunchList *list, const Kernel *matmul, int64_t index) {
-    int k = matmul->axis_count - 1, n = k - 1, m = k - 2, batch = strided_axis(matmul);
+    int m = m_axis(matmul), n = n_axis(matmul), k = k_axis(matmul), batch = strided_axis(matmul);
     return (CudaGemm){
         .m = (int32_t)matmul->axes[n].extent.size,
         .n = (int32_t)matmul->axes[m].extent.size,

@@ -20,10 +20,6 @@ static const struct {
 } staged_tiles[] = {{16, 32},  {32, 32},  {16, 64}, {32, 64}, {64, 32},
                     {16, 128}, {32, 128}, {64, 64}, {128, 64}};
 
-static int k_axis(const Tiling *tiling) {
-    return tiling->kernel->axis_count - 1;
-}
-
 static const Access *side_access(const Tiling *tiling, const Side *side) {
     return &tiling->kernel->accesses.items[side->access];
 }
@@ -44,8 +40,9 @@ static bool loads_vectors(const Tiling *tiling, const Access *access, int axis) 
 }
 
 static Side describe_side(const Tiling *tiling, int operand) {
-    int k = k_axis(tiling);
-    Side side = {.access = operand, .axis = k - 2 + operand};
+    int k = k_axis(tiling->kernel);
+    Side side = {.access = operand,
+                 .axis = operand ? n_axis(tiling->kernel) : m_axis(tiling->kernel)};
     const Access *access = side_access(tiling, &side);
     int64_t across = llabs(access->strides[side.axis]), along = llabs(access->strides[k]);
     side.along_k = across == 0 || (along != 0 && along <= across);
@@ -64,7 +61,7 @@ static int64_t side_extent(const Tiling *tiling, int side) {
 
 static int64_t count_tiles(const Tiling *tiling) {
     int64_t tiles = 1;
-    for (int axis = 0; axis < k_axis(tiling) - 2; axis++)
+    for (int axis = 0; axis < m_axis(tiling->kernel); axis++)
         tiles *= tiling->extents[axis];
     for (int side = 0; side < 2; side++)
         tiles *= ceil_div(side_extent(tiling, side), tiling->sides[side].tile);
@@ -73,7 +70,7 @@ static int64_t count_tiles(const Tiling *tiling) {
 
 static double line_bytes(const Tiling *tiling, int side) {
     bool is_local = is_in_shared_memory(side_access(tiling, &tiling->sides[side])->buffer);
-    return is_local ? 0 : sizeof(float) * (double)tiling->extents[k_axis(tiling)];
+    return is_local ? 0 : sizeof(float) * (double)tiling->extents[k_axis(tiling->kernel)];
 }
 
 int streamed_share(const Tiling *tiling) {
@@ -85,7 +82,7 @@ int streamed_share(const Tiling *tiling) {
 static double streamed_run(const Tiling *tiling) {
     const Side *wide = &tiling->sides[1];
     int run = wide->along_k ? tiling->lanes * tiling->depth : tiling->width * wide->tile;
-    int64_t contiguous = tiling->extents[wide->along_k ? k_axis(tiling) : wide->axis];
+    int64_t contiguous = tiling->extents[wide->along_k ? k_axis(tiling->kernel) : wide->axis];
     return run >= contiguous ? WARP : fmin(run, WARP);
 }
 
@@ -99,7 +96,8 @@ static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
     const Side *narrow = &tiling->sides[0], *wide = &tiling->sides[1];
     double units = (double)min_i64(tiling->units, tiling_units_per_piece(tiling));
     double warps = ceil(units * tiling->lanes / WARP);
-    double steps = (double)ceil_div(tiling->extents[k_axis(tiling)], tiling->lanes * tiling->depth);
+    double steps =
+        (double)ceil_div(tiling->extents[k_axis(tiling->kernel)], tiling->lanes * tiling->depth);
     double narrow_loads = (double)narrow->tile * tiling->depth / narrow->vector;
     double streamed_part = 1 - tiling->held_steps / steps;
     double wide_loads = streamed_part * wide->tile * tiling->depth / wide->vector;
@@ -135,7 +133,7 @@ static Cost streamed_cost(const Tiling *tiling, const BodyCost *body) {
 /* A thread holds weights only if it has the same unit whenever the kernel runs. */
 static int count_held_steps(const Tiling *tiling, const Setting *setting) {
     const Side *wide = &tiling->sides[1];
-    int sums = tiling->sides[0].tile * wide->tile, k = k_axis(tiling);
+    int sums = tiling->sides[0].tile * wide->tile, k = k_axis(tiling->kernel);
     if (wide->access != 1 || tiling->kernel->axes[k].extent.bound || sums > 2 * HELD_SUMS ||
         tiling->units > tiling_units_per_piece(tiling))
         return 0;
@@ -146,7 +144,7 @@ static int count_held_steps(const Tiling *tiling, const Setting *setting) {
 
 static void try_streamed_lanes(Tiling *best, Tiling tiling, const Setting *setting) {
     BodyCost body = body_cost(tiling.kernel);
-    int64_t steps = tiling.extents[k_axis(&tiling)] / tiling.depth;
+    int64_t steps = tiling.extents[k_axis(tiling.kernel)] / tiling.depth;
     int columns = tiling.sides[1].tile;
     tiling.units = count_tiles(&tiling);
     tiling.unroll = (int)min_i64(ceil_div(FLOATS_IN_FLIGHT, columns * tiling.depth), 8);
@@ -165,7 +163,7 @@ static void try_streamed_lanes(Tiling *best, Tiling tiling, const Setting *setti
 
 static void try_streamed(Tiling *best, Tiling start, const Setting *setting) {
     start.kind = TILING_STREAMED;
-    choose_sides(&start, start.extents[k_axis(&start) - 2] > start.extents[k_axis(&start) - 1]);
+    choose_sides(&start, start.extents[m_axis(start.kernel)] > start.extents[n_axis(start.kernel)]);
     const Side *lead = &start.sides[start.sides[1].along_k ? 1 : 0];
     start.depth = lead->along_k ? lead->vector : 1;
     int64_t rows = side_extent(&start, 0);
@@ -212,7 +210,7 @@ static int staged_workspace_bytes(const Tiling *tiling) {
 }
 
 static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
-    double rounds = (double)ceil_div(tiling->extents[k_axis(tiling)], tiling->depth);
+    double rounds = (double)ceil_div(tiling->extents[k_axis(tiling->kernel)], tiling->depth);
     double elements = tiling->sides[0].tile * tiling->sides[1].tile;
     double fmas = elements * tiling->depth / THREADS;
     double loads = fmas * (staged_sums_per_thread(tiling) == 16 ? 1 / 8.0 : 3 / 32.0);
@@ -250,11 +248,11 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
 
 /* Whether the epilogue's accesses run along m rather than n. */
 static bool output_is_transposed(const Tiling *tiling) {
-    int m = k_axis(tiling) - 2, votes = 0;
+    int m = m_axis(tiling->kernel), n = n_axis(tiling->kernel), votes = 0;
     for (int i = 2; i < tiling->kernel->accesses.count; i++) {
         const Access *access = &tiling->kernel->accesses.items[i];
-        if (access->buffer && access->strides[m] && access->strides[m + 1])
-            votes += llabs(access->strides[m]) < llabs(access->strides[m + 1]) ? 1 : -1;
+        if (access->buffer && access->strides[m] && access->strides[n])
+            votes += llabs(access->strides[m]) < llabs(access->strides[n]) ? 1 : -1;
     }
     return votes > 0;
 }

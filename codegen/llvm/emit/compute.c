@@ -10,7 +10,7 @@ LLVMTypeRef register_type(const Emitter *e, Dtype dtype) {
 }
 
 Value emit_constant(Emitter *e, Dtype dtype, Scalar value) {
-    if (dtype == F32)
+    if (is_float(dtype))
         return LLVMConstReal(e->f32, value.f);
     return LLVMConstInt(register_type(e, dtype), (uint64_t)value.i, false);
 }
@@ -36,9 +36,9 @@ static Value emit_cast(Emitter *e, Value x, Dtype to) {
         return x;
     if (to == BOOL)
         return LLVMBuildNot(e->builder, equal(e, x, zero_like(x)), "");
-    if (to == F32 && from == e->i1)
+    if (is_float(to) && from == e->i1)
         return choose(e, x, splat(e, LLVMConstReal(e->f32, 1), lane_count(x)), LLVMConstNull(type));
-    if (to == F32)
+    if (is_float(to))
         return LLVMBuildCast(e->builder, from == e->i64 ? LLVMSIToFP : LLVMUIToFP, x, type, "");
     Value whole = from == e->f32 ? truncate_saturating(e, x) : x;
     return LLVMBuildIntCast2(e->builder, whole, type, false, "");
@@ -68,26 +68,26 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
         return emit_costly(e, op, operands);
     LLVMBuilderRef builder = e->builder;
     Value x = operands[0], y = op_input_count(op) > 1 ? operands[1] : NULL;
-    bool is_float = element_type(x) == e->f32;
+    bool on_floats = element_type(x) == e->f32;
     switch (op) {
-    case OP_NEG: return is_float ? LLVMBuildFNeg(builder, x, "") : subtract(e, zero_like(x), x);
+    case OP_NEG: return on_floats ? LLVMBuildFNeg(builder, x, "") : subtract(e, zero_like(x), x);
     case OP_ABS:
-        return is_float ? intrinsic(e, "llvm.fabs", &x, 1)
-                        : at_least(e, x, subtract(e, zero_like(x), x));
+        return on_floats ? intrinsic(e, "llvm.fabs", &x, 1)
+                         : at_least(e, x, subtract(e, zero_like(x), x));
     case OP_RELU: return at_least(e, x, zero_like(x));
     case OP_FLOOR: return intrinsic(e, "llvm.floor", &x, 1);
     case OP_SQRT: return intrinsic(e, "llvm.sqrt", &x, 1);
     case OP_ADD: return add(e, x, y);
     case OP_SUB: return subtract(e, x, y);
     case OP_MUL: return multiply(e, x, y);
-    case OP_DIV: return is_float ? LLVMBuildFDiv(builder, x, y, "") : floor_divide(e, x, y);
+    case OP_DIV: return on_floats ? LLVMBuildFDiv(builder, x, y, "") : floor_divide(e, x, y);
     case OP_MAX:
     case OP_MIN: return emit_extreme(e, op, x, y);
     case OP_EQ: return equal(e, x, y);
     case OP_LT: return less(e, x, y);
     case OP_LE:
-        return is_float ? LLVMBuildFCmp(builder, LLVMRealOLE, x, y, "")
-                        : LLVMBuildICmp(builder, LLVMIntSLE, x, y, "");
+        return on_floats ? LLVMBuildFCmp(builder, LLVMRealOLE, x, y, "")
+                         : LLVMBuildICmp(builder, LLVMIntSLE, x, y, "");
     case OP_AND: return LLVMBuildAnd(builder, x, y, "");
     case OP_OR: return LLVMBuildOr(builder, x, y, "");
     case OP_XOR: return LLVMBuildXor(builder, x, y, "");
@@ -102,7 +102,7 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
 Value reduction_identity(Emitter *e, Op combine, Dtype dtype) {
     if (combine == OP_ADD)
         return LLVMConstNull(register_type(e, dtype));
-    if (dtype == F32)
+    if (is_float(dtype))
         return LLVMConstReal(e->f32, combine == OP_MAX ? -INFINITY : INFINITY);
     return integer(e, combine == OP_MAX ? INT64_MIN : INT64_MAX);
 }

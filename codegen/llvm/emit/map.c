@@ -119,7 +119,7 @@ static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
 static void prefetch_later_run(Map *m, const Instr *instr, const Lanes *lanes) {
     int across = m->vectors.range,
         down = across == m->nest.range_count - 1 ? across - 1 : across + 1;
-    if (instr->kind != INSTR_LOAD || instr->dtype != F32 || lanes->stride != 1 || down < 0 ||
+    if (instr->kind != INSTR_LOAD || !is_float(instr->dtype) || lanes->stride != 1 || down < 0 ||
         !is_distant(m->nest.kernel->accesses.items[instr->access].buffer))
         return;
     int64_t stride = nest_stream(&m->nest, instr)->strides[down];
@@ -183,7 +183,7 @@ static bool sums_in_double(const Map *m, const Instr *instr) {
     for (int range = m->result_depth; range < m->nest.range_count; range++)
         chain *=
             ceil_div(m->nest.ranges[range].size, range == m->vectors.range ? m->vectors.lanes : 1);
-    return instr->op == OP_ADD && instr->dtype == F32 && chain > LONG_CHAIN;
+    return instr->op == OP_ADD && is_float(instr->dtype) && chain > LONG_CHAIN;
 }
 
 static Value with_precision(Emitter *e, Value value, LLVMTypeRef element) {
@@ -196,7 +196,7 @@ static void emit_combine(Map *m, const Instr *instr, Value variable) {
     Value total = variable_get(e, variable), next;
     if (sums_in_double(m, instr))
         next = add(e, total, with_precision(e, m->slots[instr->args[0]].wide, e->f64));
-    else if (instr->op == OP_ADD && instr->dtype == F32 && term->kind == INSTR_COMPUTE &&
+    else if (instr->op == OP_ADD && is_float(instr->dtype) && term->kind == INSTR_COMPUTE &&
              term->op == OP_MUL)
         next = multiply_add(e, m->slots[term->args[0]].wide, m->slots[term->args[1]].wide, total);
     else

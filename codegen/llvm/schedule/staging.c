@@ -21,8 +21,8 @@ bool is_distant(const Buffer *buffer) {
 }
 
 int panel_width(const InstructionSet *isa, const Kernel *matmul) {
-    int64_t vectors = ceil_div(matmul_columns(matmul), isa->lanes);
-    if (matmul_rows(matmul) == 1)
+    int64_t vectors = ceil_div(n_size(matmul), isa->lanes);
+    if (m_size(matmul) == 1)
         return (int)min_i64(vectors, ONE_ROW_VECTORS) * isa->lanes;
     /* A last panel of one vector cannot keep the multipliers busy. */
     if (vectors % isa->tile_vectors == 1 && vectors % 2 == 0 && vectors <= FEW_VECTORS)
@@ -36,17 +36,17 @@ int left_group(const InstructionSet *isa) {
 
 bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul) {
     return isa->outruns_cache ||
-           (matmul->placement == PLACE_ALONE && matmul_rows(matmul) < REUSES * isa->tile_rows);
+           (matmul->placement == PLACE_ALONE && m_size(matmul) < REUSES * isa->tile_rows);
 }
 
 /* Whether a register tile that reads `run` floats of the operand for each k evicts them from L1
  * itself, because there are too many or they fall into too few sets. */
 static bool thrashes(const Kernel *matmul, int operand, int64_t run) {
-    int64_t stride = matmul->accesses.items[operand].strides[matmul->axis_count - 1];
+    int64_t stride = matmul->accesses.items[operand].strides[k_axis(matmul)];
     if (stride <= run)
         return false;
     int64_t spacing = max_i64(gcd(stride, L1_WAY), min_i64(stride, run + LINE_FLOATS));
-    return matmul_depth(matmul) > L1_WAYS * (L1_WAY / spacing);
+    return k_size(matmul) > L1_WAYS * (L1_WAY / spacing);
 }
 
 static bool has_stateful_epilogue(const Kernel *matmul) {
@@ -62,8 +62,8 @@ static int64_t up_to(int64_t most, int64_t floats) {
 
 Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
     int64_t width = panel_width(isa, matmul), group = left_group(isa);
-    int64_t columns = matmul_columns(matmul), depth = matmul_depth(matmul);
-    bool left_is_transposed = matmul->accesses.items[0].strides[matmul->axis_count - 3] == 1;
+    int64_t columns = n_size(matmul), depth = k_size(matmul);
+    bool left_is_transposed = matmul->accesses.items[0].strides[m_axis(matmul)] == 1;
     Staging staging = {0};
     if (!matmul->panel && tile_rows / isa->tile_rows >= REUSES && thrashes(matmul, 1, width))
         staging.right = up_to(MOST_STAGED, depth * width);
@@ -76,7 +76,7 @@ Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile
 
 /* A batch of activations is left out, since packing it would take it out of its tiles. */
 static bool is_much_reused(const Kernel *matmul) {
-    Dim rows = matmul->axes[matmul->axis_count - 3].extent;
+    Dim rows = matmul->axes[m_axis(matmul)].extent;
     for (int depth = 0; depth < MAX_LOOP_DEPTH && matmul->loop_counts[depth]; depth++)
         rows.size = min_i64(rows.size, MANY_ROWS) * matmul->loop_counts[depth];
     bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
@@ -86,10 +86,10 @@ static bool is_much_reused(const Kernel *matmul) {
 /* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
  */
 int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
-    int n = matmul->axis_count - 2, width = panel_width(target->context, matmul);
+    int n = n_axis(matmul), width = panel_width(target->context, matmul);
     bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
     bool pays = matmul->placement == PLACE_ALONE
-                    ? is_free || (!is_usable && matmul_rows(matmul) > 4 * BLOCK_ROWS)
+                    ? is_free || (!is_usable && m_size(matmul) > 4 * BLOCK_ROWS)
                     : !is_usable || (is_much_reused(matmul) && thrashes(matmul, 1, width));
     return pays ? width : 0;
 }
@@ -105,8 +105,8 @@ static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
     Workspace *workspace = context;
     if (kernel->kind != KERNEL_MATMUL)
         return;
-    int64_t rows = matmul_rows(kernel);
-    if (kernel->row_axis == kernel->axis_count - 3)
+    int64_t rows = m_size(kernel);
+    if (kernel->row_axis == m_axis(kernel))
         rows = rows / workspace->task->rows * workspace->task->tile_rows;
     Staging staging = staging_of(workspace->isa, kernel, rows);
     int64_t in_rows = staging.right + staging.left + staging.sums;

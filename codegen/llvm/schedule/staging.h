@@ -18,19 +18,6 @@ enum {
     WORKSPACE_END = WORKSPACE_SUMS + BLOCK_ROWS * (BLOCK_COLUMNS + 32),
 };
 
-/* The last two are also a pack's. */
-static inline int64_t matmul_rows(const Kernel *matmul) {
-    return matmul->axes[matmul->axis_count - 3].extent.size;
-}
-
-static inline int64_t matmul_columns(const Kernel *matmul) {
-    return matmul->axes[matmul->axis_count - 2].extent.size;
-}
-
-static inline int64_t matmul_depth(const Kernel *matmul) {
-    return matmul->axes[matmul->axis_count - 1].extent.size;
-}
-
 /* Whether the buffer, which may be NULL, is likely to be outside the core's own caches. */
 bool is_distant(const Buffer *buffer);
 

@@ -33,14 +33,14 @@ int64_t steps_cost(const Steps *steps) {
 }
 
 static bool has_large_operand(const Kernel *matmul) {
-    return matmul_columns(matmul) * matmul_depth(matmul) > LARGE_OPERAND;
+    return n_size(matmul) * k_size(matmul) > LARGE_OPERAND;
 }
 
 /* Blocks of a large result give the threads enough to do, and need no memory for partial sums. */
 static bool keeps_sum_whole(const Target *target, const Kernel *matmul) {
     (void)target;
     bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
-    int64_t results = matmul_rows(matmul) * matmul_columns(matmul);
+    int64_t results = m_size(matmul) * n_size(matmul);
     return has_large_operand(matmul) && (is_weight || results > LARGE_OPERAND);
 }
 
@@ -73,7 +73,7 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
     if (kernel->row_axis == NO_VALUE || cost < needs->cost / MINOR_SHARE)
         return;
     int64_t factor = kernel->axes[kernel->row_axis].extent.size / needs->task->rows, unit = 1;
-    if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == kernel->axis_count - 3) {
+    if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == m_axis(kernel)) {
         unit = factor < USUAL_TILE_ROWS ? needs->isa->tile_rows : 1;
         needs->usual = max_i64(needs->usual, USUAL_TILE_ROWS / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
@@ -124,8 +124,8 @@ static int64_t even_part(int64_t size, int64_t most, int64_t unit) {
 }
 
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
-    int n = kernel->axis_count - 2, m = n - 1;
-    int64_t columns = matmul_columns(kernel), depth = matmul_depth(kernel), batch = 1;
+    int n = n_axis(kernel), m = n - 1;
+    int64_t columns = n_size(kernel), depth = k_size(kernel), batch = 1;
     for (int axis = 0; axis < n; axis++) {
         out_sizes[axis] = 1;
         batch *= axis < m ? kernel->axes[axis].extent.size : 1;
@@ -137,7 +137,7 @@ void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_siz
         return;
     }
     /* Large blocks copy less, and small ones give more threads work. */
-    int64_t rows = matmul_rows(kernel);
+    int64_t rows = m_size(kernel);
     for (int halvings = 0; halvings < 3; halvings++) {
         out_sizes[m] = even_part(rows, BLOCK_ROWS >> halvings / 2, isa->tile_rows);
         out_sizes[n] =
