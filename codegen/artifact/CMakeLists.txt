@@ -3,7 +3,7 @@ add_library(polc_describe STATIC describe.c)
 target_link_libraries(polc_describe PUBLIC polc_ir)
 
 # The files that every link needs are built into polc.
-set(headers runtime/polc.h runtime/cuda/code.h)
+set(headers runtime/polc.h)
 list(TRANSFORM headers PREPEND ${PROJECT_SOURCE_DIR}/)
 set(embedded_files ${headers} ${POLC_RUNTIME_IMAGES})
 set(rows "")

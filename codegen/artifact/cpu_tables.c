@@ -166,7 +166,9 @@ static void set_entry(Image *image, const Unit *unit, const EntryPlan *plan, Cpu
     entry->local_bytes = plan->local_bytes;
 }
 
-const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *constants) {
+const CpuProgram *add_cpu_program(const Tables *tables) {
+    const Unit *unit = tables->unit;
+    Image *image = tables->image;
     int count = unit->program->entries.count;
     const EntryPlan *plans = unit->cpu_plan->entries;
     const bool **cached = NEW_ARRAY(unit->compiler, const bool *, count);
@@ -181,7 +183,9 @@ const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *co
 
     CpuProgram *program = IMAGE_NEW(image, CpuProgram, 1);
     IMAGE_POINT(image, program->features, image_string(image, unit->cpu_features));
-    IMAGE_POINT(image, program->constants, constants);
+    IMAGE_POINT(
+        image, program->constants,
+        add_blob(tables, unit->cpu_plan->constants.items, (size_t)unit->cpu_plan->constants.count));
     IMAGE_POINT(image, program->entries, entries);
     return program;
 }

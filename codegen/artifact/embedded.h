@@ -1,4 +1,4 @@
-/* The runtime, as object code, and the headers that generated code includes: built into polc. */
+/* The runtime, as object code, and the header of its API: built into polc. */
 #ifndef POLC_CODEGEN_ARTIFACT_EMBEDDED_H
 #define POLC_CODEGEN_ARTIFACT_EMBEDDED_H
 

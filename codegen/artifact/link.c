@@ -87,14 +87,6 @@ static const char *put_assembly(const Link *link) {
     return put_file(link, "tables.s", out.data, out.size);
 }
 
-/* It lies beside the headers, so it finds them. */
-static const char *put_c_source(const Link *link, const char *source) {
-    for (const EmbeddedFile *file = embedded_files; file->name; file++)
-        if (strcmp(strrchr(file->name, '.'), ".h") == 0)
-            put_embedded(link, file);
-    return put_file(link, "descriptors.c", source, strlen(source));
-}
-
 /* $CC may be several words, such as "ccache gcc". No shell ever sees them. */
 static Words compiler_words(Compiler *c, const char *architecture) {
     const char *chosen = getenv("CC");
@@ -152,8 +144,6 @@ static void add_inputs(const Link *link, Words *words) {
     Compiler *c = link->compiler;
     const LinkInputs *inputs = link->inputs;
     PUSH(c, *words, put_assembly(link));
-    if (inputs->c_source)
-        PUSH(c, *words, put_c_source(link, inputs->c_source));
     for (int i = 0; i < inputs->objects.count; i++) {
         const CpuObject *object = &inputs->objects.items[i];
         PUSH(c, *words,

@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     const char *architecture;
     Text assembly;
-    const char *c_source; /* May be NULL. It may include the embedded headers. */
     VEC(Blob) blobs;
     VEC(CpuObject) objects;
 } LinkInputs;

@@ -3,13 +3,7 @@
 #include "codegen/artifact/names.h"
 #include "runtime/artifact.h"
 
-typedef struct {
-    const Unit *unit;
-    Image *image;
-    LinkInputs *link;
-} Tables;
-
-static const char *add_blob(const Tables *tables, const void *bytes, size_t size) {
+const void *add_blob(const Tables *tables, const void *bytes, size_t size) {
     Compiler *c = tables->unit->compiler;
     const char *symbol = string_format(c, "polc_blob_%d", tables->link->blobs.count);
     PUSH(c, tables->link->blobs, (Blob){symbol, bytes, size});
@@ -125,21 +119,15 @@ static const polc_info *add_info(const Tables *tables) {
 static void add_cpu_code(const Tables *tables, DeviceCode *code) {
     const Unit *unit = tables->unit;
     Image *image = tables->image;
-    const char *constants =
-        add_blob(tables, unit->cpu_plan->constants.items, (size_t)unit->cpu_plan->constants.count);
     IMAGE_POINT(image, code->api, image_symbol(image, "polc_cpu_device"));
-    IMAGE_POINT(image, code->program, add_cpu_program(image, unit, constants));
+    IMAGE_POINT(image, code->program, add_cpu_program(tables));
     FOR_EACH (object, unit->cpu.objects)
         PUSH(unit->compiler, tables->link->objects, *object);
 }
 
 static void add_cuda_code(const Tables *tables, DeviceCode *code) {
-    const Unit *unit = tables->unit;
     IMAGE_POINT(tables->image, code->api, image_symbol(tables->image, "polc_cuda_device"));
-    IMAGE_POINT(tables->image, code->program, image_symbol(tables->image, "polc_cuda_code"));
-    tables->link->c_source = unit->cuda.descriptors;
-    FOR_EACH (blob, unit->cuda.blobs)
-        PUSH(unit->compiler, tables->link->blobs, (Blob){blob->symbol, blob->bytes, blob->size});
+    IMAGE_POINT(tables->image, code->program, add_cuda_program(tables));
 }
 
 static const Artifact *add_artifact(const Tables *tables) {

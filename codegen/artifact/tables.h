@@ -11,6 +11,15 @@
 /* Adds the tables, the exported functions, and the blobs and objects that they name. */
 void tables_write(const Unit *unit, LinkInputs *out);
 
-const CpuProgram *add_cpu_program(Image *image, const Unit *unit, const void *constants);
+typedef struct {
+    const Unit *unit;
+    Image *image;
+    LinkInputs *link;
+} Tables;
+
+/* Bytes too many for the image. Gives what a field can point to. */
+const void *add_blob(const Tables *tables, const void *bytes, size_t size);
+const CpuProgram *add_cpu_program(const Tables *tables);
+const CudaCode *add_cuda_program(const Tables *tables);
 
 #endif

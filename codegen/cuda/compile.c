@@ -1,7 +1,8 @@
 /* From a scheduled program to what an artifact holds, and to what `polc explain` shows. */
-#include "codegen/cuda/descriptors.h"
+#include "codegen/cuda/nvrtc.h"
+#include "codegen/cuda/schedule/launch.h"
 
-static Module *compile_source(Compiler *c, const CudaProgram *program, int arch_count) {
+static CudaModule *compile_source(Compiler *c, const CudaProgram *program, int arch_count) {
     Text source = {c};
     cuda_print_source(&source, program);
     return compile_modules(c, text_string(&source), program->archs.items, arch_count);
@@ -9,7 +10,7 @@ static Module *compile_source(Compiler *c, const CudaProgram *program, int arch_
 
 /* Lets each kernel that spilled, to leave room for a second block, have its SM's registers to
  * itself. Returns whether there was one. */
-static bool relieve_spills(Compiler *c, const CudaProgram *program, const Module *modules) {
+static bool relieve_spills(Compiler *c, const CudaProgram *program, const CudaModule *modules) {
     bool any = false;
     FOR_EACH (list, program->entries) {
         FOR_EACH (launch, list->launches) {
@@ -29,7 +30,7 @@ void cuda_print_ptx(Text *out, const CudaProgram *program) {
 }
 
 static CudaLaunchReport report_launch(Compiler *c, const CudaProgram *program,
-                                      const Module *modules, const Launch *launch) {
+                                      const CudaModule *modules, const Launch *launch) {
     CudaLaunchReport report = {
         .name = launch->code.kind == CUDA_GEMM ? "cublas" : "nccl",
         .repeats = launch->repeats,
@@ -48,12 +49,29 @@ static CudaLaunchReport report_launch(Compiler *c, const CudaProgram *program,
     return report;
 }
 
+static const CudaEntry *gather_code(Compiler *c, const CudaProgram *program) {
+    VEC(CudaEntry) entries = {0};
+    FOR_EACH (list, program->entries) {
+        VEC(CudaLaunch) launches = {0};
+        FOR_EACH (launch, list->launches)
+            PUSH(c, launches, launch->code);
+        CudaEntry entry = list->code;
+        entry.launches = launches.items;
+        entry.launch_count = launches.count;
+        PUSH(c, entries, entry);
+    }
+    return entries.items;
+}
+
 CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
-    const Module *modules = compile_source(c, program, program->archs.count);
+    const CudaModule *modules = compile_source(c, program, program->archs.count);
     if (relieve_spills(c, program, modules))
         modules = compile_source(c, program, program->archs.count);
-    CudaBuild build = {.entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
-    write_descriptors(c, program, modules, &build);
+    CudaBuild build = {.modules = modules,
+                       .module_count = program->archs.count,
+                       .allows_tf32 = program->allow_tf32,
+                       .code = gather_code(c, program),
+                       .entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
     CudaEntryReport *report = build.entries;
     FOR_EACH (list, program->entries) {
         *report =

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "ir/plan/plan.h"
+#include "runtime/cuda/code.h"
 
 typedef enum {
     SCHEDULE_AUTO,   /* For each entry, whichever the cost model expects to be fastest. */
@@ -28,13 +29,13 @@ const Plan *cuda_plan(const CudaProgram *program);
 void cuda_print_source(Text *out, const CudaProgram *program);
 void cuda_print_ptx(Text *out, const CudaProgram *program);
 
-/* Bytes that the artifact must hold, 16-byte aligned, as the hidden `const unsigned char[]` of
- * this name. */
+/* What NVRTC made of the program for one architecture. */
 typedef struct {
-    const char *symbol;
-    const void *bytes;
-    size_t size;
-} CudaBlob;
+    int arch;
+    const char *ptx, *cubin;
+    size_t ptx_size, cubin_size; /* That of the PTX includes its NUL. */
+    const char *log;
+} CudaModule;
 
 /* What one architecture's assembler made of a kernel. */
 typedef struct {
@@ -63,10 +64,10 @@ typedef struct {
 } CudaEntryReport;
 
 typedef struct {
-    /* C text that includes "runtime/cuda/code.h", declares the blobs, and defines the hidden
-     * `const CudaCode polc_cuda_code`. Its other names are static and start with cuda_. */
-    const char *descriptors;
-    VEC(CudaBlob) blobs;
+    const CudaModule *modules; /* Oldest architecture first. */
+    int module_count;
+    bool allows_tf32;
+    const CudaEntry *code;    /* What the runtime reads of each entry, and then of `init`. */
     CudaEntryReport *entries; /* One for each of the program's. */
 } CudaBuild;
 

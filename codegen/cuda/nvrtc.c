@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *source;
-    Module *module;
+    CudaModule *module;
     nvrtcProgram program;
     nvrtcResult result;
     pthread_t thread;
@@ -51,7 +51,7 @@ static const char *fetch(Compiler *c, const Job *job,
 static void collect(Compiler *c, void *context) {
     const Jobs *all = context;
     for (const Job *job = all->jobs; job < all->jobs + all->count; job++) {
-        Module *module = job->module;
+        CudaModule *module = job->module;
         size_t log_size;
         module->log = fetch(c, job, nvrtcGetProgramLogSize, nvrtcGetProgramLog, &log_size);
         if (job->result != NVRTC_SUCCESS)
@@ -62,8 +62,8 @@ static void collect(Compiler *c, void *context) {
     }
 }
 
-Module *compile_modules(Compiler *c, const char *source, const int *archs, int count) {
-    Module *modules = NEW_ARRAY(c, Module, count);
+CudaModule *compile_modules(Compiler *c, const char *source, const int *archs, int count) {
+    CudaModule *modules = NEW_ARRAY(c, CudaModule, count);
     Job *jobs = NEW_ARRAY(c, Job, count);
     for (int i = 0; i < count; i++) {
         modules[i].arch = archs[i];
@@ -96,7 +96,7 @@ static int64_t number_before(Compiler *c, const char *text, const char *label) {
     return strtoll(digit, NULL, 10);
 }
 
-CudaUsage module_usage(Compiler *c, const Module *module, const char *kernel_name) {
+CudaUsage module_usage(Compiler *c, const CudaModule *module, const char *kernel_name) {
     const char *report = strstr(module->log, string_format(c, "entry function '%s'", kernel_name));
     return (CudaUsage){
         .arch = string_format(c, "sm_%d", module->arch),

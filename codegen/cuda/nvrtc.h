@@ -4,15 +4,8 @@
 
 #include "codegen/cuda/cuda.h"
 
-typedef struct {
-    int arch;
-    const char *ptx, *cubin;
-    size_t ptx_size, cubin_size; /* That of the PTX includes its NUL. */
-    const char *log;
-} Module;
-
 /* A module for each architecture, compiled side by side. */
-Module *compile_modules(Compiler *c, const char *source, const int *archs, int count);
-CudaUsage module_usage(Compiler *c, const Module *module, const char *kernel_name);
+CudaModule *compile_modules(Compiler *c, const char *source, const int *archs, int count);
+CudaUsage module_usage(Compiler *c, const CudaModule *module, const char *kernel_name);
 
 #endif
