@@ -77,9 +77,10 @@ static polc_code run_reference(Checker *checker, Subject *subject, Reference *re
         .extra_error = nudge.size == 0 ? 0 : copysign(FLOAT32_ROUNDING, nudge.size)};
     memcpy(call.bounds, subject->batch.bounds, sizeof call.bounds);
     reference_call(reference, subject->entry, &call);
-    return call.faults[FAULT_INDEX]        ? POLC_INDEX_OUT_OF_RANGE
-           : call.faults[FAULT_NOT_FINITE] ? POLC_NOT_FINITE
-                                           : POLC_OK;
+    return call.faults[FAULT_INDEX] > call.faults[FAULT_ASSERTION] ? POLC_INDEX_OUT_OF_RANGE
+           : call.faults[FAULT_ASSERTION]                          ? POLC_ASSERTION_FAILED
+           : call.faults[FAULT_NOT_FINITE]                         ? POLC_NOT_FINITE
+                                                                   : POLC_OK;
 }
 
 static const Scalar *result_of(Checker *checker, Subject *subject, Reference *reference,
@@ -189,7 +190,8 @@ static void check_step(Checker *checker, Subject *subject, int step) {
     choose_bounds(checker, &subject->batch, step);
     polc_code expected = choose_inputs(checker, subject);
     polc_status status = batch_call(checker->session, &subject->batch);
-    if (status.code != POLC_INDEX_OUT_OF_RANGE && status.code != POLC_NOT_FINITE)
+    if (status.code != POLC_INDEX_OUT_OF_RANGE && status.code != POLC_NOT_FINITE &&
+        status.code != POLC_ASSERTION_FAILED)
         require(checker->session, &status);
     read_state(checker, checker->after);
     judge(checker, subject, step, status.code, expected);

@@ -24,6 +24,7 @@ void findings_add(Findings *findings, int step, const Verdict *verdicts) {
 
 static const char *outcome_text(polc_code code) {
     return code == POLC_INDEX_OUT_OF_RANGE ? "an index out of range"
+           : code == POLC_ASSERTION_FAILED ? "a failed assertion"
            : code == POLC_NOT_FINITE       ? "a value that is not finite"
                                            : "success";
 }

@@ -172,6 +172,7 @@ void eager_open(Session *session) {
         eager->buffers[i] = new_buffers(session, info->entries[i]);
 
     Artifact *artifact = NEW(c, Artifact);
-    *artifact = (Artifact){ARTIFACT_API(info), eager->offsets, .cpu = {&eager_device, eager}};
+    *artifact = (Artifact){ARTIFACT_API(info), eager->offsets, .cpu = {&eager_device, eager},
+                           .faults.sites = describe_sites(c, program)};
     session->artifact = (polc_artifact){.api = &artifact->api, .info = info};
 }

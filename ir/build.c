@@ -300,8 +300,9 @@ void build_write_at(Builder *b, const State *state, Node *indices, Node *values,
     build_node(b, OP_WRITE_AT, NO_TYPE, (Node *[]){indices, values}, 2, attrs);
 }
 
-void build_require(Builder *b, Node *condition, Fault fault) {
-    build_node(b, OP_REQUIRE, NO_TYPE, &condition, 1, (Attrs){.index = (int)fault});
+void build_require(Builder *b, Node *condition, Fault fault, const char *message) {
+    build_node(b, OP_REQUIRE, NO_TYPE, &condition, 1,
+               (Attrs){.index = (int)fault, .message = message});
 }
 
 Node *build_rank_sum(Builder *b, Node *x) {

@@ -70,7 +70,7 @@ Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int
 Node *build_read(Builder *b, const State *state);
 void build_write(Builder *b, const State *state, Node *value);
 void build_write_at(Builder *b, const State *state, Node *indices, Node *values, int axis);
-void build_require(Builder *b, Node *condition, Fault fault);
+void build_require(Builder *b, Node *condition, Fault fault, const char *message);
 Node *build_rank_sum(Builder *b, Node *x);
 
 /* A builder for a new, empty region. Fill it and push its results, then pass it on below. */

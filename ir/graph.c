@@ -18,7 +18,15 @@ bool node_has_effects(const Node *node) {
         FOR_EACH (inner, node->regions[i]->nodes)
             if (node_has_effects(*inner))
                 return true;
-    return op_is(node->op, EFFECT);
+    return op_is(node->op, EFFECT) && !node_asserts(node);
+}
+
+bool node_asserts(const Node *node) {
+    for (int i = 0; i < node_region_count(node); i++)
+        FOR_EACH (inner, node->regions[i]->nodes)
+            if (node_asserts(*inner))
+                return true;
+    return node->op == OP_REQUIRE && node->attrs.index == FAULT_ASSERTION;
 }
 
 void region_visit(const Region *region, NodeVisitor *visit, void *context) {

@@ -12,8 +12,8 @@ typedef struct Node Node;
 typedef struct Region Region;
 typedef VEC(Node *) Nodes;
 
-/* What a call can go wrong with. The call still runs to its end. */
-typedef enum { FAULT_INDEX, FAULT_NOT_FINITE, FAULT_COUNT } Fault;
+/* What a call can go wrong with. The call still runs to its end. See ir/faults.h. */
+typedef enum { FAULT_INDEX, FAULT_NOT_FINITE, FAULT_ASSERTION, FAULT_COUNT } Fault;
 
 /* The i64 words that the runtime and an entry exchange on each call. */
 typedef enum {
@@ -53,6 +53,8 @@ typedef struct {
     int64_t start, step, count;
     int carry_count;
     bool reverse;
+    const char *message;
+    int site; /* Of a node that can raise a fault, once the passes are over. */
 } Attrs;
 
 struct Node {
@@ -87,6 +89,7 @@ typedef struct {
     /* If positive, every call uses every element of this input as an index in [0, index_limit),
      * so the runtime can refuse a bad one before any effect. */
     int64_t index_limit;
+    const Span *index_span; /* The use that sets that limit. */
 } Port;
 
 typedef struct Entry {
@@ -107,19 +110,28 @@ typedef struct {
     int64_t members;    /* Of an ensemble; otherwise 0. */
 } Binding;
 
+typedef struct {
+    const Entry *entry;
+    const Node *node;
+} FaultSite;
+
 typedef struct Program {
     VEC(State *) states;
     VEC(Binding) bindings;
     VEC(Entry *) entries;
     Entry *init; /* Run once, at creation. It has no inputs and no outputs. */
+    VEC(FaultSite) fault_sites;
 } Program;
 
 /* The number of a TUPLE's results, and the type of one. */
 int tuple_size(const Node *tuple);
 Type tuple_type(const Node *tuple, int index);
 
-/* Whether the node is an effect, or has one in its regions. */
+/* Whether the node is an effect, or has one in its regions. An assertion does not count: nothing
+ * in the call can observe it, so it need only stay alive and under its conditions. */
 bool node_has_effects(const Node *node);
+/* Whether the node is an assertion, or has one in its regions. */
+bool node_asserts(const Node *node);
 /* Calls `visit` on each node of the region in order, and after each on those of its regions. */
 typedef void NodeVisitor(Node *node, void *context);
 void region_visit(const Region *region, NodeVisitor *visit, void *context);

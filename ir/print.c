@@ -65,7 +65,10 @@ static void print_table(Text *out, const Node *node) {
 }
 
 static const char *fault_name(int fault) {
-    return fault == FAULT_INDEX ? "index" : "not_finite";
+    static const char *const names[FAULT_COUNT] = {[FAULT_INDEX] = "index",
+                                                   [FAULT_NOT_FINITE] = "not_finite",
+                                                   [FAULT_ASSERTION] = "assertion"};
+    return names[fault];
 }
 
 static void print_call_word(const Printer *p, int word) {

@@ -153,8 +153,7 @@ static void map_require(const Mapper *m, Builder *b, Node *node) {
     Node *holds = batch(m, b, node->inputs[0]);
     if (m->active)
         holds = select_members(b, m->active, holds, build_like(b, holds, true));
-    Node *all = build_reduce(b, OP_MIN, build_cast(b, holds, I64), 1U);
-    build_require(b, build_cast(b, build_drop_axis(b, all, 0), BOOL), (Fault)node->attrs.index);
+    build_require(b, holds, (Fault)node->attrs.index, node->attrs.message);
 }
 
 /* A batched tuple maps to an array of its batched results. */

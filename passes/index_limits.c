@@ -1,4 +1,5 @@
 /* An input that is always used whole as indices can be checked before the call has any effect. */
+#include "ir/faults.h"
 #include "passes/passes.h"
 
 /* The input whose every element the value holds, and nothing else; or NULL. */
@@ -8,23 +9,25 @@ static const Node *input_behind(const Node *node) {
     return node->op == OP_INPUT ? node : NULL;
 }
 
-static void note_indices(Entry *entry, const Node *indices, Dim extent) {
+static void note_indices(Entry *entry, const Node *user, const Node *indices) {
     const Node *input = input_behind(indices);
+    Dim extent = indexed_dim(user);
     if (!input || extent.bound)
         return;
-    int64_t *limit = &entry->inputs.items[input->attrs.index].index_limit;
-    if (!*limit || extent.size < *limit)
-        *limit = extent.size;
+    Port *port = &entry->inputs.items[input->attrs.index];
+    if (port->index_limit && port->index_limit <= extent.size)
+        return;
+    port->index_limit = extent.size;
+    port->index_span = user->span;
 }
 
 void find_index_limits(Compiler *c, const Program *program, Entry *entry) {
     (void)c, (void)program;
     FOR_EACH (item, entry->body->nodes) {
         const Node *node = *item;
-        int axis = node->attrs.axis;
         if (node->op == OP_GATHER || node->op == OP_SCATTER_ADD)
-            note_indices(entry, node->inputs[1], node->inputs[0]->type.shape.dims[axis]);
+            note_indices(entry, node, node->inputs[1]);
         else if (node->op == OP_WRITE_AT)
-            note_indices(entry, node->inputs[0], node->attrs.state->type.shape.dims[axis]);
+            note_indices(entry, node, node->inputs[0]);
     }
 }

@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "ir/faults.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -59,6 +60,7 @@ static void run_passes(Compiler *c, Program *program, Audience audience,
         if (pass->check)
             pass->check(c, program);
     }
+    number_fault_sites(c, program);
 }
 
 void run_pipeline(Compiler *c, Program *program, const PipelineOptions *options) {

@@ -138,31 +138,6 @@ static bool is_broadcast(const Operand *operand) {
     return false;
 }
 
-static bool check_indices_from(const Operand *operand, const char *data, int axis,
-                               polc_status *status) {
-    const polc_tensor_info *info = operand->info;
-    if (axis < info->ndim) {
-        int64_t step = operand->strides[axis] * element_bytes(info->dtype);
-        for (int64_t i = 0; i < operand->shape[axis]; i++)
-            if (!check_indices_from(operand, data + i * step, axis + 1, status))
-                return false;
-        return true;
-    }
-    int64_t index = (unsigned char)*data;
-    if (info->dtype.bits == 64)
-        memcpy(&index, data, sizeof index);
-    if (index >= 0 && index < info->index_limit)
-        return true;
-    return FAIL(status, POLC_INDEX_OUT_OF_RANGE,
-                "input '%s' holds the index %" PRId64 ", which is out of range [0, %" PRId64 ")",
-                info->name, index, info->index_limit);
-}
-
-static bool check_indices(const Operand *operand, polc_status *status) {
-    return operand->info->index_limit <= 0 || operand->on_device ||
-           check_indices_from(operand, operand->data, 0, status);
-}
-
 bool accept_array(const Expectation *expected, const polc_tensor_info *info, const void *data,
                   Operand *out_operand, polc_status *status) {
     if (!data && info->role != POLC_OUTPUT)
@@ -173,7 +148,7 @@ bool accept_array(const Expectation *expected, const polc_tensor_info *info, con
     for (int axis = 0; axis < info->ndim; axis++)
         out_operand->shape[axis] = expected_size(expected, info, axis);
     operand_lay_out(out_operand, NULL);
-    return !data || check_indices(out_operand, status);
+    return true;
 }
 
 bool accept_tensor(const Expectation *expected, const polc_tensor_info *info,
@@ -189,7 +164,7 @@ bool accept_tensor(const Expectation *expected, const polc_tensor_info *info,
     operand_lay_out(out_operand, tensor->strides);
     if (is_written && is_broadcast(out_operand))
         return refuse(info, "has a stride of 0, so it cannot be written", status);
-    return check_indices(out_operand, status);
+    return true;
 }
 
 bool accept_inputs(const Expectation *expected, const polc_tensor *inputs, int32_t count,

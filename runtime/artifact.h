@@ -6,8 +6,9 @@
 
 /* The i64 words that the runtime and an entry exchange on each call. */
 enum {
-    WORD_BAD_INDEX, /* 0, until the entry raises the fault. */
+    WORD_BAD_INDEX, /* 0, until the entry raises the fault; then a mark. */
     WORD_NOT_FINITE,
+    WORD_ASSERTION,
     WORD_RANK,
     WORD_RANK_COUNT,
     WORD_BOUNDS,
@@ -16,6 +17,24 @@ enum {
 };
 
 enum { DIMENSION_LIMIT = 8 };
+
+/* A mark is (MARK_SITE_LIMIT - site) << MARK_INDEX_BITS, plus the bad index if there is one. */
+enum { MARK_INDEX_BITS = 44, MARK_SITE_LIMIT = (1 << (63 - MARK_INDEX_BITS)) - 1 };
+
+/* Somewhere that a call can go wrong. */
+typedef struct {
+    const char *place;   /* As in model.ir:12:5. */
+    const char *message; /* Of an assertion. */
+    int64_t size;        /* Of the dimension that is indexed, with its bound at the limit. */
+    int64_t bound_limit;
+    int32_t bound; /* Or -1. */
+} Site;
+
+typedef struct {
+    const Site *sites;
+    /* By entry and input: the place of the use that gives it an index_limit. */
+    const char *const *const *index_places;
+} FaultTables;
 
 typedef struct DeviceApi DeviceApi;
 
@@ -30,6 +49,7 @@ typedef struct {
     /* Where each state lies in the state space, and after them the size of that space. */
     const int64_t *state_offsets;
     DeviceCode cpu, cuda;
+    FaultTables faults;
 } Artifact;
 
 /* The generated tables link only to names that start with polc_. Every other name of the runtime is

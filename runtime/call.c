@@ -1,20 +1,11 @@
 /* Calls of entries: each door checks its arguments into operands, and the device does the rest. */
 #include "runtime/arguments.h"
+#include "runtime/faults.h"
 #include "runtime/model.h"
 
 bool model_check_entry(const Model *model, int32_t entry, polc_status *status) {
     return (entry >= 0 && entry < model->info->entry_count) ||
            FAIL(status, POLC_INVALID_ARGUMENT, "%s has no entry %d", model->info->name, entry);
-}
-
-static bool check_faults(const int64_t *words, polc_status *status) {
-    if (words[WORD_BAD_INDEX])
-        return FAIL(status, POLC_INDEX_OUT_OF_RANGE,
-                    "an index was out of range; it read as zero and wrote nothing");
-    if (words[WORD_NOT_FINITE])
-        return FAIL(status, POLC_NOT_FINITE,
-                    "a loss or a gradient is not finite, so the state was left as it was");
-    return true;
 }
 
 /* Member by member: for a whole struct, compilers use a string instruction that is slow to start.
@@ -35,8 +26,9 @@ static void start_call(const Model *model, int32_t entry, DeviceCall *call) {
 }
 
 static bool finish_call(Model *model, DeviceCall *call, polc_status *status) {
-    return model->device_api->call(model->device, call, status) &&
-           check_faults(call->words, status);
+    return check_index_inputs(model->artifact, call, status) &&
+           model->device_api->call(model->device, call, status) &&
+           check_faults(model->artifact, call->words, status);
 }
 
 static void blame(const char *entry, polc_status *status) {
@@ -168,7 +160,7 @@ polc_status polc_runtime_synchronize(polc_model *handle) {
         return status;
     int64_t words[WORD_COUNT] = {0};
     if (model->device_api->synchronize(model->device, words, &status))
-        check_faults(words, &status);
+        check_faults(model->artifact, words, &status);
     model_leave(model);
     return status;
 }

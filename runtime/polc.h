@@ -33,7 +33,8 @@ typedef enum polc_code {
     POLC_DEVICE_ERROR = 7,
     POLC_INDEX_OUT_OF_RANGE = 8,
     POLC_NOT_FINITE = 9, /* From a model compiled with --guard, whose state is as it was. */
-    POLC_COLLECTIVE_FAILED = 10
+    POLC_COLLECTIVE_FAILED = 10,
+    POLC_ASSERTION_FAILED = 11 /* An `assert` on a tensor, the model's own or the library's. */
 } polc_code;
 
 /* A plain value, with nothing to free. The message is empty when the code is POLC_OK. */

@@ -2,13 +2,15 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "runtime/artifact.h"
+#include "ir/faults.h"
 #include "runtime/cpu_code.h"
 
 /* The runtime sees nothing of ir/, so it has its own names for what the two share. */
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " is " #theirs)
 SAME(CALL_FAULTS + FAULT_INDEX, WORD_BAD_INDEX);
 SAME(CALL_FAULTS + FAULT_NOT_FINITE, WORD_NOT_FINITE);
+SAME(CALL_FAULTS + FAULT_ASSERTION, WORD_ASSERTION);
+SAME(FAULT_INDEX_BITS, MARK_INDEX_BITS);
 SAME(CALL_RANK, WORD_RANK);
 SAME(CALL_RANK_COUNT, WORD_RANK_COUNT);
 SAME(CALL_BOUNDS, WORD_BOUNDS);
@@ -109,6 +111,39 @@ polc_info *describe_program(Compiler *c, const Program *program, const char *nam
                         .states = states};
     info->signature = signature_of(info);
     return info;
+}
+
+/* A status has room for a few hundred characters in all. */
+static const char *short_path(const Span *span) {
+    enum { LONGEST_PATH = 120 };
+    const char *path = span->source->path;
+    return strlen(path) > LONGEST_PATH ? basename(path) : path;
+}
+
+const char *describe_place(Compiler *c, const Span *span) {
+    if (!span)
+        return "no particular line";
+    const Span *place = span_in_user_source(span), *outermost = place;
+    while (outermost->caller)
+        outermost = outermost->caller;
+    Text text = {c};
+    text_printf(&text, "%s:%d:%d", short_path(place), place->line, place->column);
+    if (outermost->source != place->source || outermost->line != place->line)
+        text_printf(&text, " (called from %s:%d)", basename(outermost->source->path),
+                    outermost->line);
+    return text_string(&text);
+}
+
+const Site *describe_sites(Compiler *c, const Program *program) {
+    Site *sites = NEW_ARRAY(c, Site, program->fault_sites.count);
+    FOR_EACH (site, program->fault_sites) {
+        const Node *node = site->node;
+        Dim dim = indexed_dim(node);
+        int64_t limit = dim.bound ? site->entry->bounds.items[dim.bound - 1].limit : 0;
+        sites[node->attrs.site] = (Site){describe_place(c, node->span), node->attrs.message,
+                                         dim.size, limit, dim.bound - 1};
+    }
+    return sites;
 }
 
 const char *path_stem(Compiler *c, const char *path) {

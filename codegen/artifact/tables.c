@@ -1,7 +1,7 @@
 #include "codegen/artifact/tables.h"
 
+#include "codegen/artifact/describe.h"
 #include "codegen/artifact/names.h"
-#include "runtime/artifact.h"
 
 const void *add_blob(const Tables *tables, const void *bytes, size_t size) {
     Compiler *c = tables->unit->compiler;
@@ -116,6 +116,39 @@ static const polc_info *add_info(const Tables *tables) {
     return info;
 }
 
+static const Site *add_sites(Image *image, const Program *program) {
+    const Site *sources = describe_sites(image->compiler, program);
+    Site *sites = IMAGE_NEW(image, Site, program->fault_sites.count);
+    for (int i = 0; i < program->fault_sites.count; i++) {
+        IMAGE_POINT(image, sites[i].place, image_string(image, sources[i].place));
+        if (sources[i].message)
+            IMAGE_POINT(image, sites[i].message, image_string(image, sources[i].message));
+        sites[i].size = sources[i].size;
+        sites[i].bound_limit = sources[i].bound_limit;
+        sites[i].bound = sources[i].bound;
+    }
+    return sites;
+}
+
+static const char *const *add_index_places(Image *image, const Entry *entry) {
+    const char **places = IMAGE_NEW(image, const char *, entry->inputs.count);
+    for (int i = 0; i < entry->inputs.count; i++) {
+        const Port *input = &entry->inputs.items[i];
+        if (input->index_limit)
+            IMAGE_POINT(image, places[i],
+                        image_string(image, describe_place(image->compiler, input->index_span)));
+    }
+    return places;
+}
+
+static void add_faults(Image *image, const Program *program, FaultTables *faults) {
+    const char *const **places = IMAGE_NEW(image, const char *const *, program->entries.count);
+    for (int i = 0; i < program->entries.count; i++)
+        IMAGE_POINT(image, places[i], add_index_places(image, program->entries.items[i]));
+    IMAGE_POINT(image, faults->index_places, places);
+    IMAGE_POINT(image, faults->sites, add_sites(image, program));
+}
+
 static void add_cpu_code(const Tables *tables, DeviceCode *code) {
     const Unit *unit = tables->unit;
     Image *image = tables->image;
@@ -144,6 +177,7 @@ static const Artifact *add_artifact(const Tables *tables) {
     size_t offset_bytes = ((size_t)unit->program->states.count + 1) * sizeof(int64_t);
     IMAGE_POINT(image, artifact->state_offsets,
                 image_copy(image, state_offsets(unit->compiler, unit->program), offset_bytes));
+    add_faults(image, unit->program, &artifact->faults);
     if (unit->cpu_plan)
         add_cpu_code(tables, &artifact->cpu);
     if (unit->cuda_plan)

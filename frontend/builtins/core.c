@@ -50,7 +50,10 @@ static Value error(Elaborator *e, const Value *args) {
 }
 
 static Value assert_true(Elaborator *e, const Value *args) {
-    if (!expect_truth(e, args[0], "what is asserted"))
+    if (is_numeric(args[0]) && !is_number(args[0]))
+        build_require(&e->b, to_node(e, apply_cast(e, args[0], BOOL)), FAULT_ASSERTION,
+                      as_text(e, args[1]));
+    else if (!expect_truth(e, args[0], "what is asserted"))
         FAIL(e, "%s", as_text(e, args[1]));
     return NONE;
 }

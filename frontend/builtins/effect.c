@@ -103,7 +103,8 @@ static Value require_finite(Elaborator *e, const Value *args) {
     Builder *b = &e->b;
     Node *x = to_loss_node(e, args[0]);
     Node *size = build_unary(b, OP_ABS, x);
-    build_require(b, build_binary(b, OP_LT, size, build_like(b, x, INFINITY)), FAULT_NOT_FINITE);
+    build_require(b, build_binary(b, OP_LT, size, build_like(b, x, INFINITY)), FAULT_NOT_FINITE,
+                  NULL);
     return NONE;
 }
 

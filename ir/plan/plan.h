@@ -69,6 +69,7 @@ typedef struct {
     int at;      /* The position of an indirect access's index, or NO_VALUE. */
     int access;  /* Position in the kernel's accesses, or NO_VALUE. Each has one user. */
     Scalar value;
+    int site; /* Of the fault that it can raise. See ir/faults.h. */
 } Instr;
 
 typedef enum {
@@ -213,6 +214,10 @@ const int64_t *state_offsets(Compiler *c, const Program *program);
 
 static inline int64_t task_tiles(const Task *task) {
     return (task->rows + task->tile_rows - 1) / task->tile_rows;
+}
+
+static inline bool instr_can_fault(const Instr *instr) {
+    return instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE;
 }
 
 static inline bool instr_writes(const Instr *instr) {

@@ -217,7 +217,7 @@ void array_matmul(ArrayHeap *heap, const Array *to, const Array *lhs, const Arra
 }
 
 bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Array *indices,
-                 const Array *part, int axis) {
+                 const Array *part, int axis, int64_t *out_bad_index) {
     Array starts = *whole;
     starts.sizes[axis] = part->sizes[axis];
     starts.strides[axis] = 0;
@@ -225,6 +225,7 @@ bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Ar
     for (int64_t i = 0, elements = array_elements(part); i < elements; i++) {
         int64_t index = array_element(indices, i)->i;
         if (index < 0 || index >= whole->sizes[axis]) {
+            *out_bad_index = in_range ? index : max_i64(index, *out_bad_index);
             in_range = false;
             continue;
         }

@@ -48,8 +48,8 @@ void array_matmul(ArrayHeap *heap, const Array *to, const Array *lhs, const Arra
 
 typedef enum { ARRAY_GATHER, ARRAY_STORE, ARRAY_ADD } ArrayIndexing;
 /* Moves elements between `part` and where `indices` point in `whole`. Returns false if any index
- * is out of range, and passes over those. */
+ * is out of range, and passes over those, of which it gives the largest. */
 bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Array *indices,
-                 const Array *part, int axis);
+                 const Array *part, int axis, int64_t *out_bad_index);
 
 #endif

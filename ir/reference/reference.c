@@ -1,6 +1,7 @@
 #include "ir/reference/reference.h"
 
 #include "base/text.h"
+#include "ir/faults.h"
 #include "ir/reference/origin.h"
 
 #include <math.h>
@@ -206,10 +207,15 @@ static void reduce(const Node *node, const Array *result, const Array *x) {
     array_combine(&totals, x, node->attrs.combine, node->type.dtype);
 }
 
+static void raise_fault(Reference *r, Fault fault, const Node *node, int64_t index) {
+    r->call->faults[fault] = max_i64(r->call->faults[fault], fault_mark(node->attrs.site, index));
+}
+
 static void apply_indices(Reference *r, const Node *node, ArrayIndexing action, const Array *whole,
                           const Array *indices, const Array *part) {
-    if (!array_index(action, node->type.dtype, whole, indices, part, node->attrs.axis))
-        r->call->faults[FAULT_INDEX] = true;
+    int64_t bad_index;
+    if (!array_index(action, node->type.dtype, whole, indices, part, node->attrs.axis, &bad_index))
+        raise_fault(r, FAULT_INDEX, node, bad_index);
 }
 
 /* Computes the node into `result`, which starts as zeros. */
@@ -302,9 +308,12 @@ static void run_write(Reference *r, const Node *node) {
 
 static void run_require(Reference *r, const Node *node) {
     const Value *condition = value_of(r, node->inputs[0]);
-    if (condition->array.data->i)
+    bool holds = true;
+    for (int64_t i = 0, elements = array_elements(&condition->array); holds && i < elements; i++)
+        holds = array_element(&condition->array, i)->i;
+    if (holds)
         return;
-    r->call->faults[node->attrs.index] = true;
+    raise_fault(r, (Fault)node->attrs.index, node, 0);
     if (node->attrs.index == FAULT_NOT_FINITE)
         report(r, &condition->origin, "the guard on", "a loss and its gradients");
 }

@@ -24,7 +24,7 @@ typedef struct {
     double extra_error;
 
     /* Set by the call: */
-    bool faults[FAULT_COUNT];
+    int64_t faults[FAULT_COUNT]; /* As the call words hold them. */
     /* If NaN or infinity reached an output, the state or a check for it: a diagnostic that names
      * the op where it arose, with its line, its callers and its operands. Otherwise NULL. */
     const char *trace;

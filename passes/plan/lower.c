@@ -106,7 +106,7 @@ static Tensor mutable_copy_of(Lowering *l, const Node *node) {
 static Tensor lower_scatter_add(Lowering *l, const Node *node) {
     Tensor sum = mutable_copy_of(l, node->inputs[0]);
     emit_scatter(l, INSTR_ACCUMULATE, &sum, value_of(l, node->inputs[1]),
-                 value_of(l, node->inputs[2]), node->attrs.axis);
+                 value_of(l, node->inputs[2]), node);
     return sum;
 }
 
@@ -116,7 +116,7 @@ static void lower_write(Lowering *l, const Node *node) {
         emit_copy(l, &state, value_of(l, node->inputs[0]));
     else
         emit_scatter(l, INSTR_STORE, &state, value_of(l, node->inputs[0]),
-                     value_of(l, node->inputs[1]), node->attrs.axis);
+                     value_of(l, node->inputs[1]), node);
 }
 
 static Step *step_new(Lowering *l, StepKind kind) {

@@ -57,7 +57,7 @@ void lower_require(Lowering *l, const Node *node);
 void emit_copy(Lowering *l, const Tensor *to, const Tensor *from);
 /* `kind` is INSTR_STORE or INSTR_ACCUMULATE. */
 void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, int axis);
+                  const Tensor *values, const Node *node);
 /* A row-major copy in scratch. */
 Tensor copy_of(Lowering *l, const Tensor *tensor);
 Tensor in_memory(Lowering *l, const Tensor *tensor);

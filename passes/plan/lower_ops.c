@@ -269,6 +269,7 @@ Tensor lower_gather(Lowering *l, const Node *node) {
     Kernel *kernel = kernel_over(l, &node->type.shape);
     Instr load = instr_of(INSTR_LOAD, node->type.dtype, NO_VALUE);
     load.at = add_load(l, kernel, operand(l, node, 1));
+    load.site = node->attrs.site;
     Access access = indirect_access(&source, node->attrs.axis);
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     add_store(l, kernel, &result, add(l, kernel, load, &access));
@@ -277,20 +278,23 @@ Tensor lower_gather(Lowering *l, const Node *node) {
 }
 
 void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, int axis) {
+                  const Tensor *values, const Node *node) {
+    int axis = node->attrs.axis;
     Kernel *kernel = kernel_over(l, &values->type.shape);
     kernel->axes[axis].role = AXIS_ORDERED;
     Instr store = instr_of(kind, to->type.dtype, add_load(l, kernel, values));
     store.at = add_load(l, kernel, indices);
+    store.site = node->attrs.site;
     Access access = indirect_access(to, axis);
     add(l, kernel, store, &access);
     emit_map(l, kernel, layout_row_major());
 }
 
 void lower_require(Lowering *l, const Node *node) {
-    Kernel *kernel = kernel_over(l, &(Shape){0});
+    Kernel *kernel = kernel_over(l, &node->inputs[0]->type.shape);
     Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand(l, node, 0)));
     require.value.i = node->attrs.index;
+    require.site = node->attrs.site;
     add(l, kernel, require, NULL);
-    place_kernel(l, kernel);
+    emit_map(l, kernel, layout_row_major());
 }

@@ -104,7 +104,7 @@ bool region_effects(const Region *region, bool *out_written) {
     bool any = false;
     FOR_EACH (item, region->nodes) {
         const Node *node = *item;
-        any |= op_is(node->op, EFFECT);
+        any |= op_is(node->op, EFFECT) && !node_asserts(node);
         if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
             out_written[node->attrs.state->index] = true;
         for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)

@@ -53,7 +53,7 @@ static void mark_roots(Node *node, void *context) {
     if (node->op == OP_SCAN)
         FOR_EACH (argument, node->regions[0]->arguments)
             s->marks[(*argument)->id].scan = node;
-    if (node_has_effects(node))
+    if (node_has_effects(node) || node_asserts(node))
         mark(s, node);
 }
 

@@ -12,6 +12,7 @@ from polc._command import get_include
 from polc._compiler import Options, compile
 from polc._entry import Entry, TensorInfo
 from polc._errors import (
+    AssertionFailed,
     CompileError,
     Error,
     FileError,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from polc._torch.model import ImportedModel
 
 __all__ = [
+    "AssertionFailed",
     "CompileError",
     "Entry",
     "Error",

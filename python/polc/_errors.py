@@ -27,12 +27,23 @@ class NotFinite(Error, FloatingPointError):
     """A guarded update met a NaN or an infinity, and left the state as it was."""
 
 
+class AssertionFailed(Error, AssertionError):
+    """An `assert` on a tensor did not hold, in the model or in the library."""
+
+
 class UnsupportedOperation(Error, NotImplementedError):
     """from_torch met something that it cannot translate."""
 
 
 # By polc_code.
-_KINDS = {1: InvalidArgument, 3: FileError, 4: FileError, 8: IndexOutOfRange, 9: NotFinite}
+_KINDS = {
+    1: InvalidArgument,
+    3: FileError,
+    4: FileError,
+    8: IndexOutOfRange,
+    9: NotFinite,
+    11: AssertionFailed,
+}
 
 
 def raise_status(code: int, message: bytes) -> NoReturn:

@@ -185,7 +185,7 @@ static bool download_ports(Gpu *gpu, GpuEntry *entry, int64_t end, int64_t *faul
     memcpy(raised, entry->host_ports + first, sizeof raised);
     int64_t any = 0;
     for (int i = 0; i < FAULT_WORDS; i++) {
-        faults[i] |= raised[i];
+        faults[i] = raised[i] > faults[i] ? raised[i] : faults[i];
         any |= raised[i];
     }
     entry->has_unread_faults = any && !(DRIVER(gpu, status, cuMemsetD8Async, entry->ports + first,

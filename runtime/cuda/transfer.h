@@ -3,7 +3,7 @@
 #ifndef POLC_RUNTIME_CUDA_TRANSFER_H
 #define POLC_RUNTIME_CUDA_TRANSFER_H
 
-enum { TRANSFER_COPIES = 8, TRANSFER_RANK = 8, TRANSFER_WORDS = 12 };
+enum { TRANSFER_COPIES = 8, TRANSFER_RANK = 8, TRANSFER_WORDS = 13 };
 
 /* Axes are listed fastest first, with strides in bytes. */
 typedef struct {

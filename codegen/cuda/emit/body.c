@@ -2,6 +2,7 @@
 #include "codegen/cuda/emit/emit.h"
 
 #include "codegen/cuda/schedule/loads.h"
+#include "ir/faults.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -114,12 +115,16 @@ static const char *compute_expression(const Emitter *e, const Instr *instr) {
     return text_string(&call);
 }
 
-static void emit_require(Emitter *e, const char *condition, int fault) {
+static void emit_require(Emitter *e, const Instr *instr, const char *condition, int fault) {
     const CudaEntry *code = &e->list->code;
     const int64_t offsets[] = {code->faults_offset, code->words_offset};
+    const char *mark = string_format(e->compiler, "%" PRId64 "LL", fault_mark(instr->site, 0));
+    if (instr->at != NO_VALUE)
+        mark = string_format(e->compiler, "%s + within((i64)v%d, %" PRId64 "LL)", mark, instr->at,
+                             FAULT_LARGEST_INDEX);
     for (int i = 0; i <= code->reads_faults; i++)
-        emit_line(e, "raise_unless(%s, (i64 *)(ports + %" PRId64 ") + %d);", condition, offsets[i],
-                  fault);
+        emit_line(e, "if (!%s) raise_fault((i64 *)(ports + %" PRId64 ") + %d, %s);", condition,
+                  offsets[i], fault, mark);
 }
 
 /* The element that an instruction loads or stores. An indirect one is good only if okN. */
@@ -130,7 +135,7 @@ static const char *emit_element(Emitter *e, const Instr *instr, int position) {
         return string_format(e->compiler, "b%d[%s]", access->buffer->id, element);
     emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
               dim_expression(e, access->indirect_extent));
-    emit_require(e, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
+    emit_require(e, instr, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
     return string_format(e->compiler, "b%d[%s + v%d * %" PRId64 "]", access->buffer->id, element,
                          instr->at, access->indirect_stride);
 }
@@ -169,7 +174,8 @@ static void emit_instr(Emitter *e, const Instr *instr, int position) {
                   instr->args[0]);
         break;
     case INSTR_REQUIRE:
-        emit_require(e, string_format(e->compiler, "v%d", instr->args[0]), (int)instr->value.i);
+        emit_require(e, instr, string_format(e->compiler, "v%d", instr->args[0]),
+                     (int)instr->value.i);
         break;
     }
     if (value)

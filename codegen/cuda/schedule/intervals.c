@@ -47,7 +47,7 @@ static void add_use(Compiler *c, Uses *uses, Use use) {
 
 bool kernel_can_fault(const Kernel *kernel) {
     FOR_EACH (instr, kernel->body)
-        if (instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE)
+        if (instr_can_fault(instr))
             return true;
     return false;
 }

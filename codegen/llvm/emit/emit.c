@@ -145,6 +145,18 @@ Branch if_begin(Emitter *e, Value condition) {
     return branch;
 }
 
+Branch if_rarely(Emitter *e, Value condition) {
+    LLVMBasicBlockRef test = LLVMGetInsertBlock(e->builder);
+    Branch branch = if_begin(e, condition);
+    const char *kind = "prof", *name = "branch_weights";
+    Value weights[] = {LLVMMDStringInContext(e->context, name, (unsigned)strlen(name)),
+                       LLVMConstInt(e->i32, 1, false), LLVMConstInt(e->i32, 1 << 20, false)};
+    LLVMSetMetadata(LLVMGetBasicBlockTerminator(test),
+                    LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
+                    LLVMMDNodeInContext(e->context, weights, COUNT(weights)));
+    return branch;
+}
+
 void if_else(Emitter *e, Branch *branch) {
     LLVMBasicBlockRef otherwise = branch->next;
     branch->next = new_block(e);

@@ -59,6 +59,8 @@ typedef struct {
 } Branch;
 
 Branch if_begin(Emitter *e, Value condition);
+/* The same, with the arm and whatever it spills kept off the usual path. */
+Branch if_rarely(Emitter *e, Value condition);
 void if_else(Emitter *e, Branch *branch);
 void if_end(Emitter *e, const Branch *branch);
 

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "codegen/llvm/schedule/staging.h"
+#include "ir/faults.h"
 
 #include <inttypes.h>
 
@@ -39,6 +40,14 @@ static uint64_t hash_nest(const Nest *nest) {
     return hash;
 }
 
+static Value *list_fault_marks(Emitter *e, const Kernel *kernel) {
+    Value *marks = NEW_ARRAY(e->compiler, Value, kernel->body.count);
+    for (int i = 0; i < kernel->body.count; i++)
+        if (instr_can_fault(&kernel->body.items[i]))
+            marks[i] = integer(e, fault_mark(kernel->body.items[i].site, 0));
+    return marks;
+}
+
 typedef VEC(Value *) Places;
 
 /* The places in the nest that hold a value from the caller. */
@@ -50,6 +59,9 @@ static Places list_arguments(Compiler *c, Nest *nest) {
         if (nest->ranges[i].last != nest->ranges[i].size)
             PUSH(c, places, &nest->ranges[i].extent);
     PUSH(c, places, &nest->call_words);
+    for (int i = 0; i < nest->kernel->body.count; i++)
+        if (nest->fault_marks[i])
+            PUSH(c, places, &nest->fault_marks[i]);
     if (nest->workspace)
         PUSH(c, places, &nest->workspace);
     return places;
@@ -62,6 +74,7 @@ void emit_kernel_call(Emitter *e, const Nest *nest) {
         [KERNEL_MAP] = emit_map, [KERNEL_MATMUL] = emit_matmul, [KERNEL_PACK] = emit_pack};
     Compiler *c = e->compiler;
     Nest inside = nest_copy(c, nest);
+    inside.fault_marks = list_fault_marks(e, nest->kernel);
     Places places = list_arguments(c, &inside);
     Value *arguments = NEW_ARRAY(c, Value, places.count);
     LLVMTypeRef *types = NEW_ARRAY(c, LLVMTypeRef, places.count);

@@ -6,6 +6,7 @@
 #include "codegen/llvm/emit/compute.h"
 #include "codegen/llvm/emit/memory.h"
 #include "codegen/llvm/schedule/staging.h"
+#include "ir/faults.h"
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
 
@@ -85,15 +86,27 @@ static Value both(Emitter *e, Value mask, Value flags) {
     return mask ? LLVMBuildAnd(e->builder, mask, flags, "") : flags;
 }
 
-static void raise_unless(Map *m, Value holds, int64_t fault) {
+/* Of the lanes that fail, as far as a fault's mark can hold it. */
+static Value largest_index(Emitter *e, Value index, Value fails) {
+    Value least = integer_like(e, index, -FAULT_LARGEST_INDEX);
+    if (lane_count(index) > 1)
+        index =
+            intrinsic(e, "llvm.vector.reduce.smax", (Value[]){choose(e, fails, index, least)}, 1);
+    return at_least(e, at_most(e, index, integer(e, FAULT_LARGEST_INDEX)),
+                    integer(e, -FAULT_LARGEST_INDEX));
+}
+
+static void raise_unless(Map *m, const Instr *instr, Value holds, int64_t fault) {
     Emitter *e = m->emitter;
     Value fails =
         both(e, lane_count(holds) > 1 ? m->mask : NULL, LLVMBuildNot(e->builder, holds, ""));
-    Branch branch = if_begin(e, any_lane(e, fails));
+    Branch branch = if_rarely(e, any_lane(e, fails));
     Value word = advance(e, e->i64, m->nest.call_words, integer(e, CALL_FAULTS + fault));
-    Value store = LLVMBuildStore(e->builder, integer(e, 1), word);
-    LLVMSetAlignment(store, sizeof(int64_t));
-    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
+    Value mark = m->nest.fault_marks[instr - m->body];
+    if (instr->at != NO_VALUE)
+        mark = add(e, mark, largest_index(e, m->slots[instr->at].value, fails));
+    LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpMax, word, mark, LLVMAtomicOrderingMonotonic,
+                       false);
     if_end(e, &branch);
 }
 
@@ -105,7 +118,7 @@ static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
     Value size = used_size(e, m->nest.entry, m->nest.call_words, access->indirect_extent);
     Value is_good =
         LLVMBuildICmp(e->builder, LLVMIntULT, index, splat(e, size, lane_count(index)), "");
-    raise_unless(m, is_good, FAULT_INDEX);
+    raise_unless(m, instr, is_good, FAULT_INDEX);
     Value offset =
         scaled(e, choose(e, is_good, index, integer_like(e, index, 0)), access->indirect_stride);
     if (lane_count(index) > 1)
@@ -221,7 +234,9 @@ static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
     case INSTR_STORE:
     case INSTR_ACCUMULATE: emit_store(m, instr, slot->varies); break;
     case INSTR_REDUCE: emit_combine(m, instr, slot->total); break;
-    case INSTR_REQUIRE: raise_unless(m, m->slots[instr->args[0]].value, instr->value.i); break;
+    case INSTR_REQUIRE:
+        raise_unless(m, instr, m->slots[instr->args[0]].value, instr->value.i);
+        break;
     }
     return NULL;
 }

@@ -27,6 +27,9 @@ typedef struct {
     int range_count;
     Stream *streams; /* One for each access; then one for the product of a matmul. */
     Value call_words;
+    /* By position in the body, the fault_mark of each instruction's site. They are arguments, so
+     * that kernels which differ only in their source lines share a function. */
+    Value *fault_marks;
     Value workspace; /* Only a matmul has one. */
 } Nest;
 

@@ -146,8 +146,11 @@ OUTLINED i64 op_philox(i64 key, i64 stream, i64 element) {
     return (u64)c1 << 32 | c0;
 }
 
+DEVICE i64 within(i64 x, i64 limit) {
+    return op_max(-limit, op_min(x, limit));
+}
+
 // Any number of threads may raise a fault at once.
-DEVICE void raise_unless(bool holds, i64 *fault) {
-    if (!holds)
-        atomicOr((unsigned *)fault, 1u);
+DEVICE void raise_fault(i64 *word, i64 mark) {
+    atomicMax(word, mark);
 }

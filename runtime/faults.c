@@ -1,0 +1,77 @@
+#include "runtime/faults.h"
+
+#include <inttypes.h>
+
+static const int64_t LARGEST_INDEX = (INT64_C(1) << (MARK_INDEX_BITS - 1)) - 1;
+
+static bool find_bad_index(const Operand *operand, const char *data, int axis, int64_t *out_index) {
+    const polc_tensor_info *info = operand->info;
+    if (axis < info->ndim) {
+        int64_t step = operand->strides[axis] * element_bytes(info->dtype);
+        for (int64_t i = 0; i < operand->shape[axis]; i++)
+            if (find_bad_index(operand, data + i * step, axis + 1, out_index))
+                return true;
+        return false;
+    }
+    *out_index = (unsigned char)*data;
+    if (info->dtype.bits == 64)
+        memcpy(out_index, data, sizeof *out_index);
+    return *out_index < 0 || *out_index >= info->index_limit;
+}
+
+bool check_index_inputs(const Artifact *artifact, const DeviceCall *call, polc_status *status) {
+    const polc_info *info = artifact->api.info;
+    int32_t count = call->entry < info->entry_count ? info->entries[call->entry]->input_count : 0;
+    for (int32_t i = 0; i < count; i++) {
+        const Operand *input = &call->inputs[i];
+        int64_t index;
+        if (input->info->index_limit > 0 && !input->on_device &&
+            find_bad_index(input, input->data, 0, &index))
+            return FAIL(status, POLC_INDEX_OUT_OF_RANGE,
+                        "input '%s' holds the index %" PRId64 ", which is out of range [0, %" PRId64
+                        ") at %s",
+                        input->info->name, index, input->info->index_limit,
+                        artifact->faults.index_places[call->entry][i]);
+    }
+    return true;
+}
+
+typedef struct {
+    const Site *site;
+    int64_t index;
+} Mark;
+
+static Mark read_mark(const Artifact *artifact, int64_t word) {
+    int64_t from_last = (word + LARGEST_INDEX) >> MARK_INDEX_BITS;
+    return (Mark){&artifact->faults.sites[MARK_SITE_LIMIT - from_last],
+                  word - (from_last << MARK_INDEX_BITS)};
+}
+
+static bool refuse_index(Mark mark, const int64_t *bounds, polc_status *status) {
+    const Site *site = mark.site;
+    int64_t used = site->bound < 0 ? 0 : bounds[site->bound];
+    const char *beyond = mark.index == LARGEST_INDEX    ? " or more"
+                         : mark.index == -LARGEST_INDEX ? " or less"
+                                                        : "";
+    return FAIL(status, POLC_INDEX_OUT_OF_RANGE,
+                "an index was out of range at %s: the index is %" PRId64 "%s and the size is "
+                "%s%" PRId64 "; it read as zero and wrote nothing",
+                site->place, mark.index, beyond, site->bound >= 0 && !used ? "at most " : "",
+                used ? site->size / site->bound_limit * used : site->size);
+}
+
+bool check_faults(const Artifact *artifact, const int64_t *words, polc_status *status) {
+    if (words[WORD_BAD_INDEX] > words[WORD_ASSERTION])
+        return refuse_index(read_mark(artifact, words[WORD_BAD_INDEX]), words + WORD_BOUNDS,
+                            status);
+    if (words[WORD_ASSERTION]) {
+        const Site *site = read_mark(artifact, words[WORD_ASSERTION]).site;
+        return FAIL(status, POLC_ASSERTION_FAILED, "%s: %s", site->place, site->message);
+    }
+    if (words[WORD_NOT_FINITE])
+        return FAIL(status, POLC_NOT_FINITE,
+                    "a loss or a gradient is not finite, so the state was left as it was; it was "
+                    "found at %s",
+                    read_mark(artifact, words[WORD_NOT_FINITE]).site->place);
+    return true;
+}
