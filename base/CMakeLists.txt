@@ -1,1 +1,1 @@
-polc_library(polc_base USES m)
+polc_library(polc_base USES Threads::Threads m)

@@ -31,6 +31,8 @@ static void set_launch(Image *image, CudaLaunch *launch, const CudaLaunch *sourc
         IMAGE_POINT(image, launch->kernel.name, image_string(image, source->kernel.name));
         launch->kernel.blocks = source->kernel.blocks;
         launch->kernel.shared_bytes = source->kernel.shared_bytes;
+        launch->kernel.module = source->kernel.module;
+        launch->kernel.copy = source->kernel.copy;
         break;
     case CUDA_GEMM: set_gemm(&launch->gemm, &source->gemm); break;
     case CUDA_RANK_SUM: launch->sum = source->sum; break;
@@ -65,20 +67,29 @@ static void set_entry(Image *image, CudaEntry *code, const CudaEntry *source, co
     code->launch_count = source->launch_count;
 }
 
+static void set_image(const Tables *tables, CudaImage *target, int arch, bool is_ptx) {
+    const CudaBuild *build = &tables->unit->cuda;
+    const unsigned char **modules =
+        IMAGE_NEW(tables->image, const unsigned char *, build->module_count);
+    for (int i = 0; i < build->module_count; i++) {
+        const CudaBinary *binary = &build->binaries[i * build->arch_count + arch];
+        IMAGE_POINT(tables->image, modules[i],
+                    is_ptx ? add_blob(tables, binary->ptx, binary->ptx_size)
+                           : add_blob(tables, binary->cubin, binary->cubin_size));
+    }
+    target->arch = build->binaries[arch].arch;
+    IMAGE_POINT(tables->image, target->modules, modules);
+}
+
 static void set_images(const Tables *tables, CudaCode *code) {
     const CudaBuild *build = &tables->unit->cuda;
-    Image *image = tables->image;
-    CudaImage *cubins = IMAGE_NEW(image, CudaImage, build->module_count);
-    for (int i = 0; i < build->module_count; i++) {
-        const CudaModule *module = &build->modules[i];
-        cubins[i].arch = module->arch;
-        IMAGE_POINT(image, cubins[i].bytes, add_blob(tables, module->cubin, module->cubin_size));
-    }
-    IMAGE_POINT(image, code->cubins, cubins);
-    code->cubin_count = build->module_count;
-    const CudaModule *oldest = build->modules;
-    code->ptx.arch = oldest->arch;
-    IMAGE_POINT(image, code->ptx.bytes, add_blob(tables, oldest->ptx, oldest->ptx_size));
+    CudaImage *cubins = IMAGE_NEW(tables->image, CudaImage, build->arch_count);
+    for (int arch = 0; arch < build->arch_count; arch++)
+        set_image(tables, &cubins[arch], arch, false);
+    IMAGE_POINT(tables->image, code->cubins, cubins);
+    code->cubin_count = build->arch_count;
+    set_image(tables, &code->ptx, 0, true);
+    code->module_count = build->module_count;
 }
 
 const CudaCode *add_cuda_program(const Tables *tables) {

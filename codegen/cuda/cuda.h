@@ -29,13 +29,14 @@ const Plan *cuda_plan(const CudaProgram *program);
 void cuda_print_source(Text *out, const CudaProgram *program);
 void cuda_print_ptx(Text *out, const CudaProgram *program);
 
-/* What NVRTC made of the program for one architecture. */
+/* What NVRTC made of a module for one architecture. */
 typedef struct {
+    const char *source;
     int arch;
     const char *ptx, *cubin;
     size_t ptx_size, cubin_size; /* That of the PTX includes its NUL. */
     const char *log;
-} CudaModule;
+} CudaBinary;
 
 /* What one architecture's assembler made of a kernel. */
 typedef struct {
@@ -64,8 +65,8 @@ typedef struct {
 } CudaEntryReport;
 
 typedef struct {
-    const CudaModule *modules; /* Oldest architecture first. */
-    int module_count;
+    const CudaBinary *binaries; /* For each module in turn, the oldest architecture first. */
+    int module_count, arch_count;
     bool allows_tf32;
     const CudaEntry *code;    /* What the runtime reads of each entry, and then of `init`. */
     CudaEntryReport *entries; /* One for each of the program's. */

@@ -1,18 +1,16 @@
 #include "codegen/cuda/nvrtc.h"
 
+#include "base/parallel.h"
+
 #include <nvrtc.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
-    const char *source;
-    CudaModule *module;
+    CudaBinary *binary;
     nvrtcProgram program;
     nvrtcResult result;
-    pthread_t thread;
-    bool has_thread;
 } Job;
 
 typedef struct {
@@ -20,18 +18,17 @@ typedef struct {
     int count;
 } Jobs;
 
-static void *run_job(void *context) {
+static void run_job(void *context) {
     Job *job = context;
     char arch[32];
-    snprintf(arch, sizeof arch, "--gpu-architecture=sm_%d", job->module->arch);
+    snprintf(arch, sizeof arch, "--gpu-architecture=sm_%d", job->binary->arch);
     /* Without --fmad=false ptxas would fuse operations; without --no-cache NVRTC would load the
      * driver. */
     const char *options[] = {arch,        "--std=c++17",        "--fmad=false",      "--no-cache",
                              "--minimal", "--ptxas-options=-v", "--disable-warnings"};
-    job->result = nvrtcCreateProgram(&job->program, job->source, "model.cu", 0, NULL, NULL);
+    job->result = nvrtcCreateProgram(&job->program, job->binary->source, "model.cu", 0, NULL, NULL);
     if (job->result == NVRTC_SUCCESS)
         job->result = nvrtcCompileProgram(job->program, COUNT(options), options);
-    return NULL;
 }
 
 static const char *fetch(Compiler *c, const Job *job,
@@ -51,39 +48,29 @@ static const char *fetch(Compiler *c, const Job *job,
 static void collect(Compiler *c, void *context) {
     const Jobs *all = context;
     for (const Job *job = all->jobs; job < all->jobs + all->count; job++) {
-        CudaModule *module = job->module;
+        CudaBinary *binary = job->binary;
         size_t log_size;
-        module->log = fetch(c, job, nvrtcGetProgramLogSize, nvrtcGetProgramLog, &log_size);
+        binary->log = fetch(c, job, nvrtcGetProgramLogSize, nvrtcGetProgramLog, &log_size);
         if (job->result != NVRTC_SUCCESS)
-            fail_internal(c, "NVRTC failed for sm_%d: %s\n%.2000s", module->arch,
-                          nvrtcGetErrorString(job->result), module->log);
-        module->ptx = fetch(c, job, nvrtcGetPTXSize, nvrtcGetPTX, &module->ptx_size);
-        module->cubin = fetch(c, job, nvrtcGetCUBINSize, nvrtcGetCUBIN, &module->cubin_size);
+            fail_internal(c, "NVRTC failed for sm_%d: %s\n%.2000s", binary->arch,
+                          nvrtcGetErrorString(job->result), binary->log);
+        binary->ptx = fetch(c, job, nvrtcGetPTXSize, nvrtcGetPTX, &binary->ptx_size);
+        binary->cubin = fetch(c, job, nvrtcGetCUBINSize, nvrtcGetCUBIN, &binary->cubin_size);
     }
 }
 
-CudaModule *compile_modules(Compiler *c, const char *source, const int *archs, int count) {
-    CudaModule *modules = NEW_ARRAY(c, CudaModule, count);
+void compile_binaries(Compiler *c, const CudaBinaries *binaries) {
+    int count = binaries->count;
     Job *jobs = NEW_ARRAY(c, Job, count);
-    for (int i = 0; i < count; i++) {
-        modules[i].arch = archs[i];
-        jobs[i] = (Job){source, &modules[i]};
-        if (i > 0)
-            jobs[i].has_thread = pthread_create(&jobs[i].thread, NULL, run_job, &jobs[i]) == 0;
-    }
-    for (Job *job = jobs; job < jobs + count; job++) {
-        if (job->has_thread)
-            pthread_join(job->thread, NULL);
-        else
-            run_job(job);
-    }
+    for (int i = 0; i < count; i++)
+        jobs[i].binary = binaries->items[i];
+    run_in_parallel(run_job, jobs, count, sizeof *jobs);
     bool succeeded = compiler_try(c, collect, &(Jobs){jobs, count});
     for (Job *job = jobs; job < jobs + count; job++)
         if (job->program)
             nvrtcDestroyProgram(&job->program);
     if (!succeeded)
         fail_with(c, c->error);
-    return modules;
 }
 
 /* The number that ends just before `label`. */
@@ -96,11 +83,15 @@ static int64_t number_before(Compiler *c, const char *text, const char *label) {
     return strtoll(digit, NULL, 10);
 }
 
-CudaUsage module_usage(Compiler *c, const CudaModule *module, const char *kernel_name) {
-    const char *report = strstr(module->log, string_format(c, "entry function '%s'", kernel_name));
-    return (CudaUsage){
-        .arch = string_format(c, "sm_%d", module->arch),
-        .registers = (int)number_before(c, report, " registers"),
-        .spill_bytes = number_before(c, report, " bytes spill stores"),
-    };
+/* The log has a report for each kernel, which goes on to the functions that it calls. */
+CudaUsage binary_usage(Compiler *c, const CudaBinary *binary, const char *kernel_name) {
+    static const char spills[] = " bytes spill stores";
+    const char *report = strstr(binary->log, string_format(c, "entry function '%s'", kernel_name));
+    CudaUsage usage = {string_format(c, "sm_%d", binary->arch),
+                       (int)number_before(c, report, " registers")};
+    const char *next = strstr(report + 1, "entry function");
+    for (const char *found; (found = strstr(report, spills)) && (!next || found < next);
+         report = found + 1)
+        usage.spill_bytes += number_before(c, report, spills);
+    return usage;
 }

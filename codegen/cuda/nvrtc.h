@@ -4,8 +4,10 @@
 
 #include "codegen/cuda/cuda.h"
 
-/* A module for each architecture, compiled side by side. */
-CudaModule *compile_modules(Compiler *c, const char *source, const int *archs, int count);
-CudaUsage module_usage(Compiler *c, const CudaModule *module, const char *kernel_name);
+typedef VEC(CudaBinary *) CudaBinaries;
+
+/* Fills in each from its source and its architecture, several at a time. */
+void compile_binaries(Compiler *c, const CudaBinaries *binaries);
+CudaUsage binary_usage(Compiler *c, const CudaBinary *binary, const char *kernel_name);
 
 #endif

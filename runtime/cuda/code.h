@@ -7,8 +7,8 @@
 
 enum { CUDA_THREADS = 256, CUDA_LOOP_DEPTH = 6 };
 
-/* A kernel's parameters: a pointer to each of these, the same again for what it only reads, and
- * then the step of each loop of stages, as int[CUDA_LOOP_DEPTH]. */
+/* A kernel's parameters: a pointer to each of these, the same again for what it only reads, the
+ * step of each loop of stages, as int[CUDA_LOOP_DEPTH], and the launch's `copy`. */
 typedef enum { CUDA_STATE, CUDA_SCRATCH, CUDA_PORTS, CUDA_CONSTANTS, CUDA_MEMORY_COUNT } CudaMemory;
 
 typedef struct {
@@ -37,6 +37,8 @@ typedef struct {
         struct {
             const char *name;
             uint32_t blocks, shared_bytes;
+            int32_t module;
+            int32_t copy; /* Which of the launches that share the function this is. */
         } kernel;
         CudaGemm gemm;
         struct {
@@ -64,14 +66,15 @@ typedef struct {
 } CudaEntry;
 
 typedef struct {
-    int32_t arch; /* 90 for sm_90. */
-    const unsigned char *bytes;
+    int32_t arch;                        /* 90 for sm_90. */
+    const unsigned char *const *modules; /* The first has the kernel of transfer.h. */
 } CudaImage;
 
 typedef struct {
     const CudaImage *cubins; /* Oldest architecture first. */
     int32_t cubin_count;
     CudaImage ptx;
+    int32_t module_count;
     const unsigned char *constants;
     int64_t constant_bytes, scratch_bytes;
     const CudaEntry *entries; /* The artifact's, and then `init`. */

@@ -47,8 +47,9 @@ CUdeviceptr gpu_memory(const Gpu *gpu, const GpuEntry *entry, CudaMemory memory)
 }
 
 /* A cubin for X.y runs on X.z if z >= y. For any other newer card, the driver compiles the PTX. */
-static bool load_module(Gpu *gpu, polc_status *status) {
+static bool load_module(Gpu *gpu, int index, polc_status *status) {
     const CudaCode *code = gpu->code;
+    CUmodule *module = &gpu->modules[index];
     int major, minor;
     if (!DRIVER(gpu, status, cuDeviceGetAttribute, &major,
                 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device) ||
@@ -63,11 +64,23 @@ static bool load_module(Gpu *gpu, polc_status *status) {
     for (int i = code->cubin_count - 1; i >= 0; i--) {
         if (code->cubins[i].arch / 10 != major || code->cubins[i].arch > arch)
             continue;
-        CUresult result = gpu->driver.cuModuleLoadData(&gpu->module, code->cubins[i].bytes);
+        CUresult result = gpu->driver.cuModuleLoadData(module, code->cubins[i].modules[index]);
         if (result != CUDA_ERROR_NO_BINARY_FOR_GPU)
             return driver_check(&gpu->driver, result, "cuModuleLoadData", status);
     }
-    return DRIVER(gpu, status, cuModuleLoadData, &gpu->module, code->ptx.bytes);
+    return DRIVER(gpu, status, cuModuleLoadData, module, code->ptx.modules[index]);
+}
+
+static bool load_modules(Gpu *gpu, polc_status *status) {
+    int32_t count = gpu->code->module_count;
+    gpu->modules = heap_allocate(gpu->setup->heap, sizeof(CUmodule) * count, status);
+    if (!gpu->modules)
+        return false;
+    for (int i = 0; i < count; i++)
+        if (!load_module(gpu, i, status))
+            return false;
+    return DRIVER(gpu, status, cuModuleGetFunction, &gpu->transfer, gpu->modules[0],
+                  "polc_transfer");
 }
 
 static bool allocate(Gpu *gpu, CUdeviceptr *out_memory, int64_t bytes, polc_status *status) {
@@ -77,8 +90,8 @@ static bool allocate(Gpu *gpu, CUdeviceptr *out_memory, int64_t bytes, polc_stat
 static bool find_kernel(Gpu *gpu, const CudaLaunch *launch, CUfunction *out_function,
                         polc_status *status) {
     uint32_t shared_bytes = launch->kernel.shared_bytes;
-    return DRIVER(gpu, status, cuModuleGetFunction, out_function, gpu->module,
-                  launch->kernel.name) &&
+    return DRIVER(gpu, status, cuModuleGetFunction, out_function,
+                  gpu->modules[launch->kernel.module], launch->kernel.name) &&
            (shared_bytes <= PLAIN_SHARED_BYTES ||
             DRIVER(gpu, status, cuFuncSetAttribute, *out_function,
                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)shared_bytes));
@@ -132,9 +145,8 @@ static bool create_memory(Gpu *gpu, polc_status *status) {
 bool gpu_load(Gpu *gpu, polc_status *status) {
     int32_t count = gpu->setup->info->entry_count + 1;
     gpu->entries = heap_allocate(gpu->setup->heap, sizeof(GpuEntry) * count, status);
-    if (!gpu->entries || !load_module(gpu, status) ||
-        !DRIVER(gpu, status, cuModuleGetFunction, &gpu->transfer, gpu->module, "polc_transfer") ||
-        !create_queues(gpu, status) || !create_memory(gpu, status))
+    if (!gpu->entries || !load_modules(gpu, status) || !create_queues(gpu, status) ||
+        !create_memory(gpu, status))
         return false;
     gpu->entry_count = count;
     for (int i = 0; i < count; i++) {
@@ -183,8 +195,8 @@ static void release_in_context(Gpu *gpu) {
             driver->cuEventDestroy(events[i]);
     if (gpu->stream)
         driver->cuStreamDestroy(gpu->stream);
-    if (gpu->module)
-        driver->cuModuleUnload(gpu->module);
+    for (int i = 0; gpu->modules && i < gpu->code->module_count && gpu->modules[i]; i++)
+        driver->cuModuleUnload(gpu->modules[i]);
 }
 
 void gpu_close(Gpu *gpu) {

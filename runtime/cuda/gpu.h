@@ -29,7 +29,7 @@ typedef struct {
     Driver driver;
     CUdevice device;
     CUcontext context;
-    CUmodule module;
+    CUmodule *modules;
     CUfunction transfer;
     CUdeviceptr state, scratch, constants;
     GpuEntry *entries;

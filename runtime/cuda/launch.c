@@ -20,12 +20,13 @@ typedef struct {
 static bool issue_kernel(Issuer *issuer, const CudaLaunch *launch) {
     const GpuEntry *entry = issuer->entry;
     CUdeviceptr memory[CUDA_MEMORY_COUNT];
-    void *arguments[2 * CUDA_MEMORY_COUNT + 1];
+    void *arguments[2 * CUDA_MEMORY_COUNT + 2];
     for (int i = 0; i < CUDA_MEMORY_COUNT; i++) {
         memory[i] = gpu_memory(issuer->gpu, entry, (CudaMemory)i);
         arguments[i] = arguments[CUDA_MEMORY_COUNT + i] = &memory[i];
     }
     arguments[2 * CUDA_MEMORY_COUNT] = issuer->loop_steps;
+    arguments[2 * CUDA_MEMORY_COUNT + 1] = (void *)&launch->kernel.copy;
     return DRIVER(issuer->gpu, issuer->status, cuLaunchKernel,
                   entry->functions[launch - entry->code->launches], launch->kernel.blocks, 1, 1,
                   CUDA_THREADS, 1, 1, launch->kernel.shared_bytes, issuer->stream, arguments, NULL);

@@ -1,6 +1,7 @@
 /* Lines, expressions, and the instructions of a kernel's body. */
 #include "codegen/cuda/emit/emit.h"
 
+#include "base/numbers.h"
 #include "codegen/cuda/schedule/loads.h"
 #include "ir/faults.h"
 
@@ -34,6 +35,34 @@ void emit_open(Emitter *e, const char *format, ...) {
 void emit_close(Emitter *e, const char *tail) {
     e->indent--;
     emit_line(e, "}%s", tail);
+}
+
+Pattern pattern_of(const char *text) {
+    return (Pattern){text, hash_bytes(HASH_START, text, strlen(text))};
+}
+
+bool patterns_match(Pattern a, Pattern b) {
+    return a.hash == b.hash && strcmp(a.text, b.text) == 0;
+}
+
+const char *buffer_name(const Emitter *e, const Buffer *buffer) {
+    if (!e->numbering)
+        return string_format(e->compiler, "b%d", buffer->id);
+    FOR_EACH (known, e->numbering->buffers)
+        if (*known == buffer)
+            return string_format(e->compiler, "p%td", known - e->numbering->buffers.items);
+    PUSH(e->compiler, e->numbering->buffers, buffer);
+    return buffer_name(e, buffer);
+}
+
+int kernel_number(const Emitter *e, const Kernel *kernel) {
+    if (!e->numbering)
+        return kernel->id;
+    FOR_EACH (known, e->numbering->kernels)
+        if (*known == kernel)
+            return (int)(known - e->numbering->kernels.items);
+    PUSH(e->compiler, e->numbering->kernels, kernel);
+    return e->numbering->kernels.count - 1;
 }
 
 const char *value_type(Dtype dtype) {
@@ -91,7 +120,7 @@ const char *element_expression(const Emitter *e, const Access *access, unsigned 
 
 const char *condition_expression(const Emitter *e, const Access *condition) {
     Emitter outside = {.compiler = e->compiler, .is_wide = true};
-    return string_format(e->compiler, "b%d[%s]", condition->buffer->id,
+    return string_format(e->compiler, "%s[%s]", buffer_name(e, condition->buffer),
                          element_expression(&outside, condition, 0));
 }
 
@@ -132,12 +161,12 @@ static const char *emit_element(Emitter *e, const Instr *instr, int position) {
     const Access *access = &e->tiling->kernel->accesses.items[instr->access];
     const char *element = element_expression(e, access, ALL_AXES);
     if (instr->at == NO_VALUE)
-        return string_format(e->compiler, "b%d[%s]", access->buffer->id, element);
+        return string_format(e->compiler, "%s[%s]", buffer_name(e, access->buffer), element);
     emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
               dim_expression(e, access->indirect_extent));
     emit_require(e, instr, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
-    return string_format(e->compiler, "b%d[%s + v%d * %" PRId64 "]", access->buffer->id, element,
-                         instr->at, access->indirect_stride);
+    return string_format(e->compiler, "%s[%s + v%d * %" PRId64 "]", buffer_name(e, access->buffer),
+                         element, instr->at, access->indirect_stride);
 }
 
 static void emit_write(Emitter *e, const Instr *instr, int position) {
@@ -192,8 +221,8 @@ void emit_body_prologue(Emitter *e) {
         const Instr *instr = instr_at(e, position);
         if (time_of(e, position) == LOAD_ONCE) {
             const Access *access = &e->tiling->kernel->accesses.items[instr->access];
-            emit_line(e, "const %s v%d = b%d[%" PRId64 "];", value_type(instr->dtype), position,
-                      access->buffer->id, access->offset);
+            emit_line(e, "const %s v%d = %s[%" PRId64 "];", value_type(instr->dtype), position,
+                      buffer_name(e, access->buffer), access->offset);
         } else if (time_of(e, position) == LOAD_EARLY) {
             text_printf(&fields, " %s v%d;", stored_type(instr->dtype), position);
         }

@@ -7,6 +7,21 @@
 
 #include "codegen/cuda/schedule/launch.h"
 
+/* Code printed so that it does not depend on which buffers and kernels it is for: a buffer is pN,
+ * for its place here, and there are no comments. Equal text is then equal code. */
+typedef struct {
+    VEC(const Buffer *) buffers;
+    VEC(const Kernel *) kernels;
+} Numbering;
+
+typedef struct {
+    const char *text;
+    uint64_t hash;
+} Pattern;
+
+Pattern pattern_of(const char *text);
+bool patterns_match(Pattern a, Pattern b);
+
 typedef struct {
     Compiler *compiler;
     Text *out;
@@ -14,6 +29,8 @@ typedef struct {
     const LaunchList *list;
     const Tiling *tiling; /* Of the kernel being printed, or NULL. */
     bool is_wide;         /* Whether its indices need 64 bits. */
+    Numbering *numbering; /* NULL unless a Pattern is being printed. */
+    bool is_routine;      /* If so, the kernel's first thread is a parameter. */
 } Emitter;
 
 void emit_line(Emitter *e, const char *format, ...) PRINTF(2, 3);
@@ -22,6 +39,8 @@ void emit_open(Emitter *e, const char *format, ...) PRINTF(2, 3);
 /* Prints the closing brace, and `tail` after it. */
 void emit_close(Emitter *e, const char *tail);
 
+const char *buffer_name(const Emitter *e, const Buffer *buffer);
+int kernel_number(const Emitter *e, const Kernel *kernel);
 /* The type of a value in memory. */
 const char *stored_type(Dtype dtype);
 const char *value_type(Dtype dtype);

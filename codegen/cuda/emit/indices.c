@@ -133,14 +133,19 @@ static const char *source_line_list(Compiler *c, const Kernel *kernel) {
     return text_string(&lines);
 }
 
+void emit_origin(Emitter *e, const Kernel *kernel) {
+    if (!e->numbering)
+        emit_line(e, "// Kernel %d%s", kernel->id, source_line_list(e->compiler, kernel));
+}
+
 void open_tiling(Emitter *e, const Tiling *tiling) {
     e->tiling = tiling;
     e->is_wide = needs_wide_indices(tiling->kernel);
-    int first = tiling->first_warp * WARP;
-    emit_line(e, "// Kernel %d%s", tiling->kernel->id,
-              source_line_list(e->compiler, tiling->kernel));
+    const char *first = e->is_routine ? "first_thread"
+                                      : string_format(e->compiler, "%d", tiling->first_warp * WARP);
+    emit_origin(e, tiling->kernel);
     if (tiling_warps(tiling) * WARP < THREADS)
-        emit_open(e, "if (const unsigned thread = threadIdx.x - %d; thread < %d)", first,
+        emit_open(e, "if (const unsigned thread = threadIdx.x - %s; thread < %d)", first,
                   tiling_warps(tiling) * WARP);
     else
         emit_open(e, "if (const unsigned thread = threadIdx.x; true)");

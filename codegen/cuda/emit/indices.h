@@ -25,6 +25,8 @@ static inline const char *flat_type(const Emitter *e) {
 /* Opens a kernel's scope, for the warps that it takes, and declares its ragged sizes. */
 void open_tiling(Emitter *e, const Tiling *tiling);
 void close_tiling(Emitter *e);
+/* A comment that says where the kernel comes from. */
+void emit_origin(Emitter *e, const Kernel *kernel);
 
 /* Whether some of what the tiling covers along the axis may not exist. */
 bool axis_is_ragged(const Tiling *tiling, int axis);

@@ -1,174 +1,198 @@
-/* A __global__ function for each launch: its buffers, its tasks, and the barriers within them. */
-#include "codegen/cuda/emit/indices.h"
+/* The __global__ function of a launch: its guards, its buffers, and which blocks take which task.
+ */
+#include "codegen/cuda/emit/source.h"
+#include "codegen/cuda/emit/task.h"
 
 #include <inttypes.h>
 
-static const char *const memory_names[CUDA_MEMORY_COUNT] = {"state", "scratch", "ports",
-                                                            "constants"};
+typedef struct {
+    Emitter e;
+    const Launch *launch;
+    Surroundings around;
+    Section section; /* Gets its offsets while its pattern is printed, and gives them after that. */
+    int column;
+    const char *row; /* Which of the section's rows this block has. */
+    Text *tables;    /* What goes ahead of the function. */
+} Printer;
 
-static void emit_tiling(Emitter *e, const Tiling *tiling) {
-    open_tiling(e, tiling);
-    emit_body_prologue(e);
-    switch (tiling->kind) {
-    case TILING_POINTS: emit_points(e); break;
-    case TILING_STREAMED: emit_streamed(e); break;
-    case TILING_STAGED: emit_staged(e); break;
+/* Offsets that are evenly spaced, as those of twins always are, need no table. */
+static const char *column_expression(Printer *p, int column) {
+    Compiler *c = p->e.compiler;
+    int width = p->section.column_count, rows = p->section.offsets.count / width;
+    const int64_t *offsets = p->section.offsets.items + column;
+    int64_t spacing = rows > 1 ? offsets[width] - offsets[0] : 0;
+    bool is_even = true, is_narrow = true;
+    Text values = {c};
+    for (int row = 0; row < rows; row++) {
+        int64_t offset = offsets[(ptrdiff_t)row * width];
+        is_even &= offset == offsets[0] + row * spacing;
+        is_narrow &= offset <= INT32_MAX;
+        text_printf(&values, "%s%" PRId64, row ? ", " : "", offset);
     }
-    close_tiling(e);
+    if (is_even && spacing == 0)
+        return string_format(c, "%" PRId64, offsets[0]);
+    if (is_even)
+        return string_format(c, "(%" PRId64 " + %s * %" PRId64 "%s)", offsets[0], p->row, spacing,
+                             is_narrow ? "" : "LL");
+    const char *name =
+        string_format(c, "%s_offsets%zu", p->launch->code.kernel.name, p->tables->size);
+    text_printf(p->tables, "static __device__ const %s %s[] = {%s};\n", is_narrow ? "int" : "i64",
+                name, text_string(&values));
+    return string_format(c, "%s[%s]", name, p->row);
 }
 
-static void emit_intervals(Emitter *e, const Task *task, const Intervals *intervals);
-
-static Setting setting_within(const Emitter *e, const Task *task) {
-    return (Setting){.task = task, .allow_tf32 = e->list->allow_tf32};
+static const char *offset_expression(Printer *p, int64_t offset) {
+    if (!p->e.numbering)
+        return column_expression(p, p->column++);
+    PUSH(p->e.compiler, p->section.offsets, offset);
+    p->section.column_count++;
+    return "?";
 }
 
-static void emit_steps(Emitter *e, const Task *task, const Steps *steps) {
-    Intervals intervals = group_intervals(e->compiler, steps, NULL, setting_within(e, task));
-    emit_intervals(e, task, &intervals);
+static void place_buffer(Printer *p, const Buffer *buffer) {
+    Emitter *e = &p->e;
+    int64_t start = buffer->space == SPACE_LOCAL ? workspace_offset(p->launch, NULL) : 0;
+    int64_t offset = start + buffer_address(e->list, buffer).offset;
+    const char *text = is_in_shared_memory(buffer) ? string_format(e->compiler, "%" PRId64, offset)
+                                                   : offset_expression(p, offset);
+    if (p->around.routines)
+        emit_line(e, "const i64 at_%s = %s;", buffer_name(e, buffer), text);
+    declare_buffer(e, &p->around, buffer, text);
 }
 
-static void emit_loop(Emitter *e, const Task *task, const Step *step) {
-    const Control *control = &step->control;
-    const char *type = control->count > INT32_MAX ? "i64" : "int";
-    int depth = control->depth;
-    Intervals body =
-        group_intervals(e->compiler, &step->bodies[0], control, setting_within(e, task));
-    FOR_EACH (interval, body)
-        FOR_EACH (tiling, interval->kernels)
-            if (tiling->held_steps > 0)
-                emit_held_weights(e, tiling);
-    emit_line(e, "#pragma unroll 1");
-    if (control->reverse)
-        emit_open(e, "for (%s t%d = %" PRId64 "; t%d >= 0; t%d--)", type, depth, control->count - 1,
-                  depth, depth);
-    else
-        emit_open(e, "for (%s t%d = 0; t%d < %" PRId64 "; t%d++)", type, depth, depth,
-                  control->count, depth);
-    emit_intervals(e, task, &body);
-    emit_line(e, "__syncthreads();");
-    emit_close(e, "");
-}
-
-static void emit_branch(Emitter *e, const Task *task, const Step *step) {
-    emit_open(e, "if (%s)", condition_expression(e, &step->control.condition));
-    emit_steps(e, task, &step->bodies[0]);
-    if (step->bodies[1].count > 0) {
-        e->indent--;
-        emit_open(e, "} else");
-        emit_steps(e, task, &step->bodies[1]);
-    }
-    emit_close(e, "");
-}
-
-static void emit_intervals(Emitter *e, const Task *task, const Intervals *intervals) {
-    FOR_EACH (interval, *intervals) {
-        if (interval != intervals->items)
-            emit_line(e, "__syncthreads();");
-        FOR_EACH (tiling, interval->kernels)
-            emit_tiling(e, tiling);
-        if (interval->control && interval->control->kind == STEP_LOOP)
-            emit_loop(e, task, interval->control);
-        else if (interval->control)
-            emit_branch(e, task, interval->control);
-    }
-}
-
-/* Memory that the launch never writes is reached through a __restrict__ pointer, which lets its
- * loads move ahead of stores and barriers. */
-static void declare_buffer(Emitter *e, const Launch *launch, const Buffer *buffer,
-                           const Uses *in_launch) {
-    const char *type = stored_type(buffer->dtype);
-    Address address = buffer_address(e->list, buffer);
-    bool is_shared = is_in_shared_memory(buffer);
-    if (buffer->space == SPACE_LOCAL)
-        address.offset += workspace_offset(launch, NULL);
-    bool is_fixed = !is_shared && !uses_conflict(in_launch, (Use){buffer, false});
-    const char *qualifier = is_fixed ? "const " : "";
-    emit_line(e, "%s%s *b%d = (%s%s *)(%s%s + %" PRId64 ");", qualifier, type, buffer->id,
-              qualifier, type, is_fixed ? "fixed_" : "",
-              is_shared ? "shared" : memory_names[address.memory], address.offset);
-}
-
-static void emit_guard(Emitter *e, const Launch *launch, const Guard *guard,
-                       const Uses *in_launch) {
+static void emit_guard(Printer *p, const Guard *guard) {
+    Emitter *e = &p->e;
     if (!guard)
         return;
-    emit_guard(e, launch, guard->outer, in_launch);
+    emit_guard(p, guard->outer);
     emit_line(e, "{ // A branch");
     e->indent++;
-    declare_buffer(e, launch, guard->condition->buffer, in_launch);
+    place_buffer(p, guard->condition->buffer);
     emit_line(e, "if (%s%s) return;", guard->wanted ? "!" : "",
               condition_expression(e, guard->condition));
     emit_close(e, "");
 }
 
-static void declare_memory(Emitter *e, const Launch *launch, const Task *task,
-                           const Uses *in_launch) {
+static void declare_memory(Printer *p, const Task *task) {
     Uses uses = {0};
-    collect_uses(e->compiler, &task->steps, &uses);
-    emit_line(e, "float *workspace = (float *)(shared + %" PRId64 ");",
-              workspace_offset(launch, task == launch->prologue ? NULL : task));
+    collect_uses(p->e.compiler, &task->steps, &uses);
+    emit_line(&p->e, "float *workspace = (float *)(shared + %" PRId64 ");",
+              workspace_offset(p->launch, task == p->launch->prologue ? NULL : task));
     FOR_EACH (use, uses)
         if (use->buffer != &fault_words)
-            declare_buffer(e, launch, use->buffer, in_launch);
+            place_buffer(p, use->buffer);
 }
 
-static void emit_prologue(Emitter *e, const Launch *launch, const Uses *in_launch) {
+static void emit_prologue(Printer *p) {
     int64_t blocks = 0;
-    FOR_EACH (part, launch->parts)
+    FOR_EACH (part, p->launch->parts)
         blocks += part->needs_prologue ? part->blocks : 0;
-    emit_open(e, "if (blockIdx.x < %" PRId64 ")", blocks);
-    declare_memory(e, launch, launch->prologue, in_launch);
-    emit_steps(e, launch->prologue, &launch->prologue->steps);
-    emit_line(e, "__syncthreads();");
-    emit_close(e, "");
+    emit_open(&p->e, "if (blockIdx.x < %" PRId64 ")", blocks);
+    emit_line(&p->e, "const unsigned block = 0;");
+    declare_memory(p, p->launch->prologue);
+    emit_whole_task(&p->e, &p->around, p->launch->prologue);
+    emit_line(&p->e, "__syncthreads();");
+    emit_close(&p->e, "");
 }
 
-static void emit_parts(Emitter *e, const Launch *launch, const Uses *in_launch) {
-    int64_t first_block = 0;
-    FOR_EACH (part, launch->parts) {
-        emit_open(e, "if (blockIdx.x < %" PRId64 ")", first_block + part->blocks);
-        emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
-        declare_memory(e, launch, part->task, in_launch);
-        if (part->is_alone)
-            emit_tiling(e, &part->tiling);
-        else
-            emit_steps(e, part->task, &part->task->steps);
-        emit_line(e, "return;");
-        emit_close(e, "");
-        first_block += part->blocks;
-    }
-}
-
-static void emit_launch(Emitter *e, const Launch *launch) {
-    Uses uses = {0};
-    FOR_EACH (part, launch->parts)
-        collect_uses(e->compiler, &part->task->steps, &uses);
-    text_printf(e->out, "\n// Schedule %s, %u blocks, %.1f us in the cost model\n",
-                e->list->schedule, launch->code.kernel.blocks, launch->cycles / CYCLES_PER_US);
-    emit_open(e, "KERNEL(%s, %d)", launch->code.kernel.name, launch->resident_blocks);
+/* What every block runs ahead of its part. */
+static void emit_opening(Printer *p) {
+    Emitter *e = &p->e;
+    const Launch *launch = p->launch;
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
                   e->list->code.words_offset);
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (launch->loop_depths >> depth & 1)
             emit_line(e, "const int t%d = loops.steps[%d];", depth, depth);
-    emit_guard(e, launch, launch->guard, &uses);
+    emit_guard(p, launch->guard);
     if (launch->prologue)
-        emit_prologue(e, launch, &uses);
-    emit_parts(e, launch, &uses);
-    emit_close(e, "");
+        emit_prologue(p);
 }
 
-void cuda_print_source(Text *out, const CudaProgram *program) {
-    text_printf(out, "constexpr int THREADS = %d, LOOP_DEPTH = %d;\n", THREADS, MAX_LOOP_DEPTH);
-    for (const char *const *line = device_prelude; *line; line++)
-        text_printf(out, "%s\n", *line);
-    FOR_EACH (list, program->entries) {
-        Emitter e = {.compiler = out->compiler, .out = out, .list = list};
-        FOR_EACH (launch, list->launches)
-            if (launch->code.kind == CUDA_KERNEL)
-                emit_launch(&e, launch);
+static void emit_part(Printer *p, const Part *part) {
+    declare_memory(p, part->task);
+    if (part->is_alone)
+        emit_tiling(&p->e, &p->around, &part->tiling);
+    else
+        emit_whole_task(&p->e, &p->around, part->task);
+}
+
+static Printer printer_for(Text *out, const LaunchList *list, const Launch *launch,
+                           const Uses *in_launch) {
+    Printer p = {{out->compiler, out, 1, list}, launch, {in_launch}};
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        p.around.step_types[depth] = launch->loop_depths >> depth & 1 ? "int" : NULL;
+    return p;
+}
+
+Uses launch_uses(Compiler *c, const Launch *launch) {
+    Uses uses = {0};
+    FOR_EACH (part, launch->parts)
+        collect_uses(c, &part->task->steps, &uses);
+    return uses;
+}
+
+Section describe_section(Compiler *c, const LaunchList *list, const Launch *launch,
+                         const Uses *in_launch, const Part *part) {
+    Text text = {c};
+    Printer p = printer_for(&text, list, launch, in_launch);
+    p.e.numbering = &(Numbering){0};
+    p.section = (Section){part, 1};
+    if (part) {
+        emit_line(&p.e, "%" PRId64 " blocks", part->blocks);
+        emit_part(&p, part);
+    } else {
+        emit_line(&p.e, "%d resident", launch->resident_blocks);
+        emit_opening(&p);
     }
+    p.section.pattern = pattern_of(text_string(&text));
+    return p.section;
+}
+
+/* Gives the block after the section's last. */
+static int64_t emit_parts(Printer *p, int64_t first_block, bool has_copies) {
+    Emitter *e = &p->e;
+    int count = p->section.part_count;
+    int64_t blocks = p->section.part->blocks, end = first_block + count * blocks;
+    emit_open(e, "if (blockIdx.x < %" PRId64 ")", end);
+    if (count == 1) {
+        emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
+    } else {
+        emit_line(e, "const unsigned block = (blockIdx.x - %" PRId64 ") %% %" PRId64 ";",
+                  first_block, blocks);
+        emit_line(e, "const int part = (blockIdx.x - %" PRId64 ") / %" PRId64 "%s;", first_block,
+                  blocks, has_copies ? string_format(e->compiler, " + copy * %d", count) : "");
+        p->row = "part";
+    }
+    emit_part(p, p->section.part);
+    emit_line(e, "return;");
+    emit_close(e, "");
+    return end;
+}
+
+void print_function(Text *out, const CudaFunction *function) {
+    Compiler *c = out->compiler;
+    const Launch *launch = function->copies.items[0];
+    Uses uses = launch_uses(c, launch);
+    Text body = {c}, tables = {c};
+    Routines routines = {launch->code.kernel.name, {c}};
+    Printer p = printer_for(&body, function->list, launch, &uses);
+    p.around.routines = function->is_long ? &routines : NULL;
+    p.tables = &tables;
+    int64_t first_block = 0;
+    FOR_EACH (section, function->sections) {
+        p.section = *section;
+        p.column = 0;
+        p.row = "copy";
+        if (section->part)
+            first_block = emit_parts(&p, first_block, function->copies.count > 1);
+        else
+            emit_opening(&p);
+    }
+    text_printf(out, "%s\n%s// Schedule %s, %u blocks, %.1f us in the cost model\n",
+                text_string(&routines.definitions), text_string(&tables), function->list->schedule,
+                launch->code.kernel.blocks, launch->cycles / CYCLES_PER_US);
+    text_printf(out, "KERNEL(%s, %d) {\n%s}\n", launch->code.kernel.name, launch->resident_blocks,
+                text_string(&body));
 }

@@ -104,7 +104,7 @@ static void emit_reduction(Emitter *e, Text exists, int unroll) {
         emit_line(e, "r%d = reduce_lanes<%d, %d, %s, op_%s>(r%d, workspace);", position,
                   tiling->width, tiling->lanes, value_type(instr->dtype), op_name(instr->op),
                   position);
-        emit_line(e, "if (%s) b%d[%s] = r%d;", text_string(&exists), access->buffer->id,
+        emit_line(e, "if (%s) %s[%s] = r%d;", text_string(&exists), buffer_name(e, access->buffer),
                   element_expression(e, access, parallel_axes(kernel)), position);
     }
 }

@@ -46,7 +46,8 @@ Operand emit_operand(Emitter *e, int side_index, bool may_not_exist) {
         start = string_format(c, "exists ? %s : %s", start, element_expression(e, access, 0));
         lines = string_format(c, "exists ? %s : 1", lines);
     }
-    emit_line(e, "const float *%c = b%d + (%s);", operand.name, access->buffer->id, start);
+    emit_line(e, "const float *%c = %s + (%s);", operand.name, buffer_name(e, access->buffer),
+              start);
     if (operand.is_ragged)
         emit_line(e, "const int %c_lines = %s;", operand.name, lines);
     return operand;

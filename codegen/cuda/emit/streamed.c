@@ -26,7 +26,7 @@ static const char *step_name(const Emitter *e, const Operand *operand, int step)
 }
 
 static const char *held_name(const Emitter *e, int step) {
-    return string_format(e->compiler, "held%d_%d", e->tiling->kernel->id, step);
+    return string_format(e->compiler, "held%d_%d", kernel_number(e, e->tiling->kernel), step);
 }
 
 /* Element `d` of a line, among the loads that start with `name`. */

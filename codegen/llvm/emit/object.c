@@ -1,10 +1,11 @@
 #include "codegen/llvm/emit/object.h"
 
+#include "base/parallel.h"
+
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
-#include <pthread.h>
 #include <stdio.h>
 
 /* The code comes vectorised and with its invariants hoisted, so there is little left to do. */
@@ -19,13 +20,13 @@ typedef struct {
     char error[512];
 } Job;
 
-static void *run_job(void *argument) {
+static void run_job(void *argument) {
     Job *job = argument;
     char *message = NULL;
     if (LLVMVerifyModule(job->module, LLVMReturnStatusAction, &message)) {
         snprintf(job->error, sizeof job->error, "%s", message);
         LLVMDisposeMessage(message);
-        return NULL;
+        return;
     }
     LLVMDisposeMessage(message);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
@@ -41,7 +42,6 @@ static void *run_job(void *argument) {
         snprintf(job->error, sizeof job->error, "%s", message);
         LLVMDisposeMessage(message);
     }
-    return NULL;
 }
 
 static LLVMTargetRef find_target(Compiler *c, const char *triple) {
@@ -74,19 +74,6 @@ static Job job_new(const Emitter *e, LLVMTargetRef target, bool wants_object) {
     return job;
 }
 
-/* A job that gets no thread runs on this one. */
-static void run_jobs(Job *jobs, int count) {
-    pthread_t threads[MAX_MODULES];
-    bool has_thread[MAX_MODULES] = {0};
-    for (int i = 1; i < count; i++)
-        has_thread[i] = pthread_create(&threads[i], NULL, run_job, &jobs[i]) == 0;
-    for (int i = 0; i < count; i++)
-        if (has_thread[i])
-            pthread_join(threads[i], NULL);
-        else
-            run_job(&jobs[i]);
-}
-
 typedef struct {
     const Job *jobs;
     int count;
@@ -113,7 +100,7 @@ void finish_modules(Emitter *emitters, int count, CpuObject *out_objects) {
     Job jobs[MAX_MODULES] = {0};
     for (int i = 0; i < count; i++)
         jobs[i] = job_new(&emitters[i], target, out_objects != NULL);
-    run_jobs(jobs, count);
+    run_in_parallel(run_job, jobs, count, sizeof *jobs);
     bool succeeded = compiler_try(c, take_results, &(Results){jobs, count, out_objects});
     for (int i = 0; i < count; i++) {
         if (jobs[i].object)

@@ -6,9 +6,17 @@ struct Loops {
 
 extern __shared__ __align__(16) char shared[];
 
+#define MEMORY_PARAMETERS                                                                          \
+    char *state, char *scratch, char *ports, char *constants,                                      \
+        const char *__restrict__ fixed_state, const char *__restrict__ fixed_scratch,              \
+        const char *__restrict__ fixed_ports, const char *__restrict__ fixed_constants
+
 #define KERNEL(name, resident_blocks)                                                              \
     extern "C" __global__ void __launch_bounds__(THREADS, resident_blocks)                         \
-        name(char *state, char *scratch, char *ports, char *constants,                             \
-             const char *__restrict__ fixed_state, const char *__restrict__ fixed_scratch,         \
-             const char *__restrict__ fixed_ports, const char *__restrict__ fixed_constants,       \
-             Loops loops)
+        name(MEMORY_PARAMETERS, Loops loops, int copy)
+
+// What a kernel gets of its task when it is a function of its own.
+#define TASK_PARAMETERS MEMORY_PARAMETERS, unsigned block, float *workspace
+#define TASK_ARGUMENTS                                                                             \
+    state, scratch, ports, constants, fixed_state, fixed_scratch, fixed_ports, fixed_constants,    \
+        block, workspace

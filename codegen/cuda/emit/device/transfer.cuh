@@ -1,5 +1,6 @@
 // Moves a caller's device tensors, of any strides, to or from an entry's ports.
 
+#if IS_FIRST_MODULE
 extern "C" __global__ void __launch_bounds__(THREADS)
     polc_transfer(const __grid_constant__ Transfer transfer) {
     if (transfer.words_target && blockIdx.x + blockIdx.y == 0 && threadIdx.x < TRANSFER_WORDS)
@@ -27,3 +28,4 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             *target = *source;
     }
 }
+#endif
