@@ -54,6 +54,11 @@ static void follow_result(Walk *w, Vertex *vertex) {
         depend(w, vertex, tuple->regions[i]->results.items[vertex->node->attrs.index]);
 }
 
+/* How many of its first inputs a node passes gradient to. */
+static int differentiable_inputs(const Node *node) {
+    return node->op == OP_DETACH ? 0 : node->op == OP_SLOPE ? 2 : node->input_count;
+}
+
 static Walk walk_back(Compiler *c, const Node *value) {
     Walk w = {.compiler = c, .vertices = {c}, .scans = {c}};
     depend(&w, NULL, (Node *)value);
@@ -64,8 +69,8 @@ static Walk walk_back(Compiler *c, const Node *value) {
             follow_argument(&w, vertex);
         else if (node->op == OP_RESULT)
             follow_result(&w, vertex);
-        else if (node->op != OP_DETACH)
-            for (int i = 0; i < node->input_count; i++)
+        else
+            for (int i = 0; i < differentiable_inputs(node); i++)
                 depend(&w, vertex, node->inputs[i]);
     }
     return w;

@@ -72,6 +72,7 @@ Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
     case OP_XOR: return whole(a ^ b);
     case OP_SHR: return whole(a >> (b & 63));
     case OP_WHERE: return x.i ? y : operands[2];
+    case OP_SLOPE: return x;
     case OP_PHILOX: return whole(philox(a, b, (uint64_t)operands[2].i));
     case OP_CAST: /* It needs two types: see scalar_cast. */
 #define OP(id, ...) case OP_##id:

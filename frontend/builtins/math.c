@@ -49,6 +49,19 @@ static Value where(Elaborator *e, const Value *args) {
     return tensor_value(e, build_ternary(&e->b, OP_WHERE, condition, then, otherwise));
 }
 
+static Value add_slope(Elaborator *e, const Value *args) {
+    Value operands[3];
+    for (int i = 0; i < COUNT(operands); i++)
+        operands[i] = expect_numeric(e, args[i]);
+    if (is_number(operands[1]))
+        return operands[0];
+    Type type = {F32, common_shape(e, operands, COUNT(operands))};
+    Node *nodes[COUNT(operands)];
+    for (int i = 0; i < COUNT(operands); i++)
+        nodes[i] = to_node_as(e, operands[i], type);
+    return tensor_value(e, build_ternary(&e->b, OP_SLOPE, nodes[0], nodes[1], nodes[2]));
+}
+
 static unsigned reduced_axes(Elaborator *e, Value dims, int rank) {
     const List *listed = expect_sizes(e, dims);
     if (dims.kind == VALUE_NONE || !listed->count)
@@ -136,6 +149,7 @@ const Builtin math_builtins[] = {
     {"minimum", binary_function, OP_MIN},
     {"_shift_in_zeros", binary_function, OP_SHR},
     {"where", where},
+    {"_add_slope", add_slope},
     {"sum", sum, OP_ADD},
     {"amax", reduce, OP_MAX},
     {"amin", reduce, OP_MIN},

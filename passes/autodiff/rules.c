@@ -89,6 +89,7 @@ static Node *elementwise_gradient(Builder *b, Node *y, int index, Node *g) {
             return build_binary(b, OP_DIV, g, y->inputs[1]);
         return negated(b, times(b, g, build_binary(b, OP_DIV, y, y->inputs[1])));
     case OP_POW: return index ? exponent_gradient(b, y, g) : base_gradient(b, x, y->inputs[1], g);
+    case OP_SLOPE: return index == 0 ? g : index == 1 ? times(b, g, y->inputs[2]) : NULL;
     case OP_MAX:
     case OP_MIN: return extreme_gradient(b, y, index, g);
     case OP_WHERE:

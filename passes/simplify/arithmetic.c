@@ -134,6 +134,7 @@ Node *simplify_arithmetic(Builder *b, Node *node) {
     Node *const *x = node->inputs;
     switch (node->op) {
     case OP_NEG: return x[0]->op == OP_NEG ? x[0]->inputs[0] : NULL;
+    case OP_SLOPE: return x[0];
     case OP_CAST: return simplify_cast(b, x[0], node->type.dtype);
     case OP_WHERE: return simplify_where(b, x[0], x[1], x[2]);
     default: break;
