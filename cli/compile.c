@@ -5,6 +5,7 @@
 #include "codegen/artifact/describe.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,9 +22,9 @@ static CompileOptions compile_options(Compiler *c, const Options *options) {
         .name = options->name ? options->name : path_stem(c, named_after),
         .targets = (unsigned)options->target,
         .cpu = options->cpu,
-        .cuda = {.archs = options->arch,
-                 .allow_tf32 = options->matmul == MATMUL_HIGH,
-                 .schedule = options->schedule ? options->schedule - 1 : SCHEDULE_AUTO},
+        .cuda = {.archs = options->arch, .allow_tf32 = options->matmul == MATMUL_HIGH},
+        .schedule = options->schedule,
+        .verify_plans = getenv("POLC_VERIFY_PLANS") != NULL,
     };
 }
 

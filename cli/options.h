@@ -13,9 +13,9 @@ typedef struct {
     const char *model, *entry;
     bool help, version;
 
-    const char *output, *depfile, *name, *emit, *cpu, *arch;
+    const char *output, *depfile, *name, *emit, *cpu, *arch, *schedule;
     VEC(Define) defines;
-    int target, matmul, schedule;
+    int target, matmul;
     bool data_parallel, guard;
 
     int device; /* POLC_CPU or POLC_CUDA. */

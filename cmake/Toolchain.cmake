@@ -11,7 +11,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_definitions(_GNU_SOURCE POLC_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral
-                    -Werror=switch -Wno-missing-field-initializers -ffp-contract=off)
+                    -Werror=switch -Wno-missing-field-initializers -Wno-override-init
+                    -ffp-contract=off)
 include_directories(${PROJECT_SOURCE_DIR})
 if(POLC_STRICT)
   add_compile_options(-Werror)

@@ -1,6 +1,4 @@
 polc_library(polc_driver USES polc_artifact polc_frontend polc_passes)
 if(POLC_HAVE_CUDA)
   target_link_libraries(polc_driver PUBLIC polc_codegen_cuda)
-else()
-  set_source_files_properties(choose_cuda.c PROPERTIES HEADER_FILE_ONLY ON)
 endif()

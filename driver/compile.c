@@ -5,10 +5,10 @@
 #include "codegen/artifact/header.h"
 #include "codegen/artifact/names.h"
 #include "codegen/artifact/tables.h"
+#include "driver/choose.h"
 #include "driver/explain/explain.h"
 #include "ir/plan/print.h"
 #include "passes/pipeline.h"
-#include "passes/plan/planner.h"
 
 #include <strings.h>
 
@@ -17,10 +17,16 @@ typedef struct {
     const CompileOptions *options;
     unsigned targets;
     const CpuMachine *machine; /* NULL without the CPU among the targets. */
+    const CudaMachine *gpu;    /* Likewise. */
     const char *architecture;
     Sources sources;
     Program *program;
 } Optimised;
+
+/* One for each target that has been asked for, or NULL. */
+typedef struct {
+    const Plan *cpu, *cuda;
+} Plans;
 
 unsigned available_targets(void) {
 #ifdef POLC_HAVE_CUDA
@@ -46,6 +52,10 @@ static void choose_targets(Compiler *c, Optimised *model) {
         fail_at(c, NULL, "an artifact for %s can hold only CPU code; use --target cpu",
                 model->architecture);
     model->targets = wanted ? wanted : is_cross ? TARGET_CPU : available_targets();
+#ifdef POLC_HAVE_CUDA
+    if (model->targets & TARGET_CUDA)
+        model->gpu = cuda_machine(c, &model->options->cuda);
+#endif
 }
 
 static Optimised optimise(Compiler *c, const CompileOptions *options, const char *dump_after,
@@ -76,9 +86,10 @@ static uint64_t hash_string(uint64_t hash, const char *text) {
 }
 
 /* Ranks keep the same bits only if all of this is the same. Paths and the name may differ. */
-static uint64_t fingerprint_of(const Optimised *model, const polc_info *info) {
+static uint64_t fingerprint_of(const Optimised *model, const polc_info *info,
+                               const char *schedules) {
     uint64_t hash = hash_string(HASH_START, info->compiler_version);
-    hash = hash_int(hash_int(hash, info->features), model->options->cuda.schedule);
+    hash = hash_string(hash_int(hash, info->features), schedules);
     hash = hash_string(hash_string(hash, model->architecture),
                        model->machine ? cpu_required_features(model->machine) : "");
     for (int32_t i = 0; i < info->source_count; i++)
@@ -88,7 +99,7 @@ static uint64_t fingerprint_of(const Optimised *model, const polc_info *info) {
     return hash;
 }
 
-static const polc_info *describe(Compiler *c, const Optimised *model) {
+static polc_info *describe(Compiler *c, const Optimised *model) {
     const FrontendOptions *frontend = &model->options->frontend;
     polc_info *info = describe_program(c, model->program, symbol_prefix(c, model->options->name));
     VEC(const polc_source_info *) sources = {0};
@@ -105,28 +116,57 @@ static const polc_info *describe(Compiler *c, const Optimised *model) {
     info->source_count = sources.count;
     info->defines = defines;
     info->define_count = frontend->define_count;
-    info->fingerprint = fingerprint_of(model, info);
     return info;
 }
 
-static const Plan *plan_for_cpu(Compiler *c, const Optimised *model) {
-    return plan_program(c, model->program, cpu_target(model->machine));
+static ScheduleContext schedule_context(const Optimised *model, const polc_info *info) {
+    ScheduleContext context = {model->program, info->signature,
+                               model->machine ? cpu_target(model->machine) : NULL};
+#ifdef POLC_HAVE_CUDA
+    context.cuda = model->gpu ? cuda_target(model->gpu) : NULL;
+#endif
+    return context;
+}
+
+static Plans plan_for(Compiler *c, const Optimised *model, const polc_info *info, unsigned targets,
+                      const char *stop_after) {
+    ScheduleContext context = schedule_context(model, info);
+    ScheduleChoice choice = schedule_choice(c, model->options->schedule, &context);
+    PlanRequest request = {model->program, gather_constants(c, model->program), context.cpu,
+                           model->options->verify_plans, stop_after};
+    Plans plans = {targets & TARGET_CPU ? plan_program(c, &request, &choice) : NULL};
+    request.target = context.cuda;
+    plans.cuda = targets & TARGET_CUDA ? plan_program(c, &request, &choice) : NULL;
+    return plans;
+}
+
+static void print_schedules_of(Text *out, const Plan *plan, Devices device) {
+    for (int i = 0; plan && i < plan->program->entries.count; i++)
+        print_entry_schedule(
+            out, &(EntrySchedule){device, plan->entries[i].entry, plan->entries[i].schedule});
+}
+
+static const char *schedules_text(Compiler *c, const polc_info *info, Plans plans) {
+    Text out = {c};
+    print_schedule_heading(&out, info->signature);
+    print_schedules_of(&out, plans.cpu, ON_CPU);
+    print_schedules_of(&out, plans.cuda, ON_CUDA);
+    return text_string(&out);
 }
 
 static Unit run_back_ends(Compiler *c, const Optimised *model) {
-    Unit unit = {c, model->program, describe(c, model)};
-    if (model->targets & TARGET_CPU) {
+    polc_info *info = describe(c, model);
+    Plans plans = plan_for(c, model, info, model->targets, NULL);
+    info->fingerprint = fingerprint_of(model, info, schedules_text(c, info, plans));
+    Unit unit = {c, model->program, info, .cpu_plan = plans.cpu, .cuda_plan = plans.cuda};
+    if (plans.cpu) {
         unit.cpu_name = cpu_name(model->options);
         unit.cpu_features = cpu_required_features(model->machine);
-        unit.cpu_plan = plan_for_cpu(c, model);
-        unit.cpu = cpu_compile(c, model->machine, unit.cpu_plan);
+        unit.cpu = cpu_compile(c, model->machine, plans.cpu);
     }
 #ifdef POLC_HAVE_CUDA
-    if (model->targets & TARGET_CUDA) {
-        const CudaProgram *program = cuda_schedule(c, model->program, &model->options->cuda);
-        unit.cuda_plan = cuda_plan(program);
-        unit.cuda = cuda_compile(c, program);
-    }
+    if (plans.cuda)
+        unit.cuda = cuda_compile(c, cuda_program(c, model->gpu, plans.cuda));
 #endif
     unit.info = explained_info(&unit);
     return unit;
@@ -143,44 +183,66 @@ CompiledModel compile_model(Compiler *c, const CompileOptions *options) {
     return (CompiledModel){artifact.data, artifact.size, text_string(&header), model.sources};
 }
 
-static const char *const late_stages[] = {"plan", "llvm", "cuda-plan", "cuda", "ptx", NULL};
-
-const char *compile_stage(int index) {
-    int passes = 0;
-    while (pipeline_stage(passes))
-        passes++;
-    return index < passes ? pipeline_stage(index) : late_stages[index - passes];
+static int count_names(const char *(*name_of)(int index)) {
+    int count = 0;
+    while (name_of(count))
+        count++;
+    return count;
 }
 
-static void print_for_cuda(Text *out, const Optimised *model, const char *stage) {
+static bool is_named_by(const char *(*name_of)(int index), const char *stage) {
+    for (int i = 0; name_of(i); i++)
+        if (strcmp(name_of(i), stage) == 0)
+            return true;
+    return false;
+}
+
+const char *compile_stage(int index) {
+    static const char *const late_stages[] = {"schedule", "llvm", "cuda-plan", "cuda", "ptx", NULL};
+    int passes = count_names(pipeline_stage), steps = count_names(plan_step);
+    if (index < passes)
+        return pipeline_stage(index);
+    return index < passes + steps ? plan_step(index - passes) : late_stages[index - passes - steps];
+}
+
+static void print_for_cpu(Text *out, const Optimised *model, const polc_info *info) {
     Compiler *c = out->compiler;
-    if (!(model->targets & TARGET_CUDA))
+    if (!model->machine)
+        fail_at(c, NULL, "--emit llvm needs the CPU back end among the targets");
+    cpu_print_llvm(out, model->machine, plan_for(c, model, info, TARGET_CPU, NULL).cpu);
+}
+
+static void print_for_cuda(Text *out, const Optimised *model, const polc_info *info,
+                           const char *stage) {
+    Compiler *c = out->compiler;
+    if (!model->gpu)
         fail_at(c, NULL, "--emit %s needs the CUDA back end among the targets", stage);
+    const Plan *plan = plan_for(c, model, info, TARGET_CUDA, NULL).cuda;
+    if (strcmp(stage, "cuda-plan") == 0)
+        plan_print(out, plan);
 #ifdef POLC_HAVE_CUDA
-    const CudaProgram *program = cuda_schedule(c, model->program, &model->options->cuda);
-    if (strcmp(stage, "cuda") == 0)
-        cuda_print_source(out, program);
-    else if (strcmp(stage, "ptx") == 0)
-        cuda_print_ptx(out, program);
+    else if (strcmp(stage, "cuda") == 0)
+        cuda_print_source(out, cuda_program(c, model->gpu, plan));
     else
-        plan_print(out, cuda_plan(program));
+        cuda_print_ptx(out, cuda_program(c, model->gpu, plan));
 #endif
 }
 
 const char *compile_to_text(Compiler *c, const CompileOptions *options, const char *stage) {
     Text out = {c};
     Optimised model = optimise(c, options, stage, &out);
-    for (int i = 0; pipeline_stage(i); i++)
-        if (strcmp(pipeline_stage(i), stage) == 0)
-            return text_string(&out);
-    bool is_llvm = strcmp(stage, "llvm") == 0;
-    if (is_llvm && !model.machine)
-        fail_at(c, NULL, "--emit llvm needs the CPU back end among the targets");
-    if (is_llvm)
-        cpu_print_llvm(&out, model.machine, plan_for_cpu(c, &model));
-    else if (strcmp(stage, "plan") == 0 && model.machine)
-        plan_print(&out, plan_for_cpu(c, &model));
-    else
-        print_for_cuda(&out, &model, stage);
+    if (is_named_by(pipeline_stage, stage))
+        return text_string(&out);
+    const polc_info *info = describe(c, &model);
+    if (strcmp(stage, "schedule") == 0)
+        return schedules_text(c, info, plan_for(c, &model, info, model.targets, NULL));
+    if (is_named_by(plan_step, stage)) {
+        Plans plans = plan_for(c, &model, info, model.machine ? TARGET_CPU : TARGET_CUDA, stage);
+        plan_print(&out, model.machine ? plans.cpu : plans.cuda);
+    } else if (strcmp(stage, "llvm") == 0) {
+        print_for_cpu(&out, &model, info);
+    } else {
+        print_for_cuda(&out, &model, info, stage);
+    }
     return text_string(&out);
 }

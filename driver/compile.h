@@ -14,6 +14,8 @@ typedef struct {
     unsigned targets; /* 0 stands for every back end that can serve the CPU named. */
     const char *cpu;  /* NULL is "native". */
     CudaOptions cuda;
+    const char *schedule; /* NULL, the name of one, or the path of a file. */
+    bool verify_plans;    /* After each of the planner's steps. */
 } CompileOptions;
 
 typedef struct {

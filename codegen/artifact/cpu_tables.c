@@ -183,9 +183,7 @@ const CpuProgram *add_cpu_program(const Tables *tables) {
 
     CpuProgram *program = IMAGE_NEW(image, CpuProgram, 1);
     IMAGE_POINT(image, program->features, image_string(image, unit->cpu_features));
-    IMAGE_POINT(
-        image, program->constants,
-        add_blob(tables, unit->cpu_plan->constants.items, (size_t)unit->cpu_plan->constants.count));
+    IMAGE_POINT(image, program->constants, tables->constants);
     IMAGE_POINT(image, program->entries, entries);
     return program;
 }

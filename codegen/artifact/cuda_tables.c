@@ -106,9 +106,8 @@ const CudaCode *add_cuda_program(const Tables *tables) {
     }
     IMAGE_POINT(image, code->entries, entries);
     set_images(tables, code);
-    IMAGE_POINT(image, code->constants,
-                add_blob(tables, plan->constants.items, (size_t)plan->constants.count));
-    code->constant_bytes = plan->constants.count;
+    IMAGE_POINT(image, code->constants, tables->constants);
+    code->constant_bytes = plan->constants->bytes.count;
     code->allows_tf32 = unit->cuda.allows_tf32;
     return code;
 }

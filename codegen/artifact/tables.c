@@ -207,6 +207,8 @@ static void print_exports(const Tables *tables, const polc_api *api) {
 void tables_write(const Unit *unit, LinkInputs *out) {
     Image image = {unit->compiler};
     Tables tables = {unit, &image, out};
+    const Constants *constants = (unit->cpu_plan ? unit->cpu_plan : unit->cuda_plan)->constants;
+    tables.constants = add_blob(&tables, constants->bytes.items, (size_t)constants->bytes.count);
     print_exports(&tables, &add_artifact(&tables)->api);
     image_print(&out->assembly, &image);
 }

@@ -15,6 +15,7 @@ typedef struct {
     const Unit *unit;
     Image *image;
     LinkInputs *link;
+    const void *constants; /* The blob that both devices share. */
 } Tables;
 
 /* Bytes too many for the image. Gives what a field can point to. */

@@ -135,8 +135,8 @@ CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
                        .entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
     CudaEntryReport *report = build.entries;
     FOR_EACH (list, program->entries) {
-        *report =
-            (CudaEntryReport){list->schedule, list->launch_count, list->cycles / CYCLES_PER_US};
+        *report = (CudaEntryReport){list->plan->schedule.name, list->launch_count,
+                                    list->cycles / CYCLES_PER_US};
         FOR_EACH (launch, list->launches)
             if (launch->code.kind != CUDA_LOOP)
                 PUSH(c, report->launches, report_launch(c, &all, launch));

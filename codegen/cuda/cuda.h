@@ -1,31 +1,27 @@
-/* The CUDA back end: programs to plans, plans to CUDA C, and that to cubins and PTX. */
+/* The CUDA back end: plans to CUDA C, and that to cubins and PTX. */
 #ifndef POLC_CODEGEN_CUDA_CUDA_H
 #define POLC_CODEGEN_CUDA_CUDA_H
 
 #include "base/text.h"
-#include "ir/plan/plan.h"
+#include "ir/plan/target.h"
 #include "runtime/cuda/code.h"
-
-typedef enum {
-    SCHEDULE_AUTO,   /* For each entry, whichever the cost model expects to be fastest. */
-    SCHEDULE_ROWS,   /* A block takes a tile of rows through a whole stage. */
-    SCHEDULE_LAYERS, /* Each matmul is tiled alone, and independent ones share a launch. */
-    SCHEDULE_CUBLAS, /* Likewise, but cuBLAS gets every matmul that it can take. */
-} CudaSchedule;
 
 /* A zeroed one holds the defaults. */
 typedef struct {
     const char *archs; /* Such as "sm_80,sm_90". PTX is kept for the first, and serves any newer. */
     bool allow_tf32;
-    CudaSchedule schedule;
 } CudaOptions;
 
-/* A program with its plan, and the launches that carry it out. */
+typedef struct CudaMachine CudaMachine;
+
+/* Fails on an unknown architecture. */
+const CudaMachine *cuda_machine(Compiler *c, const CudaOptions *options);
+const Target *cuda_target(const CudaMachine *machine);
+
+/* The launches that carry a plan out. */
 typedef struct CudaProgram CudaProgram;
 
-/* Plans every entry of an optimised program. Fails on an unknown architecture. */
-const CudaProgram *cuda_schedule(Compiler *c, const Program *program, const CudaOptions *options);
-const Plan *cuda_plan(const CudaProgram *program);
+const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const Plan *plan);
 void cuda_print_source(Text *out, const CudaProgram *program);
 void cuda_print_ptx(Text *out, const CudaProgram *program);
 
@@ -58,7 +54,7 @@ typedef struct {
 } CudaLaunchReport;
 
 typedef struct {
-    const char *schedule; /* "rows", "layers", "mixed" or "cublas". */
+    const char *schedule; /* Its name. */
     int64_t launch_count; /* Of one call, cuBLAS calls included, with repeats. */
     double modelled_us;
     VEC(CudaLaunchReport) launches;

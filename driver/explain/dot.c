@@ -259,7 +259,7 @@ static void print_order(const Drawing *drawing) {
 
 static void print_entry(Drawing drawing, const EntryPlan *plan) {
     const Entry *entry = drawing.program->entries.items[drawing.entry];
-    drawing.writers = NEW_ARRAY(drawing.compiler, Names, plan->buffer_count);
+    drawing.writers = NEW_ARRAY(drawing.compiler, Names, plan->buffers.count);
     text_printf(drawing.out, "  subgraph cluster_%d {\n    label=\"entry %s\"; fontsize=16;\n",
                 drawing.entry, entry->name);
     print_ports(&drawing, "inputs", entry->inputs.items, entry->inputs.count);

@@ -2,13 +2,20 @@
 
 #include <string.h>
 
-enum { MAX_SPANS = 16 };
+enum { MAX_SPANS = 16 }; /* More lines than this would not help a reader of `polc explain`. */
 
 bool access_equal(const Access *a, const Access *b) {
     return a->buffer == b->buffer && a->offset == b->offset &&
            a->indirect_stride == b->indirect_stride &&
            memcmp(a->strides, b->strides, sizeof a->strides) == 0 &&
            memcmp(a->loop_strides, b->loop_strides, sizeof a->loop_strides) == 0;
+}
+
+bool access_moves_in_loops(const Access *access) {
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        if (access->loop_strides[depth])
+            return true;
+    return false;
 }
 
 bool access_reshape(Access *access, const Dim *from, int from_count, const Dim *to, int to_count) {

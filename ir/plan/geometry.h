@@ -5,6 +5,7 @@
 #include "ir/plan/plan.h"
 
 bool access_equal(const Access *a, const Access *b);
+bool access_moves_in_loops(const Access *access);
 
 /* Restrides `access` from the dims `from` to the dims `to`, which visit the same points in the same
  * order. Fails, and leaves it alone, if no strides do that. */

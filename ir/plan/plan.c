@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-enum { COSTLY_OP_WORK = 20 };
+enum { COSTLY_OP_WORK = 20 }; /* About the instructions in the polynomial of exp or tanh. */
 
 const int64_t *state_offsets(Compiler *c, const Program *program) {
     int64_t *offsets = NEW_ARRAY(c, int64_t, program->states.count + 1);
@@ -12,6 +12,14 @@ const int64_t *state_offsets(Compiler *c, const Program *program) {
         offsets[i + 1] = offsets[i] + round_up(bytes, BUFFER_ALIGNMENT);
     }
     return offsets;
+}
+
+Task *task_new(Compiler *c, int64_t rows) {
+    return COPY_ARRAY(c, (&(Task){.rows = rows, .tile_rows = rows}), 1);
+}
+
+Step *kernel_step(Compiler *c, Kernel *kernel) {
+    return COPY_ARRAY(c, (&(Step){STEP_KERNEL, kernel}), 1);
 }
 
 bool kernel_writes(const Kernel *kernel, int position) {
@@ -74,4 +82,19 @@ void steps_visit(const Steps *steps, KernelVisitor *visit, void *context) {
 
 void stages_visit(const Stages *stages, KernelVisitor *visit, void *context) {
     visit_stages(stages, 1, visit, context);
+}
+
+void step_visit_buffers(const Step *step, BufferVisitor *visit, void *context) {
+    if (step->kind == STEP_IF)
+        visit(step->control.condition.buffer, false, context);
+    if (step->kind == STEP_RANK_SUM) {
+        visit(step->summed, false, context);
+        visit(step->summed, true, context);
+    }
+    for (int i = 0; step->kernel && i < step->kernel->accesses.count; i++)
+        if (step->kernel->accesses.items[i].buffer)
+            visit(step->kernel->accesses.items[i].buffer, kernel_writes(step->kernel, i), context);
+    for (int i = 0; i < COUNT(step->bodies); i++)
+        FOR_EACH (inner, step->bodies[i])
+            step_visit_buffers(*inner, visit, context);
 }

@@ -1,9 +1,11 @@
 /* How an entry runs on one target: stages of tasks of kernels, over buffers at fixed offsets.
- * A back end spells this out and decides nothing about order or memory. */
+ * It fixes what runs between which barriers, and where each buffer lies. A back end decides only
+ * how a worker goes through its tile. */
 #ifndef POLC_IR_PLAN_PLAN_H
 #define POLC_IR_PLAN_PLAN_H
 
-#include "ir/graph.h"
+#include "ir/plan/constants.h"
+#include "ir/plan/schedule.h"
 
 enum {
     MAX_AXES = MAX_RANK + 2, /* A matmul adds its contraction, and a split sum its pieces. */
@@ -15,7 +17,7 @@ typedef enum {
     SPACE_INPUT,    /* The entry's input `index`. */
     SPACE_OUTPUT,   /* The entry's output `index`. */
     SPACE_STATE,    /* All state, row-major, at state_offsets(). */
-    SPACE_CONSTANT, /* The plan's `constants`. */
+    SPACE_CONSTANT, /* The program's Constants. */
     SPACE_CALL,     /* The CallWords. */
     SPACE_SCRATCH,  /* Holds nothing between calls. */
     SPACE_CACHE,    /* Written by the entry's `prepare` stages, and kept between calls. */
@@ -24,7 +26,7 @@ typedef enum {
 } Space;
 
 typedef struct Buffer {
-    int id; /* Unique in its entry, and below the entry's buffer_count. */
+    int id; /* Unique in its entry, and its position among the entry's buffers. */
     Space space;
     int index;
     Dtype dtype;
@@ -192,11 +194,15 @@ struct Stage {
     Buffer *summed;
 };
 
+/* Until it is staged, each of its two lists is one task of one row: a plan, if a slow one. */
 typedef struct {
     const Entry *entry;
+    Schedule schedule; /* That it was made with. */
     Stages prepare; /* Fills the cache from state. Due when state has changed since it last ran. */
     Stages stages;
-    int buffer_count, kernel_count;
+    VEC(Buffer *) buffers;
+    int kernel_count;
+    bool is_placed; /* Whether scratch and cache have their offsets yet. */
     int64_t scratch_bytes, cache_bytes;
     int64_t local_bytes; /* The most that any task needs. */
     bool writes_state;   /* Other than call counts, which no cache depends on. */
@@ -204,9 +210,9 @@ typedef struct {
 
 typedef struct {
     const Program *program;
+    const Constants *constants;
     EntryPlan *entries; /* One for each of the program's. */
     EntryPlan init;
-    VEC(unsigned char) constants;
 } Plan;
 
 /* The byte offset of each state, and after them the size of the space. All targets share it. */
@@ -225,6 +231,19 @@ static inline bool instr_writes(const Instr *instr) {
            instr->kind == INSTR_REDUCE;
 }
 
+/* One with no other operand, no index and no access yet. */
+static inline Instr instr_of(InstrKind kind, Dtype dtype, int argument) {
+    return (Instr){.kind = kind,
+                   .dtype = dtype,
+                   .args = {argument, NO_VALUE, NO_VALUE},
+                   .at = NO_VALUE,
+                   .access = NO_VALUE};
+}
+
+/* A task of one tile. */
+Task *task_new(Compiler *c, int64_t rows);
+Step *kernel_step(Compiler *c, Kernel *kernel);
+
 /* Whether the kernel writes through its access at `position`. */
 bool kernel_writes(const Kernel *kernel, int position);
 /* Points of all axes, at their largest. */
@@ -236,5 +255,8 @@ int64_t kernel_work(const Kernel *kernel);
 typedef void KernelVisitor(Kernel *kernel, int64_t repeats, void *context);
 void steps_visit(const Steps *steps, KernelVisitor *visit, void *context);
 void stages_visit(const Stages *stages, KernelVisitor *visit, void *context);
+/* Calls `visit` on each buffer that a step names, nested steps included, once for each time. */
+typedef void BufferVisitor(Buffer *buffer, bool writes, void *context);
+void step_visit_buffers(const Step *step, BufferVisitor *visit, void *context);
 
 #endif

@@ -109,12 +109,20 @@ static void print_control(Text *out, const Control *control, bool is_loop) {
     text_printf(out, "\n");
 }
 
+static void print_rank_sum(Text *out, const Buffer *summed) {
+    text_printf(out, "sum over ranks of ");
+    print_buffer(out, summed);
+    text_printf(out, "\n");
+}
+
 static void print_steps(Text *out, const Steps *steps, int depth) {
     FOR_EACH (item, *steps) {
         const Step *step = *item;
         indent(out, depth);
         if (step->kind == STEP_KERNEL)
             print_kernel(out, step->kernel, depth);
+        else if (step->kind == STEP_RANK_SUM)
+            print_rank_sum(out, step->summed);
         else
             print_control(out, &step->control, step->kind == STEP_LOOP);
         print_steps(out, &step->bodies[0], depth + 1);
@@ -131,9 +139,7 @@ static void print_stages(Text *out, const Stages *stages, const char *title, int
         if (stage->kind == STAGE_TASKS) {
             text_printf(out, "%s\n", title);
         } else if (stage->kind == STAGE_RANK_SUM) {
-            text_printf(out, "sum over ranks of ");
-            print_buffer(out, stage->summed);
-            text_printf(out, "\n");
+            print_rank_sum(out, stage->summed);
         } else {
             print_control(out, &stage->control, stage->kind == STAGE_LOOP);
         }

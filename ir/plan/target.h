@@ -1,38 +1,56 @@
-/* What the planner needs to know about a machine. Each back end fills one in. */
+/* A machine, as a back end describes it to the planner: what it can do, what that costs, and
+ * which schedules are worth trying on it. */
 #ifndef POLC_IR_PLAN_TARGET_H
 #define POLC_IR_PLAN_TARGET_H
 
 #include "ir/plan/plan.h"
 
+/* What an entry may have, that some schedules exist for. */
+typedef enum {
+    HAS_RECURRENCE = 1 << 0, /* A matmul within a scan. */
+    HAS_MEMBERS = 1 << 1,    /* A batch of matmuls. */
+} EntryTrait;
+
+typedef struct {
+    Schedule schedule;
+    unsigned needs;  /* The EntryTraits without which it is not worth planning. */
+    bool on_request; /* Tried only if it is asked for by name. */
+} Candidate;
+
+typedef struct {
+    double modelled_us; /* Of one call. Never a measurement. */
+    double rank;        /* The lowest wins. It also counts what the model leaves out. */
+} Price;
+
 typedef struct Target Target;
 
 struct Target {
+    Devices device;
+    const Candidate
+        *candidates; /* The first is the base of a schedule that a file gives in part. */
+    int candidate_count;
+    const Schedule *init_schedule;
+
     /* The most local memory that a tile may use. What does not fit stays in scratch. */
     int64_t local_bytes;
-    /* Up to this kernel_work, dependent kernels run on one worker instead of waiting at barriers.
-     */
-    int64_t serial_work;
-    /* Whether to copy the patches of a convolution again for its gradient, rather than keep them.
-     */
-    bool repeats_expansions;
-    /* A kernel is not cut into fewer tiles than this just to share them with another. May be 0. */
-    int64_t fewest_tiles;
-    /* Asked of each matmul, before fusion gives it an epilogue. */
-    Placement (*place_matmul)(const Target *target, const Kernel *matmul);
-    /* Whether a matmul with a long k is better not split into partial sums. May be NULL. */
-    bool (*keeps_sum_whole)(const Target *target, const Kernel *matmul);
-    /* The panel width to pack a matmul's right operand to, or 0 to leave it. `is_free` says that
-     * this would happen between calls. May be NULL. */
+    /* It divides a task of one kernel along whichever axes suit it, and ignores the tiles. */
+    bool divides_lone_kernels;
+    /* Whether its library can take the operands. NULL if it has none. */
+    bool (*library_accepts)(const Kernel *matmul);
+    /* The width of the panels that it wants a right operand in, or 0. `is_free` says that they
+     * would be packed between calls. NULL if it never wants any. */
     int (*pack_panel)(const Target *target, const Kernel *matmul, bool is_free);
-    /* Rows in a tile of `task`, given the local memory that it would like for each row. */
-    int64_t (*tile_rows)(const Target *target, const Task *task, int64_t local_bytes_per_row);
-    /* The local memory that the back end wants for itself in a tiled task. May be NULL. */
+    /* The local memory that it wants for itself in a tiled task. NULL for none. */
     int64_t (*workspace_bytes)(const Target *target, const Task *task);
-    /* Whether it is better for every worker to run this than to wait at a barrier. May be NULL. */
-    bool (*accepts_prologue)(const Target *target, const Task *prologue);
-    /* If positive, stages are arranged in the hope that up to this kernel_work is accepted. */
-    int64_t prologue_work;
-    const void *context; /* The back end's own. */
+
+    /* The cheapest rows for a tile of `task`, which would like so much local memory for each. */
+    int64_t (*tile_rows)(Compiler *c, const Target *target, const Schedule *schedule,
+                         const Task *task, int64_t local_bytes_per_row);
+    /* Whether it is cheaper for every worker to run this than to wait. NULL for never. */
+    bool (*accepts_prologue)(Compiler *c, const Target *target, const Task *prologue);
+    Price (*price)(Compiler *c, const Target *target, const EntryPlan *plan);
+
+    const void *machine; /* The back end's own. */
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* What the planning passes share while they work on one entry, and the passes in their order. */
+/* What the planner's steps share while they work on one entry. planner.c gives their order. */
 #ifndef POLC_PASSES_PLAN_CONTEXT_H
 #define POLC_PASSES_PLAN_CONTEXT_H
 
@@ -8,39 +8,43 @@ typedef struct BufferUsers BufferUsers;
 
 typedef struct {
     Compiler *compiler;
-    Plan *plan;
-    const Entry *entry;
+    const Program *program;
+    const Constants *constants;
     const Target *target;
-    VEC(Buffer *) buffers;
-    int kernel_count;
+    const Schedule *schedule;
+    EntryPlan *plan;
     Buffer *fault_words[FAULT_COUNT]; /* Those that the entry itself reads. */
     Buffer *ranks;      /* Stands for the other ranks, so that collectives keep their order. */
     BufferUsers *users; /* Working memory of the dependence analysis. */
 } Planner;
 
 Buffer *buffer_new(Planner *p, Space space, Dtype dtype, int64_t elements);
-
-typedef struct {
-    Steps prepare, steps;
-    bool writes_state;
-} Lowered;
+/* Gives the kernel its id, and makes it the last of `steps`. */
+void append_kernel(Planner *p, Steps *steps, Kernel *kernel);
+/* The steps of a list that is not yet staged. An empty list gains its one task. */
+Steps *unstaged_steps(Planner *p, Stages *stages);
 
 /* Kernels in program order, with views turned into strides. */
-Lowered lower_entry(Planner *p);
+void lower_entry(Planner *p);
+/* Cuts long sums into pieces that run in parallel. */
+void split_sums(Planner *p);
+/* Says of each matmul whether it shares tiles of rows, stands alone, or goes to the library. */
+void place_matmuls(Planner *p);
 /* Makes large copies of small sources again, rather than keeping them. */
-void repeat_expansions(Planner *p, Steps *steps);
+void repeat_expansions(Planner *p);
 /* Gives each kernel the axis along which it lines up with its neighbours. */
-void infer_row_axes(Planner *p, const Steps *steps);
+void infer_row_axes(Planner *p);
+/* Copies right operands into the panels that the target wants. */
+void pack_operands(Planner *p);
 /* Merges kernels that visit the same points, and drops the stores that this makes dead. */
-void fuse_kernels(Planner *p, Steps *steps);
+void fuse_kernels(Planner *p);
 /* Groups steps into tasks and stages, with as few barriers as their dependences allow. */
-Stages schedule_steps(Planner *p, const Steps *steps);
+void form_stages(Planner *p);
 /* Merges each stage that does little into the next, as far as the target accepts prologues. */
-void fold_small_stages(Planner *p, Stages *stages);
-/* Sizes the tiles, and moves what never leaves one into local memory. Returns the most used. */
-int64_t tile_tasks(Planner *p, const Stages *stages);
-/* Places the buffers of a space, reusing memory between stages. Returns the size of the space. */
-int64_t place_scratch(Planner *p, const Stages *stages);
-int64_t place_cache(Planner *p);
+void fold_small_stages(Planner *p);
+/* Sizes the tiles, and moves what never leaves one into local memory. */
+void tile_tasks(Planner *p);
+/* Fixes the offsets of scratch, which stages reuse, and of the cache. */
+void place_buffers(Planner *p);
 
 #endif

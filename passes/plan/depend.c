@@ -78,10 +78,10 @@ static Unit describe(Planner *p, Step *step, Phase phase) {
 }
 
 /* In a loop, a barrier would come at every step, which is worse than any lack of tiles. */
-static bool starves_workers(const Target *target, const Unit *a, const Unit *b) {
+static bool starves_workers(const Schedule *schedule, const Unit *a, const Unit *b) {
     const Kernel *kernel = a->step->kernel ? a->step->kernel : b->step->kernel;
     return kernel && !kernel->loop_counts[0] &&
-           gcd(a->rows, b->rows) < min_i64(target->fewest_tiles, max_i64(a->rows, b->rows));
+           gcd(a->rows, b->rows) < min_i64(schedule->fewest_tiles, max_i64(a->rows, b->rows));
 }
 
 static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_period) {
@@ -96,7 +96,7 @@ static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_p
 static void add_edge(Planner *p, Units *units, User from, User to) {
     Unit *earlier = &units->items[from.unit], *later = &units->items[to.unit];
     bool needs_barrier = !lines_up(earlier, from.period, later, to.period) ||
-                         starves_workers(p->target, earlier, later);
+                         starves_workers(p->schedule, earlier, later);
     PUSH(p->compiler, earlier->after, (Edge){to.unit, needs_barrier});
     PUSH(p->compiler, later->before, (Edge){from.unit, needs_barrier});
 }
@@ -142,7 +142,7 @@ static Prospect *find_prospects(Planner *p, const Units *units) {
         Prospect *own = &prospects[i];
         FOR_EACH (edge, unit->before) {
             Prospect source = prospects[edge->unit];
-            if (edge->needs_barrier && source.work > p->target->prologue_work)
+            if (edge->needs_barrier && source.work > p->schedule->prologue_work)
                 source = (Prospect){source.stage + 1};
             if (source.stage > own->stage ||
                 (source.stage == own->stage && source.work > own->work))
@@ -151,7 +151,7 @@ static Prospect *find_prospects(Planner *p, const Units *units) {
         bool is_repeatable = unit->step->kind == STEP_KERNEL;
         FOR_EACH (touch, unit->touches)
             is_repeatable &= !(touch->writes && touch->buffer->is_mutable);
-        own->work += is_repeatable ? unit->work : p->target->prologue_work + 1;
+        own->work += is_repeatable ? unit->work : p->schedule->prologue_work + 1;
     }
     return prospects;
 }
@@ -168,12 +168,12 @@ static void gather_large_units(Planner *p, const Units *units) {
         FOR_EACH (index, *stage) {
             Unit *unit = &units->items[*index];
             place_after_sources(units, unit);
-            if (prospects[*index].work > p->target->prologue_work && unit->level > level)
+            if (prospects[*index].work > p->schedule->prologue_work && unit->level > level)
                 level = unit->level;
         }
         FOR_EACH (index, *stage) {
             Unit *unit = &units->items[*index];
-            if (prospects[*index].work > p->target->prologue_work && unit->rows > 1)
+            if (prospects[*index].work > p->schedule->prologue_work && unit->rows > 1)
                 unit->level = level;
             place_after_sources(units, unit);
         }
@@ -182,7 +182,7 @@ static void gather_large_units(Planner *p, const Units *units) {
 
 /* As early as possible; then as late as it takes to join the tile of a user. */
 static void assign_levels(Planner *p, Units *units, Phase phase) {
-    bool expects_prologues = p->target->prologue_work > 0;
+    bool expects_prologues = p->schedule->prologue_work > 0;
     if (expects_prologues && phase == AFTER_FUSION)
         gather_large_units(p, units);
     FOR_EACH (unit, *units)
@@ -209,7 +209,7 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {
     for (int i = 0; i < steps->count; i++)
         units.items[i] = describe(p, steps->items[i], phase);
     if (!p->users)
-        p->users = NEW_ARRAY(p->compiler, BufferUsers, p->buffers.count);
+        p->users = NEW_ARRAY(p->compiler, BufferUsers, p->plan->buffers.count);
     for (int i = 0; i < units.count; i++)
         FOR_EACH (touch, units.items[i].touches)
             add_edges(p, &units, i, touch);

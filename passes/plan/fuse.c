@@ -103,21 +103,8 @@ static void fuse_block(Planner *p, Steps *steps) {
     }
 }
 
-static void mark_reads(const Steps *steps, bool *is_read) {
-    FOR_EACH (item, *steps) {
-        const Step *step = *item;
-        if (step->kind == STEP_IF)
-            is_read[step->control.condition.buffer->id] = true;
-        if (step->kind == STEP_RANK_SUM)
-            is_read[step->summed->id] = true;
-        for (int i = 0; step->kernel && i < step->kernel->accesses.count; i++) {
-            const Buffer *buffer = step->kernel->accesses.items[i].buffer;
-            if (buffer && !kernel_writes(step->kernel, i))
-                is_read[buffer->id] = true;
-        }
-        for (int i = 0; i < COUNT(step->bodies); i++)
-            mark_reads(&step->bodies[i], is_read);
-    }
+static void mark_read(Buffer *buffer, bool writes, void *is_read) {
+    ((bool *)is_read)[buffer->id] |= !writes;
 }
 
 static void drop_unread(Planner *p, Steps *steps, const bool *is_read) {
@@ -135,12 +122,14 @@ static void drop_unread(Planner *p, Steps *steps, const bool *is_read) {
 }
 
 static void drop_dead_stores(Planner *p, Steps *steps) {
-    bool *is_read = NEW_ARRAY(p->compiler, bool, p->buffers.count);
-    mark_reads(steps, is_read);
+    bool *is_read = NEW_ARRAY(p->compiler, bool, p->plan->buffers.count);
+    FOR_EACH (step, *steps)
+        step_visit_buffers(*step, mark_read, is_read);
     drop_unread(p, steps, is_read);
 }
 
-void fuse_kernels(Planner *p, Steps *steps) {
+void fuse_kernels(Planner *p) {
+    Steps *steps = unstaged_steps(p, &p->plan->stages);
     /* Twice, since dead stores count against the size of a kernel. */
     for (int pass = 0; pass < 2; pass++) {
         fuse_block(p, steps);

@@ -3,8 +3,6 @@
 
 #include "ir/plan/geometry.h"
 
-#include <string.h>
-
 static void lower_nodes(Lowering *l, const Region *region);
 
 static const Tensor *value_of(const Lowering *l, const Node *node) {
@@ -45,8 +43,6 @@ static void before_write(Lowering *l, const State *state) {
     }
     use->views.count = 0;
     use->outlives_write = false;
-    if (use->buffer)
-        forget_packed(l, use->buffer);
 }
 
 static void before_writes_of(Node *node, void *lowering) {
@@ -69,22 +65,8 @@ static Tensor lower_call_word(Lowering *l, const Node *node) {
 }
 
 static Tensor lower_table(Lowering *l, const Node *node) {
-    Plan *plan = l->planner->plan;
-    while (plan->constants.count % (2 * sizeof(int64_t)))
-        PUSH(l->compiler, plan->constants, 0);
     Tensor tensor = external_tensor(l, SPACE_CONSTANT, 0, node->type);
-    tensor.access.buffer->offset = plan->constants.count;
-    for (int64_t i = 0; i < tensor.access.buffer->elements; i++) {
-        uint64_t bits = (uint64_t)node->attrs.table[i].i;
-        if (is_float(node->type.dtype)) {
-            float rounded = (float)node->attrs.table[i].f;
-            uint32_t word;
-            memcpy(&word, &rounded, sizeof word);
-            bits = word;
-        }
-        for (int byte = 0; byte < dtype_bytes(node->type.dtype); byte++)
-            PUSH(l->compiler, plan->constants, (unsigned char)(bits >> 8 * byte));
-    }
+    tensor.access.buffer->offset = constant_offset(l->planner->constants, node);
     return tensor;
 }
 
@@ -129,24 +111,8 @@ static Tensor lower_rank_sum(Lowering *l, const Node *node) {
     Tensor sum = mutable_copy_of(l, node->inputs[0]);
     Step *step = step_new(l, STEP_RANK_SUM);
     step->summed = sum.access.buffer;
-    PUSH(l->compiler, *l->block->steps, step);
+    PUSH(l->compiler, *l->block.steps, step);
     return sum;
-}
-
-static void open_block(Lowering *l, const Region *region, Steps *steps) {
-    int state_count = l->planner->plan->program->states.count;
-    bool *writes = NEW_ARRAY(l->compiler, bool, state_count);
-    Block *block = NEW(l->compiler, Block);
-    *block = (Block){.outer = l->block,
-                     .steps = steps,
-                     .has_effects = region_effects(region, writes),
-                     .writes = writes,
-                     .first_buffer = l->planner->buffers.count};
-    if (l->block) {
-        block->loop_depth = l->block->loop_depth;
-        memcpy(block->loop_counts, l->block->loop_counts, sizeof block->loop_counts);
-    }
-    l->block = block;
 }
 
 static Tensor *new_results(Lowering *l, const Node *tuple, int first) {
@@ -160,15 +126,16 @@ static void lower_if(Lowering *l, const Node *node) {
     Step *step = step_new(l, STEP_IF);
     step->control.condition = in_memory(l, value_of(l, node->inputs[0])).access;
     const Tensor *results = new_results(l, node, 0);
+    Block outer = l->block;
     for (int arm = 0; arm < COUNT(node->regions); arm++) {
         const Region *region = node->regions[arm];
-        open_block(l, region, &step->bodies[arm]);
+        l->block.steps = &step->bodies[arm];
         lower_nodes(l, region);
         for (int i = 0; i < region->results.count; i++)
             emit_copy(l, &results[i], value_of(l, region->results.items[i]));
-        l->block = l->block->outer;
     }
-    PUSH(l->compiler, *l->block->steps, step);
+    l->block = outer;
+    PUSH(l->compiler, *l->block.steps, step);
 }
 
 static void store_carries(Lowering *l, const Region *body, const Tensor *carries, int count) {
@@ -189,7 +156,7 @@ static void store_carries(Lowering *l, const Region *body, const Tensor *carries
 
 static void lower_scan(Lowering *l, const Node *node) {
     const Region *body = node->regions[0];
-    int carry_count = node->attrs.carry_count, depth = l->block->loop_depth;
+    int carry_count = node->attrs.carry_count, depth = l->block.loop_depth;
     if (depth == MAX_LOOP_DEPTH)
         fail_at(l->compiler, node->span, "scans may nest at most %d deep", MAX_LOOP_DEPTH);
     Step *step = step_new(l, STEP_LOOP);
@@ -207,17 +174,17 @@ static void lower_scan(Lowering *l, const Node *node) {
                i < carry_count ? results[i] : tensor_at_step(*value_of(l, node->inputs[i]), depth));
     }
 
-    open_block(l, body, &step->bodies[0]);
-    l->block->is_loop = true;
-    l->block->loop_counts[l->block->loop_depth++] = node->attrs.count;
+    Block outer = l->block;
+    l->block.steps = &step->bodies[0];
+    l->block.loop_counts[l->block.loop_depth++] = node->attrs.count;
     lower_nodes(l, body);
     for (int i = carry_count; i < body->results.count; i++) {
         Tensor slot = tensor_at_step(results[i], depth);
         emit_copy(l, &slot, value_of(l, body->results.items[i]));
     }
     store_carries(l, body, results, carry_count);
-    l->block = l->block->outer;
-    PUSH(l->compiler, *l->block->steps, step);
+    l->block = outer;
+    PUSH(l->compiler, *l->block.steps, step);
 }
 
 static Tensor lower_value(Lowering *l, const Node *node) {
@@ -281,7 +248,7 @@ static bool is_whole_scratch_buffer(const Tensor *tensor) {
 }
 
 static void lower_output(Lowering *l, int index) {
-    const Entry *entry = l->planner->entry;
+    const Entry *entry = l->planner->plan->entry;
     const Tensor *value = value_of(l, entry->body->results.items[index]);
     /* A collective reads scratch, at an offset, and nothing else. */
     if (is_whole_scratch_buffer(value) && !value->access.buffer->is_mutable) {
@@ -294,23 +261,29 @@ static void lower_output(Lowering *l, int index) {
     emit_copy(l, &output, value);
 }
 
-Lowered lower_entry(Planner *p) {
+static void note_write(Node *node, void *lowering) {
+    Lowering *l = lowering;
+    if (node->op != OP_WRITE && node->op != OP_WRITE_AT)
+        return;
+    l->states[node->attrs.state->index].is_written = true;
+    l->planner->plan->writes_state |= node->attrs.state->role != STATE_CALLS;
+}
+
+void lower_entry(Planner *p) {
     Compiler *c = p->compiler;
-    const Program *program = p->plan->program;
-    Lowered lowered = {0};
+    const Entry *entry = p->plan->entry;
+    p->ranks = buffer_new(p, SPACE_CALL, I64, 0);
+    p->ranks->is_mutable = true;
     Lowering l = {.planner = p,
                   .compiler = c,
-                  .uses = analyse_uses(c, p->entry),
-                  .values = NEW_ARRAY(c, Tensor *, p->entry->id_count),
-                  .inlined_at = NEW_ARRAY(c, int, p->entry->id_count),
-                  .states = NEW_ARRAY(c, StateUse, program->states.count),
-                  .state_offsets = state_offsets(c, program),
-                  .prepare.steps = &lowered.prepare};
-    open_block(&l, p->entry->body, &lowered.steps);
-    lower_nodes(&l, p->entry->body);
-    for (int i = 0; i < p->entry->outputs.count; i++)
+                  .uses = analyse_uses(c, entry),
+                  .values = NEW_ARRAY(c, Tensor *, entry->id_count),
+                  .inlined_at = NEW_ARRAY(c, int, entry->id_count),
+                  .states = NEW_ARRAY(c, StateUse, p->program->states.count),
+                  .state_offsets = state_offsets(c, p->program),
+                  .block.steps = unstaged_steps(p, &p->plan->stages)};
+    region_visit(entry->body, note_write, &l);
+    lower_nodes(&l, entry->body);
+    for (int i = 0; i < entry->outputs.count; i++)
         lower_output(&l, i);
-    FOR_EACH (state, program->states)
-        lowered.writes_state |= l.block->writes[(*state)->index] && (*state)->role != STATE_CALLS;
-    return lowered;
 }

@@ -17,14 +17,6 @@ static Kernel *kernel_over(Lowering *l, const Shape *shape) {
     return kernel;
 }
 
-static Instr instr_of(InstrKind kind, Dtype dtype, int argument) {
-    return (Instr){.kind = kind,
-                   .dtype = dtype,
-                   .args = {argument, NO_VALUE, NO_VALUE},
-                   .at = NO_VALUE,
-                   .access = NO_VALUE};
-}
-
 static int add(Lowering *l, Kernel *kernel, Instr instr, const Access *access) {
     if (access) {
         instr.access = kernel->accesses.count;
@@ -92,41 +84,16 @@ static void arrange_axes(Kernel *kernel, Layout layout) {
     kernel_select_axes(kernel, order, count);
 }
 
-void append_kernel(Lowering *l, Block *block, Kernel *kernel) {
-    kernel->id = l->planner->kernel_count++;
+static void emit_kernel(Lowering *l, Kernel *kernel) {
     kernel->row_axis = NO_VALUE;
-    memcpy(kernel->loop_counts, block->loop_counts, sizeof kernel->loop_counts);
+    memcpy(kernel->loop_counts, l->block.loop_counts, sizeof kernel->loop_counts);
     kernel_add_span(l->compiler, kernel, l->span);
-    Step *step = NEW(l->compiler, Step);
-    step->kernel = kernel;
-    PUSH(l->compiler, *block->steps, step);
-}
-
-/* A recurrence must stay in row tiles, or each of its steps would cost a barrier or a launch. */
-static bool in_recurrence(const Block *block) {
-    for (; block; block = block->outer)
-        if (block->is_loop && !block->has_effects)
-            return true;
-    return false;
-}
-
-void place_kernel(Lowering *l, Kernel *kernel) {
-    const Target *target = l->planner->target;
-    if (kernel->kind == KERNEL_MATMUL) {
-        memcpy(kernel->loop_counts, l->block->loop_counts, sizeof kernel->loop_counts);
-        if (!in_recurrence(l->block))
-            kernel->placement = target->place_matmul(target, kernel);
-        bool is_free = is_fixed_state(l, &kernel->accesses.items[1]);
-        int panel = target->pack_panel ? target->pack_panel(target, kernel, is_free) : 0;
-        if (panel)
-            pack_operand(l, kernel, panel);
-    }
-    append_kernel(l, l->block, kernel);
+    append_kernel(l->planner, l->block.steps, kernel);
 }
 
 static void emit_map(Lowering *l, Kernel *kernel, Layout layout) {
     arrange_axes(kernel, layout);
-    place_kernel(l, kernel);
+    emit_kernel(l, kernel);
 }
 
 void emit_copy(Lowering *l, const Tensor *to, const Tensor *from) {
@@ -166,8 +133,7 @@ Tensor lower_reduce(Lowering *l, const Node *node) {
     Layout layout = layout_following(leader);
     Tensor result = tensor_new(l->planner, node->type, layout);
     add_reduce(l, kernel, &result, node->attrs.combine, value);
-    arrange_axes(kernel, layout);
-    emit_sum(l, kernel);
+    emit_map(l, kernel, layout);
     return result;
 }
 
@@ -189,6 +155,13 @@ static void drop_unit_batch_axes(Kernel *matmul) {
     kernel_select_axes(matmul, kept, count);
 }
 
+/* Whether it is state that the entry never writes, and the same part of it at each step. */
+static bool is_fixed_state(const Lowering *l, const Access *access) {
+    const Buffer *buffer = access->buffer;
+    return buffer->space == SPACE_STATE && !l->states[buffer->index].is_written &&
+           !access_moves_in_loops(access);
+}
+
 Tensor lower_matmul(Lowering *l, const Node *node) {
     int n = node->type.shape.rank - 1, m = n - 1, k = n + 1;
     Tensor lhs = in_memory(l, operand(l, node, 0)), rhs = in_memory(l, operand(l, node, 1));
@@ -202,8 +175,7 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     const Axis *axes = kernel->axes;
     /* One row has a use for panels only if packing them costs the call nothing. */
-    const Target *target = l->planner->target;
-    bool takes_one_row = !target->pack_panel || is_fixed_state(l, &rhs.access);
+    bool takes_one_row = !l->planner->target->pack_panel || is_fixed_state(l, &rhs.access);
     if ((axes[m].extent.size == 1 && !takes_one_row) || axes[n].extent.size == 1 ||
         axes[k].extent.size == 1) {
         emit_thin_matmul(l, kernel, &lhs, &rhs, &result);
@@ -214,7 +186,7 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
         add_store(l, kernel, &result, add(l, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
         drop_unit_batch_axes(kernel);
     }
-    emit_sum(l, kernel);
+    emit_kernel(l, kernel);
     return result;
 }
 

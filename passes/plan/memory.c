@@ -5,19 +5,16 @@
 #include "base/numbers.h"
 #include "passes/plan/lifetimes.h"
 
-enum { CACHE_LINE_PAIR = 128 };
+enum { CACHE_LINE_PAIR = 128 }; /* What a CPU fetches together, so two threads must not share it. */
+
+static void note_buffer(Buffer *buffer, bool writes, void *lifetimes) {
+    (void)writes;
+    note_use(lifetimes, buffer);
+}
 
 static void note_steps(Lifetimes *lifetimes, const Steps *steps) {
-    FOR_EACH (item, *steps) {
-        const Step *step = *item;
-        if (step->kind == STEP_IF)
-            note_use(lifetimes, step->control.condition.buffer);
-        for (int i = 0; step->kernel && i < step->kernel->accesses.count; i++)
-            if (step->kernel->accesses.items[i].buffer)
-                note_use(lifetimes, step->kernel->accesses.items[i].buffer);
-        for (int i = 0; i < COUNT(step->bodies); i++)
-            note_steps(lifetimes, &step->bodies[i]);
-    }
+    FOR_EACH (step, *steps)
+        step_visit_buffers(*step, note_buffer, lifetimes);
 }
 
 static void note_stages(Lifetimes *lifetimes, const Stages *stages) {
@@ -44,18 +41,19 @@ static void note_stages(Lifetimes *lifetimes, const Stages *stages) {
     }
 }
 
-int64_t place_scratch(Planner *p, const Stages *stages) {
-    Lifetimes lifetimes = {p->compiler, .positions = NEW_ARRAY(p->compiler, int, p->buffers.count)};
-    note_stages(&lifetimes, stages);
+static int64_t place_scratch(Planner *p) {
+    Lifetimes lifetimes = {p->compiler,
+                           .positions = NEW_ARRAY(p->compiler, int, p->plan->buffers.count)};
+    note_stages(&lifetimes, &p->plan->stages);
     FOR_EACH (item, lifetimes.items)
         if (item->buffer->space != SPACE_SCRATCH)
             item->bytes = 0;
     return assign_offsets(&lifetimes, CACHE_LINE_PAIR);
 }
 
-int64_t place_cache(Planner *p) {
+static int64_t place_cache(Planner *p) {
     int64_t size = 0;
-    FOR_EACH (item, p->buffers) {
+    FOR_EACH (item, p->plan->buffers) {
         Buffer *buffer = *item;
         if (buffer->space != SPACE_CACHE)
             continue;
@@ -63,4 +61,10 @@ int64_t place_cache(Planner *p) {
         size += round_up(buffer->elements * dtype_bytes(buffer->dtype), CACHE_LINE_PAIR);
     }
     return size;
+}
+
+void place_buffers(Planner *p) {
+    p->plan->scratch_bytes = place_scratch(p);
+    p->plan->cache_bytes = place_cache(p);
+    p->plan->is_placed = true;
 }

@@ -1,67 +1,106 @@
 /* Copies a matmul's right operand into panels, as early and as seldom as it can: outside loops,
  * once for all who use it, and between calls if it is state that the entry never writes. */
-#include "passes/plan/lower.h"
+#include "passes/plan/context.h"
 
 #include "base/numbers.h"
 #include "ir/plan/geometry.h"
 
 #include <string.h>
 
-static bool changes_in(const Block *block, const Access *source) {
-    const Buffer *buffer = source->buffer;
-    if (block->is_loop && source->loop_strides[block->loop_depth - 1])
-        return true;
-    if (buffer->space == SPACE_STATE)
-        return block->writes[buffer->index];
-    return buffer->is_mutable || buffer->id >= block->first_buffer;
+typedef struct Block {
+    struct Block *outer;
+    Steps *steps;
+    const Step *loop; /* That it is the body of, or NULL. */
+} Block;
+
+/* Panels that are up to date, as long as their block is open. */
+typedef struct Ready {
+    const Kernel *pack;
+    const Block *block;
+    struct Ready *next;
+} Ready;
+
+typedef struct {
+    bool is_written;   /* Anywhere in the entry. */
+    unsigned in_loops; /* Bit d: the open loop at depth d writes it. */
+    Ready *ready;
+} Operand;
+
+typedef struct {
+    Planner *planner;
+    Operand *operands; /* By buffer id, for the buffers that there were before. */
+    int operand_count;
+    Block *block;
+    unsigned depth_bit; /* Of the loop that is being entered or left. */
+} Packer;
+
+static void note_write(Buffer *buffer, bool writes, void *context) {
+    ((Packer *)context)->operands[buffer->id].is_written |= writes;
 }
 
-bool is_fixed_state(const Lowering *l, const Access *access) {
-    for (const Block *block = l->block; block; block = block->outer)
-        if (changes_in(block, access))
-            return false;
-    return access->buffer->space == SPACE_STATE;
+static void forget_panels(Buffer *buffer, bool writes, void *context) {
+    Packer *packer = context;
+    if (writes && buffer->id < packer->operand_count)
+        packer->operands[buffer->id].ready = NULL;
 }
 
-static bool is_fixed_between_calls(const Lowering *l, const Kernel *pack) {
+static void enter_loop(Buffer *buffer, bool writes, void *context) {
+    Packer *packer = context;
+    forget_panels(buffer, writes, packer);
+    if (writes)
+        packer->operands[buffer->id].in_loops |= packer->depth_bit;
+}
+
+static void leave_loop(Buffer *buffer, bool writes, void *context) {
+    Packer *packer = context;
+    if (writes && buffer->id < packer->operand_count)
+        packer->operands[buffer->id].in_loops &= ~packer->depth_bit;
+}
+
+static bool is_fixed_state(const Packer *packer, const Access *access) {
+    return access->buffer->space == SPACE_STATE &&
+           !packer->operands[access->buffer->id].is_written && !access_moves_in_loops(access);
+}
+
+static bool is_fixed_between_calls(const Packer *packer, const Kernel *pack) {
     for (int axis = 0; axis < pack->axis_count; axis++)
         if (pack->axes[axis].extent.bound)
             return false;
-    return is_fixed_state(l, &pack->accesses.items[0]);
+    return is_fixed_state(packer, &pack->accesses.items[0]);
 }
 
-static Block *home_of(Lowering *l, const Kernel *pack) {
-    if (is_fixed_between_calls(l, pack))
-        return &l->prepare;
-    Block *block = l->block;
-    while (block->is_loop && !changes_in(block, &pack->accesses.items[0]))
-        block = block->outer;
+/* The outermost block that the pack can move to, or NULL for between calls. */
+static Block *hoist(const Packer *packer, Kernel *pack) {
+    const Access *source = &pack->accesses.items[0];
+    if (is_fixed_between_calls(packer, pack)) {
+        memset(pack->loop_counts, 0, sizeof pack->loop_counts);
+        return NULL;
+    }
+    Block *block = packer->block;
+    for (; block->loop; block = block->outer) {
+        int depth = block->loop->control.depth;
+        if (source->loop_strides[depth] ||
+            packer->operands[source->buffer->id].in_loops >> depth & 1)
+            break;
+        pack->loop_counts[depth] = 0;
+    }
     return block;
 }
 
-static const PackedOperand *find_packed(const Block *block, const PackedOperand *wanted) {
-    for (; block; block = block->outer)
-        FOR_EACH (known, block->packed) {
-            bool same =
-                known->panel == wanted->panel && access_equal(&known->source, &wanted->source);
-            for (int axis = 0; same && axis < MAX_AXES; axis++)
-                same = dim_equal(known->dims[axis], wanted->dims[axis]);
-            if (same)
-                return known;
-        }
-    return NULL;
+static bool is_within(const Block *block, const Block *outer) {
+    while (block && block != outer)
+        block = block->outer;
+    return block == outer;
 }
 
-/* The axes of the matmul that its right operand moves along. Returns their number. */
-static int operand_axes(const Kernel *matmul, int *out_axes) {
-    int count = 0;
-    for (int axis = 0; axis < matmul->axis_count; axis++)
-        if (axis >= n_axis(matmul) || matmul->accesses.items[1].strides[axis])
-            out_axes[count++] = axis;
-    return count;
+static bool same_pack(const Kernel *a, const Kernel *b) {
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (!dim_equal(a->axes[axis].extent, b->axes[axis].extent))
+            return false;
+    return a->panel == b->panel && access_equal(&a->accesses.items[0], &b->accesses.items[0]);
 }
 
-static Access new_panels(Lowering *l, const Kernel *pack, Space space) {
+static Access new_panels(Planner *p, const Kernel *pack, Space space) {
     Access packed = {0};
     int64_t stride = 1;
     for (int axis = k_axis(pack); axis >= 0; axis--) {
@@ -69,52 +108,103 @@ static Access new_panels(Lowering *l, const Kernel *pack, Space space) {
         packed.strides[axis] = stride;
         stride *= axis == n_axis(pack) ? round_up(size, pack->panel) : size;
     }
-    packed.buffer = buffer_new(l->planner, space, F32, stride);
+    packed.buffer = buffer_new(p, space, F32, stride);
     return packed;
 }
 
-void pack_operand(Lowering *l, Kernel *matmul, int panel) {
-    int axes[MAX_AXES];
-    int count = operand_axes(matmul, axes);
-    Kernel *pack = NEW(l->compiler, Kernel);
-    *pack = (Kernel){.kind = KERNEL_PACK, .panel = panel};
-    memcpy(pack->axes, matmul->axes, sizeof pack->axes);
-    PUSH(l->compiler, pack->accesses, matmul->accesses.items[1]);
+/* Emits the pack, unless its panels are ready. Returns the one that makes them. */
+static const Kernel *emit_pack(Packer *packer, Kernel *pack) {
+    Planner *p = packer->planner;
+    Ready **list = &packer->operands[pack->accesses.items[0].buffer->id].ready;
+    for (const Ready *ready = *list; ready; ready = ready->next)
+        if (is_within(packer->block, ready->block) && same_pack(ready->pack, pack))
+            return ready->pack;
+    Block *home = hoist(packer, pack);
+    PUSH(p->compiler, pack->accesses, new_panels(p, pack, home ? SPACE_SCRATCH : SPACE_CACHE));
+    if (!home)
+        pack->row_axis = NO_VALUE;
+    if (pack->row_axis == NO_VALUE && kernel_work(pack) > p->schedule->serial_work)
+        pack->placement = PLACE_ALONE;
+    append_kernel(p, home ? home->steps : unstaged_steps(p, &p->plan->prepare), pack);
+    *list = COPY_ARRAY(p->compiler, (&(Ready){pack, home, *list}), 1);
+    return pack;
+}
+
+/* The pack has the axes of the matmul that the operand moves along. If the matmul's rows are among
+ * those, each tile packs its own part. */
+static void pack_operand(Packer *packer, Kernel *matmul, int panel) {
+    Compiler *c = packer->planner->compiler;
+    Access *operand = &matmul->accesses.items[1];
+    Kernel *pack = kernel_clone(c, matmul);
+    pack->kind = KERNEL_PACK;
+    pack->placement = PLACE_IN_ROWS;
+    pack->row_axis = NO_VALUE;
+    pack->panel = panel;
+    pack->accesses.items[0] = *operand;
+    pack->accesses.count = 1;
+    pack->body.count = 0;
+    pack->axes[k_axis(pack)].role = AXIS_PARALLEL;
+    int axes[MAX_AXES], count = 0;
+    for (int axis = 0; axis < matmul->axis_count; axis++) {
+        if (axis < n_axis(matmul) && !operand->strides[axis])
+            continue;
+        if (axis == matmul->row_axis && matmul->placement == PLACE_IN_ROWS)
+            pack->row_axis = count;
+        axes[count++] = axis;
+    }
     kernel_select_axes(pack, axes, count);
 
-    PackedOperand operand = {.source = pack->accesses.items[0], .panel = panel};
-    for (int axis = 0; axis < count; axis++) {
-        operand.dims[axis] = pack->axes[axis].extent;
-        pack->axes[axis].role = AXIS_PARALLEL;
-    }
-    Block *home = home_of(l, pack);
-    const PackedOperand *known = find_packed(home, &operand);
-    if (known) {
-        operand = *known;
-    } else {
-        operand.packed = new_panels(l, pack, home == &l->prepare ? SPACE_CACHE : SPACE_SCRATCH);
-        PUSH(l->compiler, pack->accesses, operand.packed);
-        if (kernel_work(pack) > l->planner->target->serial_work)
-            pack->placement = PLACE_ALONE;
-        append_kernel(l, home, pack);
-        /* A carry changes without notice, so its panels serve this matmul alone. */
-        if (operand.source.buffer->space == SPACE_STATE || !operand.source.buffer->is_mutable)
-            PUSH(l->compiler, home->packed, operand);
-    }
-
-    Access *rhs = &matmul->accesses.items[1];
-    *rhs = (Access){.buffer = operand.packed.buffer};
+    const Access *panels = &emit_pack(packer, pack)->accesses.items[1];
+    *operand = (Access){panels->buffer};
     for (int axis = 0; axis < count; axis++)
-        rhs->strides[axes[axis]] = operand.packed.strides[axis];
+        operand->strides[axes[axis]] = panels->strides[axis];
     matmul->panel = panel;
 }
 
-void forget_packed(Lowering *l, const Buffer *buffer) {
-    for (Block *block = l->block; block; block = block->outer) {
-        int kept = 0;
-        FOR_EACH (known, block->packed)
-            if (known->source.buffer != buffer)
-                block->packed.items[kept++] = *known;
-        block->packed.count = kept;
+static void pack_block(Packer *packer, Steps *steps, const Step *loop);
+
+static void pack_step(Packer *packer, Step *step) {
+    const Target *target = packer->planner->target;
+    Kernel *kernel = step->kernel;
+    if (kernel && kernel->kind == KERNEL_MATMUL) {
+        int panel =
+            target->pack_panel(target, kernel, is_fixed_state(packer, &kernel->accesses.items[1]));
+        if (panel)
+            pack_operand(packer, kernel, panel);
     }
+    if (step->kind == STEP_LOOP) {
+        packer->depth_bit = 1U << step->control.depth;
+        step_visit_buffers(step, enter_loop, packer);
+        pack_block(packer, &step->bodies[0], step);
+        packer->depth_bit = 1U << step->control.depth;
+        step_visit_buffers(step, leave_loop, packer);
+    } else if (step->kind == STEP_IF) {
+        pack_block(packer, &step->bodies[0], NULL);
+        pack_block(packer, &step->bodies[1], NULL);
+    } else {
+        step_visit_buffers(step, forget_panels, packer);
+    }
+}
+
+static void pack_block(Packer *packer, Steps *steps, const Step *loop) {
+    Compiler *c = packer->planner->compiler;
+    Steps before = *steps;
+    *steps = (Steps){0};
+    packer->block = COPY_ARRAY(c, (&(Block){packer->block, steps, loop}), 1);
+    FOR_EACH (step, before) {
+        pack_step(packer, *step);
+        PUSH(c, *steps, *step);
+    }
+    packer->block = packer->block->outer;
+}
+
+void pack_operands(Planner *p) {
+    if (!p->target->pack_panel)
+        return;
+    int count = p->plan->buffers.count;
+    Packer packer = {p, NEW_ARRAY(p->compiler, Operand, count), count};
+    Steps *steps = unstaged_steps(p, &p->plan->stages);
+    FOR_EACH (step, *steps)
+        step_visit_buffers(*step, note_write, &packer);
+    pack_block(&packer, steps, NULL);
 }

@@ -2,48 +2,42 @@
 
 #include "passes/plan/context.h"
 
-Buffer *buffer_new(Planner *p, Space space, Dtype dtype, int64_t elements) {
-    Buffer *buffer = NEW(p->compiler, Buffer);
-    *buffer =
-        (Buffer){.id = p->buffers.count, .space = space, .dtype = dtype, .elements = elements};
-    PUSH(p->compiler, p->buffers, buffer);
-    return buffer;
+#include <string.h>
+
+static const struct {
+    const char *name;
+    void (*run)(Planner *p);
+} STEPS[] = {
+    {"plan-lower", lower_entry},
+    {"plan-split", split_sums},
+    /* After splitting, since the pieces of a sum have smaller operands than the whole. */
+    {"plan-place", place_matmuls},
+    {"plan-repeat", repeat_expansions},
+    /* Before fusion, which then never costs a barrier. */
+    {"plan-rows", infer_row_axes},
+    /* After the rows are known, so that a member's weights are packed within its tile. */
+    {"plan-pack", pack_operands},
+    {"plan-fuse", fuse_kernels},
+    {"plan-stages", form_stages},
+    {"plan-prologues", fold_small_stages},
+    /* Once tasks are final: only then is it known which buffers stay within one. */
+    {"plan-tiles", tile_tasks},
+    {"plan", place_buffers},
+};
+
+const char *plan_step(int index) {
+    return index < COUNT(STEPS) ? STEPS[index].name : NULL;
 }
 
-Plan *plan_new(Compiler *c, const Program *program) {
-    Plan *plan = NEW(c, Plan);
-    plan->program = program;
-    plan->entries = NEW_ARRAY(c, EntryPlan, program->entries.count);
-    return plan;
-}
-
-EntryPlan plan_entry(Compiler *c, Plan *plan, const Entry *entry, const Target *target) {
-    Planner p = {.compiler = c, .plan = plan, .entry = entry, .target = target};
-    p.ranks = buffer_new(&p, SPACE_CALL, I64, 0);
-    p.ranks->is_mutable = true;
-    Lowered lowered = lower_entry(&p);
-    if (target->repeats_expansions)
-        repeat_expansions(&p, &lowered.steps);
-    infer_row_axes(&p, &lowered.steps); /* First, so that fusion never costs a barrier. */
-    fuse_kernels(&p, &lowered.steps);
-
-    EntryPlan result = {.entry = entry, .writes_state = lowered.writes_state};
-    result.prepare = schedule_steps(&p, &lowered.prepare);
-    result.stages = schedule_steps(&p, &lowered.steps);
-    fold_small_stages(&p, &result.stages);
-    tile_tasks(&p, &result.prepare);
-    result.local_bytes = tile_tasks(&p, &result.stages);
-    result.scratch_bytes = place_scratch(&p, &result.stages);
-    result.cache_bytes = place_cache(&p);
-    result.buffer_count = p.buffers.count;
-    result.kernel_count = p.kernel_count;
-    return result;
-}
-
-Plan *plan_program(Compiler *c, const Program *program, const Target *target) {
-    Plan *plan = plan_new(c, program);
-    for (int i = 0; i < program->entries.count; i++)
-        plan->entries[i] = plan_entry(c, plan, program->entries.items[i], target);
-    plan->init = plan_entry(c, plan, program->init, target);
+EntryPlan plan_entry(Compiler *c, const PlanRequest *request, const Entry *entry,
+                     const Schedule *schedule) {
+    EntryPlan plan = {entry, *schedule};
+    Planner p = {c, request->program, request->constants, request->target, schedule, &plan};
+    for (int i = 0; i < COUNT(STEPS); i++) {
+        STEPS[i].run(&p);
+        /* Before verifying: a broken plan is the one that most needs to be seen. */
+        if (request->stop_after && strcmp(request->stop_after, STEPS[i].name) == 0)
+            break;
+    }
     return plan;
 }

@@ -1,14 +1,21 @@
-/* From optimised graphs to a plan for one target. */
+/* From an optimised graph to a plan: a function of the graph, a target and a schedule alone. */
 #ifndef POLC_PASSES_PLAN_PLANNER_H
 #define POLC_PASSES_PLAN_PLANNER_H
 
 #include "ir/plan/target.h"
 
-/* A plan with room for each entry, and none planned yet. */
-Plan *plan_new(Compiler *c, const Program *program);
-/* Leaves the entry as it is, so a back end can try several targets and keep the best result. */
-EntryPlan plan_entry(Compiler *c, Plan *plan, const Entry *entry, const Target *target);
-/* Plans every entry, and `init`. */
-Plan *plan_program(Compiler *c, const Program *program, const Target *target);
+typedef struct {
+    const Program *program;
+    const Constants *constants;
+    const Target *target;
+    bool verify;            /* After each step. */
+    const char *stop_after; /* The name of a step, or NULL for all of them. */
+} PlanRequest;
+
+/* Changes nothing that it is given, so any number of schedules can be tried. */
+EntryPlan plan_entry(Compiler *c, const PlanRequest *request, const Entry *entry,
+                     const Schedule *schedule);
+/* The names of the steps, in order. NULL past the last. */
+const char *plan_step(int index);
 
 #endif

@@ -67,10 +67,8 @@ static void note_early(Folder *f, Access *access, bool writes) {
     Facts *facts = facts_of(f, access->buffer);
     facts->early |= writes ? WRITES : READS;
     facts->readers += !writes;
-    bool is_stacked = false; /* Then earlier steps of a loop have written other parts of it. */
-    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
-        is_stacked |= access->loop_strides[depth] != 0;
-    facts->early_writers += writes && !is_stacked;
+    /* Of a stack, earlier steps of the loop have written other parts. */
+    facts->early_writers += writes && !access_moves_in_loops(access);
 }
 
 static void note_inherited(Folder *f, Access *access, bool writes) {
@@ -140,17 +138,15 @@ static Kernel *needed_part(Folder *f, const Kernel *whole) {
     FOR_EACH (instr, kernel->body) {
         bool is_unwanted = instr_writes(instr) && !is_needed_write(f, kernel, instr);
         if (is_unwanted || instr->kind == INSTR_REQUIRE)
-            *instr =
-                (Instr){INSTR_CONST, I64, 0, {NO_VALUE, NO_VALUE, NO_VALUE}, NO_VALUE, NO_VALUE};
+            *instr = instr_of(INSTR_CONST, I64, NO_VALUE);
     }
     tidy_kernel(c, kernel, NULL);
     return kernel;
 }
 
 static bool copy_kernel(Folder *f, const Kernel *whole, Steps *reversed) {
-    Step *step = NEW(f->planner->compiler, Step);
-    Kernel *kernel = step->kernel = needed_part(f, whole);
-    PUSH(f->planner->compiler, *reversed, step);
+    Kernel *kernel = needed_part(f, whole);
+    PUSH(f->planner->compiler, *reversed, kernel_step(f->planner->compiler, kernel));
     FOR_EACH (access, kernel->accesses)
         if (access->buffer && (f->facts.items[access->buffer->id].early & WRITES) &&
             !demand(f, access->buffer))
@@ -272,8 +268,8 @@ static void commit(Folder *f, const Stage *early, Stage *late, const Steps *copi
     FOR_EACH (buffer, f->known) {
         Buffer *copy = f->facts.items[(*buffer)->id].copy;
         if (copy) {
-            copy->id = p->buffers.count;
-            PUSH(p->compiler, p->buffers, copy);
+            copy->id = p->plan->buffers.count;
+            PUSH(p->compiler, p->plan->buffers, copy);
         }
     }
     visit_stage(f, late, count_out);
@@ -281,7 +277,7 @@ static void commit(Folder *f, const Stage *early, Stage *late, const Steps *copi
     visit_stage(f, late, count_in);
     visit_accesses(f, copies, count_in);
     FOR_EACH (step, *copies)
-        (*step)->kernel->id = p->kernel_count++;
+        (*step)->kernel->id = p->plan->kernel_count++;
     FOR_EACH (task, early->tasks) {
         drop_unread(f, *task);
         if ((*task)->steps.count > 0)
@@ -295,8 +291,7 @@ static bool fold(Folder *f, const Stage *early, Stage *late) {
     if (early->kind != STAGE_TASKS || late->kind != STAGE_TASKS)
         return false;
     forget_facts(f);
-    Task *prologue = f->prologue = NEW(c, Task);
-    prologue->rows = prologue->tile_rows = 1;
+    Task *prologue = f->prologue = task_new(c, 1);
     if (early->prologue) {
         prologue->local_bytes = early->prologue->local_bytes;
         FOR_EACH (step, early->prologue->steps)
@@ -315,7 +310,7 @@ static bool fold(Folder *f, const Stage *early, Stage *late) {
         return false;
     visit_accesses(f, &copies, redirect);
     const Target *target = f->planner->target;
-    if (!target->accepts_prologue(target, prologue))
+    if (!target->accepts_prologue(c, target, prologue))
         return false;
     commit(f, early, late, &copies);
     return true;
@@ -347,10 +342,10 @@ static void fold_block(Folder *f, Stages *stages) {
     stages->count = kept;
 }
 
-void fold_small_stages(Planner *p, Stages *stages) {
+void fold_small_stages(Planner *p) {
     if (!p->target->accepts_prologue)
         return;
     Folder f = {p};
-    count_stages(&f, stages);
-    fold_block(&f, stages);
+    count_stages(&f, &p->plan->stages);
+    fold_block(&f, &p->plan->stages);
 }

@@ -4,7 +4,9 @@
 
 #include "ir/plan/geometry.h"
 
-enum { LEAST_EXPANSION = 3 };
+enum {
+    LEAST_EXPANSION = 3
+}; /* That of a 2 by 2 kernel, less its edges. Below it, keeping is cheap. */
 
 typedef struct {
     const Kernel *copy; /* That fills the buffer, if it is worth repeating. */
@@ -22,18 +24,19 @@ static bool is_expansion(const Kernel *kernel) {
            to->elements >= LEAST_EXPANSION * from->elements;
 }
 
-static Step *repeat_copy(Planner *p, Expansion *expansion) {
-    Step *step = NEW(p->compiler, Step);
-    step->kernel = kernel_clone(p->compiler, expansion->copy);
-    step->kernel->id = p->kernel_count++;
+static Kernel *repeat_copy(Planner *p, Expansion *expansion) {
+    Kernel *copy = kernel_clone(p->compiler, expansion->copy);
     expansion->current =
         buffer_new(p, SPACE_SCRATCH, expansion->current->dtype, expansion->current->elements);
-    step->kernel->accesses.items[1].buffer = expansion->current;
-    return step;
+    copy->accesses.items[1].buffer = expansion->current;
+    return copy;
 }
 
-void repeat_expansions(Planner *p, Steps *steps) {
-    Expansion *expansions = NEW_ARRAY(p->compiler, Expansion, p->buffers.count);
+void repeat_expansions(Planner *p) {
+    if (!p->schedule->repeats_expansions)
+        return;
+    Steps *steps = unstaged_steps(p, &p->plan->stages);
+    Expansion *expansions = NEW_ARRAY(p->compiler, Expansion, p->plan->buffers.count);
     Steps result = {0};
     int matmuls = 0;
     FOR_EACH (step, *steps) {
@@ -50,7 +53,7 @@ void repeat_expansions(Planner *p, Steps *steps) {
             if (!expansion->copy)
                 continue;
             if (expansion->last_read && matmuls > expansion->last_read + 1)
-                PUSH(p->compiler, result, repeat_copy(p, expansion));
+                append_kernel(p, &result, repeat_copy(p, expansion));
             expansion->last_read = matmuls;
             access->buffer = expansion->current;
         }

@@ -29,8 +29,7 @@ typedef struct {
 
 static void collect(Kernel *kernel, int64_t repeats, void *context) {
     Inference *inference = context;
-    if (kernel->kind != KERNEL_PACK)
-        PUSH(inference->compiler, inference->items, (Item){kernel, repeats * kernel_work(kernel)});
+    PUSH(inference->compiler, inference->items, (Item){kernel, repeats * kernel_work(kernel)});
 }
 
 static int candidate_count(const Kernel *kernel) {
@@ -143,11 +142,11 @@ static void spread_backward(Inference *inference, bool follows_any_reader) {
     }
 }
 
-void infer_row_axes(Planner *p, const Steps *steps) {
+void infer_row_axes(Planner *p) {
     Inference inference = {.compiler = p->compiler,
-                           .hints = NEW_ARRAY(p->compiler, Hint, p->buffers.count),
-                           .buffer_count = p->buffers.count};
-    steps_visit(steps, collect, &inference);
+                           .hints = NEW_ARRAY(p->compiler, Hint, p->plan->buffers.count),
+                           .buffer_count = p->plan->buffers.count};
+    stages_visit(&p->plan->stages, collect, &inference);
     spread_forward(&inference, MATMULS_CHOOSE);
     spread_backward(&inference, false);
     for (Choosers choosers = LOOPS_CHOOSE; choosers <= ALL_CHOOSE; choosers++) {

@@ -61,7 +61,7 @@ static bool join_across_barrier(Scheduler *s, Group *groups, const Indices *leve
                 continue;
             Group *group = join(groups, edge->unit, *index);
             group->rows = 1;
-            if (group->is_alone || group->work > s->planner->target->serial_work)
+            if (group->is_alone || group->work > s->planner->schedule->serial_work)
                 return false;
         }
     }
@@ -85,8 +85,7 @@ static void close_stage(Scheduler *s) {
         if (unit->stage)
             continue;
         if (!group->task) {
-            group->task = NEW(c, Task);
-            group->task->rows = group->task->tile_rows = group->rows;
+            group->task = task_new(c, group->rows);
             PUSH(c, stage->tasks, group->task);
         }
         PUSH(c, group->task->steps, unit->step);
@@ -120,8 +119,13 @@ static Stages schedule_units(Planner *p, Units units) {
     return s.stages;
 }
 
-Stages schedule_steps(Planner *p, const Steps *steps) {
-    return schedule_units(p, analyse_steps(p, steps, AFTER_FUSION));
+static void stage_list(Planner *p, Stages *list) {
+    *list = schedule_units(p, analyse_steps(p, unstaged_steps(p, list), AFTER_FUSION));
+}
+
+void form_stages(Planner *p) {
+    stage_list(p, &p->plan->prepare);
+    stage_list(p, &p->plan->stages);
 }
 
 /* Whether no tile of the loop or branch touches what another one writes. */
@@ -163,7 +167,7 @@ void describe_control(Planner *p, Unit *unit, Phase phase) {
     merge_touches(unit);
     if (!fits_a_task || !rows_stay_apart(unit)) {
         unit->rows = 1;
-        if (!fits_a_task || (!is_all_serial && unit->work > p->target->serial_work))
+        if (!fits_a_task || (!is_all_serial && unit->work > p->schedule->serial_work))
             unit->stage = stage;
     }
     if (step->kind == STEP_LOOP)

@@ -142,7 +142,8 @@ static void tile_task(Tiler *t, Task *task) {
     const Target *target = t->planner->target;
     lifetimes_clear(&t->lifetimes);
     note_steps(&t->lifetimes, &task->steps);
-    int64_t wanted = target->tile_rows(target, task, lay_out(t, task, 1, 1));
+    int64_t wanted = target->tile_rows(t->planner->compiler, target, t->planner->schedule, task,
+                                       lay_out(t, task, 1, 1));
     task->tile_rows = max_i64(1, min_i64(wanted, task->rows));
     while ((task->local_bytes = lay_out(t, task, task->tile_rows, LOCAL_ALIGNMENT)) >
            target->local_bytes)
@@ -158,16 +159,15 @@ static void tile_task(Tiler *t, Task *task) {
         task->local_bytes += target->workspace_bytes(target, task);
 }
 
-int64_t tile_tasks(Planner *p, const Stages *stages) {
+void tile_tasks(Planner *p) {
     Compiler *c = p->compiler;
     Tiler t = {.planner = p,
-               .buffers = NEW_ARRAY(c, Ownership, p->buffers.count),
-               .lifetimes = {c, .positions = NEW_ARRAY(c, int, p->buffers.count)}};
-    claim_stages(&t, stages);
-    int64_t most = 0;
+               .buffers = NEW_ARRAY(c, Ownership, p->plan->buffers.count),
+               .lifetimes = {c, .positions = NEW_ARRAY(c, int, p->plan->buffers.count)}};
+    claim_stages(&t, &p->plan->prepare);
+    claim_stages(&t, &p->plan->stages);
     FOR_EACH (task, t.tasks) {
         tile_task(&t, *task);
-        most = max_i64(most, (*task)->local_bytes);
+        p->plan->local_bytes = max_i64(p->plan->local_bytes, (*task)->local_bytes);
     }
-    return most;
 }

@@ -99,16 +99,3 @@ const NodeUse *analyse_uses(Compiler *c, const Entry *entry) {
     analyse_region(&a, entry->body);
     return a.uses;
 }
-
-bool region_effects(const Region *region, bool *out_written) {
-    bool any = false;
-    FOR_EACH (item, region->nodes) {
-        const Node *node = *item;
-        any |= op_is(node->op, EFFECT) && !node_asserts(node);
-        if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
-            out_written[node->attrs.state->index] = true;
-        for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
-            any |= region_effects(node->regions[i], out_written);
-    }
-    return any;
-}

@@ -12,7 +12,4 @@ typedef struct {
 /* One for each node id. */
 const NodeUse *analyse_uses(Compiler *c, const Entry *entry);
 
-/* Sets the flag of each state that the region writes. Returns whether it has any effect. */
-bool region_effects(const Region *region, bool *out_written);
-
 #endif

@@ -191,8 +191,9 @@ void print_function(Text *out, const CudaFunction *function) {
             emit_opening(&p);
     }
     text_printf(out, "%s\n%s// Schedule %s, %u blocks, %.1f us in the cost model\n",
-                text_string(&routines.definitions), text_string(&tables), function->list->schedule,
-                launch->code.kernel.blocks, launch->cycles / CYCLES_PER_US);
+                text_string(&routines.definitions), text_string(&tables),
+                function->list->plan->schedule.name, launch->code.kernel.blocks,
+                launch->cycles / CYCLES_PER_US);
     text_printf(out, "KERNEL(%s, %d) {\n%s}\n", launch->code.kernel.name, launch->resident_blocks,
                 text_string(&body));
 }

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -286,4 +287,27 @@ LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name, boo
     Lister lister = {c, &list, name};
     add_stages(&lister, &plan->stages, &(Launch){.repeats = 1});
     return list;
+}
+
+/* Entry names may be any identifier of the language, so the position keeps them apart. */
+static const char *kernel_prefix(Compiler *c, const Entry *entry, int position) {
+    char *prefix = (char *)string_format(c, "e%d_%.40s", position, entry->name);
+    for (char *letter = prefix; *letter; letter++)
+        if (!isascii(*letter) || !isalnum(*letter))
+            *letter = '_';
+    return prefix;
+}
+
+const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const Plan *plan) {
+    CudaProgram *program = NEW(c, CudaProgram);
+    *program = (CudaProgram){machine->archs, machine->allow_tf32};
+    int count = plan->program->entries.count;
+    for (int i = 0; i <= count; i++) {
+        const EntryPlan *entry = i < count ? &plan->entries[i] : &plan->init;
+        /* Initial values are the same on every device. */
+        bool allow_tf32 = machine->allow_tf32 && i < count;
+        PUSH(c, program->entries,
+             launch_list(c, entry, kernel_prefix(c, entry->entry, i), allow_tf32));
+    }
+    return program;
 }

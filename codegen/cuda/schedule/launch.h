@@ -2,8 +2,8 @@
 #ifndef POLC_CODEGEN_CUDA_SCHEDULE_LAUNCH_H
 #define POLC_CODEGEN_CUDA_SCHEDULE_LAUNCH_H
 
-#include "codegen/cuda/cuda.h"
 #include "codegen/cuda/schedule/intervals.h"
+#include "codegen/cuda/schedule/machine.h"
 
 /* A task's share of a launch. */
 typedef struct {
@@ -36,7 +36,6 @@ typedef struct {
 
 typedef struct {
     const EntryPlan *plan;
-    const char *schedule;
     bool allow_tf32;
     CudaEntry code; /* All but its launches. */
     VEC(Launch) launches;
@@ -45,8 +44,7 @@ typedef struct {
 } LaunchList;
 
 struct CudaProgram {
-    Plan *plan;
-    VEC(int) archs; /* Oldest first. */
+    Archs archs;
     bool allow_tf32;
     VEC(LaunchList) entries; /* The program's, and then `init`. */
 };

@@ -1,7 +1,5 @@
 #include "codegen/llvm/schedule/machine.h"
 
-#include "codegen/llvm/schedule/tiles.h"
-
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 #include <string.h>
@@ -83,7 +81,7 @@ const CpuMachine *cpu_machine(Compiler *c, const char *name) {
         machine->isa = named_instruction_set(c, name);
         machine->tune_cpu = strcmp(name, "aarch64") == 0 ? "generic" : name;
     }
-    machine->target = tiles_target(machine->isa);
+    machine->target = describe_cpu(machine->isa);
     return machine;
 }
 

@@ -22,4 +22,6 @@ struct CpuMachine {
     Target target;
 };
 
+Target describe_cpu(const InstructionSet *isa);
+
 #endif

@@ -86,7 +86,7 @@ static bool is_much_reused(const Kernel *matmul) {
 /* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
  */
 int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
-    int n = n_axis(matmul), width = panel_width(target->context, matmul);
+    int n = n_axis(matmul), width = panel_width(target->machine, matmul);
     bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
     bool pays = matmul->placement == PLACE_ALONE
                     ? is_free || (!is_usable && m_size(matmul) > 4 * BLOCK_ROWS)
@@ -115,7 +115,7 @@ static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
 }
 
 int64_t workspace_bytes(const Target *target, const Task *task) {
-    Workspace workspace = {task, target->context};
+    Workspace workspace = {task, target->machine};
     steps_visit(&task->steps, grow_workspace, &workspace);
     return workspace.floats * (int64_t)sizeof(float);
 }

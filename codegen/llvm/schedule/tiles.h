@@ -5,9 +5,14 @@
 
 #include "codegen/llvm/schedule/machine.h"
 
-Target tiles_target(const InstructionSet *isa);
+enum { TILE_WORK = 200000 }; /* A few microseconds, which hide the cost of handing a tile out. */
 
-/* The time that steps take, in the multiply-adds of a matmul. */
+/* As Target has it. */
+int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, const Task *task,
+                  int64_t local_bytes_per_row);
+
+/* Times, in the multiply-adds of a matmul. */
+int64_t kernel_cost(const Kernel *kernel);
 int64_t steps_cost(const Steps *steps);
 
 /* The rows that the runtime hands out at a time: a tile, or with few tiles half of one, so that
