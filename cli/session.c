@@ -1,6 +1,10 @@
 #include "cli/session.h"
 
 #include "cli/commands.h"
+#include "runtime/process.h"
+
+#include <limits.h>
+#include <malloc.h>
 
 void session_release(Session *session) {
     polc_destroy(session->model);
@@ -26,6 +30,12 @@ void *session_allocate(Session *session, int64_t bytes) {
 }
 
 Reference *session_reference(Session *session, const Program *program, ReferenceOptions options) {
+    /* The reference frees and allocates large tensors at every op. Were they returned to the
+     * system, faulting their pages in again would take longer than the arithmetic. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+    options.threads =
+        session->options.threads ? (int)session->options.threads : process_cpu_count();
     Reference *reference = reference_create(session->compiler, program, options);
     PUSH(session->compiler, session->references, reference);
     return reference;

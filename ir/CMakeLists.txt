@@ -1,1 +1,1 @@
-polc_library(polc_ir USES polc_base)
+polc_library(polc_ir USES polc_base Threads::Threads)

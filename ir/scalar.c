@@ -37,10 +37,10 @@ static Scalar whole(uint64_t value) {
     return (Scalar){.i = (int64_t)value};
 }
 
-Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
-    Scalar x = operands[0], y = op_input_count(op) > 1 ? operands[1] : x;
+/* Inlined into a loop for each op, where the switch then costs nothing. */
+__attribute__((always_inline)) static inline Scalar compute(Op op, bool on_floats, Scalar x,
+                                                            Scalar y, Scalar z) {
     uint64_t a = (uint64_t)x.i, b = (uint64_t)y.i;
-    bool on_floats = is_float(dtype);
     /* There is no default, so that a new op without a meaning does not compile. */
     switch (op) {
     case OP_NEG: return on_floats ? real(-x.f) : whole(0 - a);
@@ -71,9 +71,9 @@ Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
     case OP_OR: return whole(a | b);
     case OP_XOR: return whole(a ^ b);
     case OP_SHR: return whole(a >> (b & 63));
-    case OP_WHERE: return x.i ? y : operands[2];
+    case OP_WHERE: return x.i ? y : z;
     case OP_SLOPE: return x;
-    case OP_PHILOX: return whole(philox(a, b, (uint64_t)operands[2].i));
+    case OP_PHILOX: return whole(philox(a, b, (uint64_t)z.i));
     case OP_CAST: /* It needs two types: see scalar_cast. */
 #define OP(id, ...) case OP_##id:
 #define ELEMENTWISE_OP(...)
@@ -82,6 +82,11 @@ Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
         break;
     }
     return x;
+}
+
+Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands) {
+    int last = op_input_count(op) - 1;
+    return compute(op, is_float(dtype), operands[0], operands[last > 0], operands[last]);
 }
 
 static int64_t truncate_saturating(double x) {
@@ -106,4 +111,35 @@ Scalar scalar_evaluate(const Node *node, const Scalar *operands) {
     if (node->op == OP_CAST)
         return scalar_cast(operands[0], dtype, node->type.dtype);
     return scalar_compute(node->op, dtype, operands);
+}
+
+__attribute__((always_inline)) static inline void
+compute_run(Op op, int operands, bool on_floats, const ScalarRun *runs, int64_t length) {
+    ScalarRun out = runs[0], x = runs[1], y = runs[1 + (operands > 1)], z = runs[operands];
+    for (int64_t i = 0; i < length; i++)
+        out.data[i * out.stride] = compute(op, on_floats, x.data[i * x.stride],
+                                           y.data[i * y.stride], z.data[i * z.stride]);
+}
+
+void scalar_evaluate_run(Op op, Dtype from, Dtype to, const ScalarRun *runs, int64_t length) {
+    if (op == OP_CAST) {
+        for (int64_t i = 0; i < length; i++)
+            runs[0].data[i * runs[0].stride] =
+                scalar_cast(runs[1].data[i * runs[1].stride], from, to);
+        return;
+    }
+    bool on_floats = is_float(from);
+    switch (op) {
+#define OP(...)
+#define ELEMENTWISE_OP(id, name, operands, traits)                                                 \
+    case OP_##id:                                                                                  \
+        if (on_floats)                                                                             \
+            compute_run(OP_##id, operands, true, runs, length);                                    \
+        else                                                                                       \
+            compute_run(OP_##id, operands, false, runs, length);                                   \
+        break;
+#include "ir/ops.def"
+#undef OP
+    default: break;
+    }
 }

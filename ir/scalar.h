@@ -13,4 +13,12 @@ Scalar scalar_cast(Scalar x, Dtype from, Dtype to);
 /* One element of an element-wise node. */
 Scalar scalar_evaluate(const Node *node, const Scalar *operands);
 
+typedef struct {
+    Scalar *data;
+    int64_t stride;
+} ScalarRun;
+
+/* `length` elements at once, from operands of type `from`. `runs` has the result, then those. */
+void scalar_evaluate_run(Op op, Dtype from, Dtype to, const ScalarRun *runs, int64_t length);
+
 #endif

@@ -1,12 +1,7 @@
 #include "ir/reference/array.h"
 
-#include "base/numbers.h"
-#include "ir/scalar.h"
-
 #include <stdlib.h>
 #include <string.h>
-
-enum { TILE = 4 }; /* The rows and columns of a product that are summed together. */
 
 struct ArrayBlock {
     ArrayBlock *next, **link;
@@ -24,7 +19,7 @@ void array_heap_free(ArrayHeap *heap) {
 
 Array array_new(ArrayHeap *heap, int rank, const int64_t *sizes) {
     Array array = array_over(NULL, rank, sizes);
-    ArrayBlock *block = calloc(1, sizeof *block + (size_t)array_elements(&array) * sizeof(Scalar));
+    ArrayBlock *block = malloc(sizeof *block + (size_t)array_elements(&array) * sizeof(Scalar));
     if (!block)
         fail_with(heap->compiler, "polc: error: out of memory in the eager reference\n");
     block->next = heap->blocks;
@@ -37,16 +32,14 @@ Array array_new(ArrayHeap *heap, int rank, const int64_t *sizes) {
     return array;
 }
 
+void array_clear(const Array *row_major) {
+    memset(row_major->data, 0, (size_t)array_elements(row_major) * sizeof(Scalar));
+}
+
 Array array_share(Array array) {
     if (array.block)
         array.block->users++;
     return array;
-}
-
-Array array_clone(ArrayHeap *heap, const Array *array) {
-    Array clone = array_new(heap, array->rank, array->sizes);
-    array_copy(&clone, array);
-    return clone;
 }
 
 void array_release(Array *array) {
@@ -122,120 +115,4 @@ Scalar *array_element(const Array *array, int64_t number) {
         number /= array->sizes[axis];
     }
     return element;
-}
-
-/* A run of elements along the last axis. */
-typedef struct {
-    Scalar *data;
-    int64_t stride;
-} Row;
-
-static int64_t row_length(const Array *array) {
-    return array->rank ? array->sizes[array->rank - 1] : 1;
-}
-
-static Row row_from(const Array *array, int64_t first) {
-    return (Row){array_element(array, first), array->rank ? array->strides[array->rank - 1] : 0};
-}
-
-void array_copy(const Array *to, const Array *from) {
-    int64_t length = row_length(from), elements = array_elements(from);
-    for (int64_t first = 0; first < elements; first += length) {
-        Row target = row_from(to, first), source = row_from(from, first);
-        for (int64_t i = 0; i < length; i++)
-            target.data[i * target.stride] = source.data[i * source.stride];
-    }
-}
-
-void array_combine(const Array *to, const Array *from, Op combine, Dtype dtype) {
-    int64_t length = row_length(from), elements = array_elements(from);
-    for (int64_t first = 0; first < elements; first += length) {
-        Row target = row_from(to, first), source = row_from(from, first);
-        for (int64_t i = 0; i < length; i++) {
-            Scalar pair[] = {target.data[i * target.stride], source.data[i * source.stride]};
-            target.data[i * target.stride] = scalar_compute(combine, dtype, pair);
-        }
-    }
-}
-
-void array_map(const Array *to, const Node *elementwise, const Array *operands) {
-    int64_t length = row_length(to), elements = array_elements(to);
-    int count = elementwise->input_count;
-    Row rows[MAX_SCALAR_OPERANDS];
-    Scalar values[MAX_SCALAR_OPERANDS];
-    for (int64_t first = 0; first < elements; first += length) {
-        for (int k = 0; k < count; k++)
-            rows[k] = row_from(&operands[k], first);
-        Row target = row_from(to, first);
-        for (int64_t i = 0; i < length; i++) {
-            for (int k = 0; k < count; k++)
-                values[k] = rows[k].data[i * rows[k].stride];
-            target.data[i * target.stride] = scalar_evaluate(elementwise, values);
-        }
-    }
-}
-
-/* Up to TILE rows of `lhs`, from `row`, times TILE columns that lie side by side in `panel`. */
-static void multiply_tile(const Array *to, const Array *lhs, const Scalar *panel, int64_t row,
-                          int64_t column) {
-    int64_t rows = min_i64(TILE, to->sizes[0] - row), step = lhs->strides[1];
-    const Scalar *left[TILE];
-    for (int i = 0; i < TILE; i++)
-        left[i] = lhs->data + (row + min_i64(i, rows - 1)) * lhs->strides[0];
-    double sums[TILE][TILE] = {0};
-    for (int64_t k = 0; k < lhs->sizes[1]; k++)
-#pragma GCC unroll 4
-        for (int i = 0; i < TILE; i++)
-#pragma GCC unroll 4
-            for (int j = 0; j < TILE; j++)
-                sums[i][j] += left[i][k * step].f * panel[k * TILE + j].f;
-    for (int i = 0; i < rows; i++)
-        for (int j = 0; j < min_i64(TILE, to->sizes[1] - column); j++)
-            to->data[(row + i) * to->strides[0] + (column + j) * to->strides[1]].f = sums[i][j];
-}
-
-void array_matmul(ArrayHeap *heap, const Array *to, const Array *lhs, const Array *rhs) {
-    if (to->rank > 2) {
-        for (int64_t i = 0; i < to->sizes[0]; i++) {
-            Array product = array_at(*to, i), left = array_at(*lhs, i), right = array_at(*rhs, i);
-            array_matmul(heap, &product, &left, &right);
-        }
-        return;
-    }
-    Array left = array_is_row_major(lhs) ? array_share(*lhs) : array_clone(heap, lhs);
-    Array panel = array_new(heap, 2, (int64_t[]){rhs->sizes[0], TILE});
-    for (int64_t column = 0; column < to->sizes[1]; column += TILE) {
-        Array columns = *rhs;
-        columns.data += column * rhs->strides[1];
-        columns.sizes[1] = panel.sizes[1] = min_i64(TILE, to->sizes[1] - column);
-        array_copy(&panel, &columns);
-        for (int64_t row = 0; row < to->sizes[0]; row += TILE)
-            multiply_tile(to, &left, panel.data, row, column);
-    }
-    array_release(&panel);
-    array_release(&left);
-}
-
-bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Array *indices,
-                 const Array *part, int axis, int64_t *out_bad_index) {
-    Array starts = *whole;
-    starts.sizes[axis] = part->sizes[axis];
-    starts.strides[axis] = 0;
-    bool in_range = true;
-    for (int64_t i = 0, elements = array_elements(part); i < elements; i++) {
-        int64_t index = array_element(indices, i)->i;
-        if (index < 0 || index >= whole->sizes[axis]) {
-            *out_bad_index = in_range ? index : max_i64(index, *out_bad_index);
-            in_range = false;
-            continue;
-        }
-        Scalar *place = array_element(&starts, i) + index * whole->strides[axis];
-        Scalar *value = array_element(part, i);
-        switch (action) {
-        case ARRAY_GATHER: *value = *place; break;
-        case ARRAY_STORE: *place = *value; break;
-        case ARRAY_ADD: *place = scalar_compute(OP_ADD, dtype, (Scalar[]){*place, *value}); break;
-        }
-    }
-    return in_range;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "ir/faults.h"
+#include "ir/reference/loops.h"
 #include "ir/reference/origin.h"
 
 #include <math.h>
@@ -187,24 +188,28 @@ static Array compute_view(Reference *r, const Node *node, const Array *x) {
     }
 }
 
-static void concatenate(const Node *node, const Array *result, const Array *parts) {
+static void concatenate(Reference *r, const Node *node, const Array *result, const Array *parts) {
     int axis = node->attrs.axis;
     Array place = *result;
     for (int i = 0; i < node->input_count; i++) {
         place.sizes[axis] = parts[i].sizes[axis];
-        array_copy(&place, &parts[i]);
+        array_copy(&place, &parts[i], r->heap.threads);
         place.data += place.sizes[axis] * place.strides[axis];
     }
 }
 
-static void reduce(const Node *node, const Array *result, const Array *x) {
-    if (node->attrs.combine != OP_ADD) {
-        Array first = *x;
-        memcpy(first.sizes, result->sizes, sizeof first.sizes);
-        array_copy(result, &first);
-    }
+static void reduce(Reference *r, const Node *node, const Array *result, const Array *x) {
+    bool is_sum = node->attrs.combine == OP_ADD;
+    Array first = *x;
+    memcpy(first.sizes, result->sizes, sizeof first.sizes);
+    if (is_sum)
+        array_clear(result);
+    else
+        array_copy(result, &first, r->heap.threads);
     Array totals = array_stretch(*result, x->sizes);
     array_combine(&totals, x, node->attrs.combine, node->type.dtype);
+    if (is_sum && is_float(node->type.dtype) && r->call->extra_error != 0)
+        array_add_error(&totals, x, r->call->extra_error);
 }
 
 static void raise_fault(Reference *r, Fault fault, const Node *node, int64_t index) {
@@ -218,7 +223,7 @@ static void apply_indices(Reference *r, const Node *node, ArrayIndexing action, 
         raise_fault(r, FAULT_INDEX, node, bad_index);
 }
 
-/* Computes the node into `result`, which starts as zeros. */
+/* Computes a node that is neither a view nor element-wise. */
 static void fill(Reference *r, const Node *node, const Array *result, const Array *x) {
     const Attrs *attrs = &node->attrs;
     size_t bytes = (size_t)array_elements(result) * sizeof(Scalar);
@@ -229,79 +234,93 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         for (int64_t i = 0; i < result->sizes[0]; i++)
             result->data[i].i = i;
         break;
-    case OP_CONCAT: concatenate(node, result, x); break;
+    case OP_CONCAT: concatenate(r, node, result, x); break;
     case OP_FOLD: {
         Array windows = array_window(*result, attrs->axis, x->sizes, attrs->step);
+        array_clear(result);
         array_combine(&windows, x, OP_ADD, F32);
         break;
     }
-    case OP_REDUCE: reduce(node, result, x); break;
-    case OP_MATMUL: array_matmul(&r->heap, result, &x[0], &x[1]); break;
-    case OP_GATHER: apply_indices(r, node, ARRAY_GATHER, &x[0], &x[1], result); break;
+    case OP_REDUCE: reduce(r, node, result, x); break;
+    case OP_MATMUL: array_matmul(&r->heap, result, &x[0], &x[1], r->options.float32); break;
+    case OP_GATHER:
+        array_clear(result);
+        apply_indices(r, node, ARRAY_GATHER, &x[0], &x[1], result);
+        break;
     case OP_SCATTER_ADD:
-        array_copy(result, &x[0]);
+        array_copy(result, &x[0], r->heap.threads);
         apply_indices(r, node, ARRAY_ADD, result, &x[1], &x[2]);
         break;
-    case OP_RANK_SUM: array_copy(result, x); break;
-    default:
-        if (!op_is(node->op, ELEMENTWISE))
-            fail_internal(r->compiler, "%s reached the eager reference", op_name(node->op));
-        array_map(result, node, x);
-        break;
+    case OP_RANK_SUM: array_copy(result, x, r->heap.threads); break;
+    default: fail_internal(r->compiler, "%s reached the eager reference", op_name(node->op));
     }
 }
 
-static bool rounds_many_times(const Node *node) {
-    return op_is(node->op, COSTLY) || node->op == OP_MATMUL ||
-           (node->op == OP_REDUCE && node->attrs.combine == OP_ADD);
+static Rounding rounding_of(const Reference *r, const Node *node) {
+    double error = r->call->extra_error;
+    bool rounds_many_times = op_is(node->op, COSTLY) || node->op == OP_MATMUL;
+    return (Rounding){r->options.float32 && is_float(node->type.dtype),
+                      rounds_many_times ? error : 0, .flushes_denormals = error != 0};
 }
 
 static Array compute(Reference *r, const Node *node, const Array *operands) {
-    bool rounds = r->options.float32 && is_float(node->type.dtype);
+    if (op_is(node->op, VIEW))
+        return compute_view(r, node, operands);
+    Rounding rounding = rounding_of(r, node);
     Scalar constant = node->attrs.value;
     if (node->op == OP_CONST)
-        return splat(r, node, rounds ? (Scalar){.f = (float)constant.f} : constant);
+        return splat(r, node, rounding.to_float32 ? (Scalar){.f = (float)constant.f} : constant);
     if (node->op == OP_CALL_WORD)
         return splat(r, node, (Scalar){.i = call_word(r, node->attrs.index)});
     if (node->op == OP_READ)
         return array_share(r->states[node->attrs.state->index]);
-    if (op_is(node->op, VIEW))
-        return compute_view(r, node, operands);
     Array result = new_array(r, node->type.shape);
-    fill(r, node, &result, operands);
-    double factor = rounds_many_times(node) ? 1 + r->call->extra_error : 1;
-    for (int64_t i = 0, elements = rounds ? array_elements(&result) : 0; i < elements; i++) {
-        double value = result.data[i].f;
-        result.data[i].f = (float)(factor == 1 || value == floor(value) ? value : value * factor);
+    if (op_is(node->op, ELEMENTWISE)) {
+        array_map(&result, node, operands, rounding, r->heap.threads);
+    } else {
+        fill(r, node, &result, operands);
+        array_round(&result, rounding, r->heap.threads);
     }
     return result;
 }
 
 static void run_value(Reference *r, const Node *node) {
     Slot *slot = &r->frame.slots[node->id];
-    for (int i = 0; i < node->input_count; i++) {
+    for (int i = 0; i < node->input_count; i++)
         slot->operands[i] = value_of(r, node->inputs[i])->array;
-        slot->origins[i] = value_of(r, node->inputs[i])->origin;
-    }
     Value *value = slot->values;
     value->array = compute(r, node, slot->operands);
-    if (r->options.trace)
-        value->origin = origin_of(node, &value->array, slot->operands, slot->origins);
+    if (r->call->watch)
+        r->call->watch(r->call->watcher, node, slot->operands);
+    if (!r->options.trace)
+        return;
+    for (int i = 0; i < node->input_count; i++)
+        slot->origins[i] = value_of(r, node->inputs[i])->origin;
+    value->origin = origin_of(node, &value->array, slot->operands, slot->origins);
+}
+
+/* State shares its elements with what was read from it or written to it, until it must change. */
+static Array *own_state(Reference *r, const State *state) {
+    Array *array = &r->states[state->index];
+    if (array_is_shared(array)) {
+        Array own = array_clone(&r->heap, array);
+        array_release(array);
+        *array = own;
+    }
+    return array;
 }
 
 static void run_write(Reference *r, const Node *node) {
-    Array *state = &r->states[node->attrs.state->index];
-    if (array_is_shared(state)) {
-        Array own = array_clone(&r->heap, state);
-        array_release(state);
-        *state = own;
-    }
     const Value *value = value_of(r, node->inputs[node->input_count - 1]);
-    if (node->op == OP_WRITE)
-        array_copy(state, &value->array);
-    else
-        apply_indices(r, node, ARRAY_STORE, state, &value_of(r, node->inputs[0])->array,
-                      &value->array);
+    if (node->op == OP_WRITE) {
+        const Array *x = &value->array;
+        Array dense = array_is_row_major(x) ? array_share(*x) : array_clone(&r->heap, x);
+        array_release(&r->states[node->attrs.state->index]);
+        r->states[node->attrs.state->index] = dense;
+    } else {
+        apply_indices(r, node, ARRAY_STORE, own_state(r, node->attrs.state),
+                      &value_of(r, node->inputs[0])->array, &value->array);
+    }
     if (is_float(node->attrs.state->type.dtype))
         report(r, &value->origin, "the state", node->attrs.state->name);
 }
@@ -318,10 +337,17 @@ static void run_require(Reference *r, const Node *node) {
         report(r, &condition->origin, "the guard on", "a loss and its gradients");
 }
 
+static bool is_wanted(const Reference *r, const Node *node) {
+    return !r->call->wanted || r->call->wanted[node->id];
+}
+
 static void run_region(Reference *r, const Region *region);
 
 static void run_if(Reference *r, const Node *node) {
-    const Region *arm = node->regions[value_of(r, node->inputs[0])->array.data->i ? 0 : 1];
+    const Array *condition = &value_of(r, node->inputs[0])->array;
+    const Region *arm = node->regions[condition->data->i ? 0 : 1];
+    if (r->call->watch)
+        r->call->watch(r->call->watcher, node, condition);
     run_region(r, arm);
     for (int i = 0; i < arm->results.count; i++)
         assign(&value_of(r, node)[i], value_of(r, arm->results.items[i]));
@@ -335,6 +361,8 @@ static void run_step(Reference *r, const Node *scan, int64_t step) {
     Node *const *arguments = body->arguments.items;
     value_of(r, arguments[0])->array = splat(r, arguments[0], (Scalar){.i = step});
     for (int i = 0; i < scan->input_count; i++) {
+        if (!is_wanted(r, arguments[1 + i]))
+            continue;
         Value given = i < carries ? results[i] : *value_of(r, scan->inputs[i]);
         if (i >= carries)
             given.array = array_at(given.array, step);
@@ -347,8 +375,10 @@ static void run_step(Reference *r, const Node *scan, int64_t step) {
             assign(&results[i], yielded);
             continue;
         }
+        if (!results[i].array.block)
+            continue;
         Array place = array_at(results[i].array, step);
-        array_copy(&place, &yielded->array);
+        array_copy(&place, &yielded->array, r->heap.threads);
         if (!results[i].origin.node)
             results[i].origin = yielded->origin;
     }
@@ -362,7 +392,7 @@ static void run_scan(Reference *r, const Node *node) {
     for (int i = 0; i < tuple_size(node); i++) {
         if (i < node->attrs.carry_count)
             assign(&results[i], value_of(r, node->inputs[i]));
-        else
+        else if (is_wanted(r, node->regions[0]->results.items[i]))
             results[i] = (Value){new_array(r, tuple_type(node, i).shape)};
     }
     int64_t count = node->attrs.count;
@@ -370,21 +400,25 @@ static void run_scan(Reference *r, const Node *node) {
         run_step(r, node, node->attrs.reverse ? count - 1 - done : done);
 }
 
+static void run_node(Reference *r, const Node *node) {
+    switch (node->op) {
+    case OP_WRITE:
+    case OP_WRITE_AT: run_write(r, node); break;
+    case OP_REQUIRE: run_require(r, node); break;
+    case OP_IF: run_if(r, node); break;
+    case OP_SCAN: run_scan(r, node); break;
+    case OP_RESULT:
+        assign(value_of(r, node), &value_of(r, node->inputs[0])[node->attrs.index]);
+        break;
+    default: run_value(r, node); break;
+    }
+}
+
 static void run_region(Reference *r, const Region *region) {
-    FOR_EACH (item, region->nodes) {
-        const Node *node = *item;
-        switch (node->op) {
-        case OP_WRITE:
-        case OP_WRITE_AT: run_write(r, node); break;
-        case OP_REQUIRE: run_require(r, node); break;
-        case OP_IF: run_if(r, node); break;
-        case OP_SCAN: run_scan(r, node); break;
-        case OP_RESULT:
-            assign(value_of(r, node), &value_of(r, node->inputs[0])[node->attrs.index]);
-            break;
-        default: run_value(r, node); break;
-        }
-        FOR_EACH (slot, r->frame.slots[node->id].expiring)
+    FOR_EACH (node, region->nodes) {
+        if (is_wanted(r, *node))
+            run_node(r, *node);
+        FOR_EACH (slot, r->frame.slots[(*node)->id].expiring)
             clear(*slot);
     }
 }
@@ -394,7 +428,7 @@ static void give_outputs(Reference *r, const Entry *entry) {
         const Port *port = &entry->outputs.items[i];
         const Value *value = value_of(r, entry->body->results.items[i]);
         Array output = array_over(r->call->outputs[i], value->array.rank, value->array.sizes);
-        array_copy(&output, &value->array);
+        array_copy(&output, &value->array, r->heap.threads);
         if (is_float(port->type.dtype))
             report(r, &value->origin, "the output", port->name);
     }
@@ -402,8 +436,10 @@ static void give_outputs(Reference *r, const Entry *entry) {
 
 static Array *state_array(Reference *r, const State *state) {
     Array *array = &r->states[state->index];
-    if (!array->block)
+    if (!array->block) {
         *array = new_array(r, state->type.shape);
+        array_clear(array);
+    }
     return array;
 }
 
@@ -419,7 +455,8 @@ void reference_call(Reference *r, const Entry *entry, ReferenceCall *call) {
             r->states_before[(*state)->index] = array_share(*array);
     }
     run_region(r, entry->body);
-    give_outputs(r, entry);
+    if (!call->wanted)
+        give_outputs(r, entry);
     leave_region(r, entry->body);
     for (int i = 0; guards && i < r->program->states.count; i++) {
         Array *after = &r->states[i], *before = &r->states_before[i];
@@ -441,7 +478,8 @@ void reference_init(Reference *r, uint64_t seed) {
 }
 
 Scalar *reference_state(Reference *r, const State *state) {
-    return state_array(r, state)->data;
+    state_array(r, state);
+    return own_state(r, state)->data;
 }
 
 Reference *reference_create(Compiler *c, const Program *program, ReferenceOptions options) {
@@ -449,7 +487,7 @@ Reference *reference_create(Compiler *c, const Program *program, ReferenceOption
     *r = (Reference){.compiler = c,
                      .program = program,
                      .options = options,
-                     .heap = {c},
+                     .heap = {c, options.threads},
                      .states = NEW_ARRAY(c, Array, program->states.count),
                      .states_before = NEW_ARRAY(c, Array, program->states.count)};
     return r;

@@ -2,7 +2,7 @@
 #ifndef POLC_IR_REFERENCE_REFERENCE_H
 #define POLC_IR_REFERENCE_REFERENCE_H
 
-#include "ir/graph.h"
+#include "ir/reference/array.h"
 
 typedef struct {
     /* Rounds the result of every op to float32, where otherwise all is float64. How far the two
@@ -12,6 +12,7 @@ typedef struct {
     bool guard;
     /* Fills in each call's `trace`. With `float32`, it finds what overflows only there. */
     bool trace;
+    int threads; /* For large ops. The results do not depend on it. */
 } ReferenceOptions;
 
 /* Tensors are row-major, at the sizes that this call's bounds give them, and are the caller's. */
@@ -20,8 +21,15 @@ typedef struct {
     const Scalar *const *inputs;
     Scalar *const *outputs;
     /* With `float32`: a relative error for each op that compiled code rounds more than once, which
-     * are sums and polynomials. Whole numbers, such as exp(0) or a count, stay exact. */
+     * are sums and polynomials. Whole numbers, such as exp(0) or a count, stay exact. Unless it
+     * is 0, denormals are flushed too. */
     double extra_error;
+    /* By node id, or NULL for all. Other nodes do not run, and the call then gives no outputs. */
+    const bool *wanted;
+    /* If not NULL, sees the operands of each value once it is computed, and the condition of each
+     * `if` before its arm runs. */
+    void (*watch)(void *watcher, const Node *node, const Array *operands);
+    void *watcher;
 
     /* Set by the call: */
     int64_t faults[FAULT_COUNT]; /* As the call words hold them. */
