@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(polc VERSION 0.1.0 LANGUAGES C
+project(polc VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Ahead-of-time compiler for reinforcement-learning policy and loss graphs")
 
 option(POLC_CUDA "Build the CUDA back end when a toolkit is found" ON)
@@ -11,6 +11,7 @@ set(POLC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/StaticLlvm.cmake)
 include(cmake/Helpers.cmake)
 include(cmake/AddModel.cmake)
 

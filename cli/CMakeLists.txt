@@ -1,19 +1,16 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(no_)?(compile|mpi)\\.c$")
-add_library(polc_commands OBJECT ${sources})
-target_link_libraries(polc_commands PUBLIC polc_describe polc_frontend polc_passes polc_runtime)
+add_executable(polc ${sources})
+target_link_libraries(polc PRIVATE polc_driver polc_runtime)
+set_target_properties(polc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Deployment scripts know the command by this name too.
+file(CREATE_LINK polc ${PROJECT_BINARY_DIR}/polc-check SYMBOLIC)
+add_custom_target(polc-check DEPENDS polc)
 
-add_executable(polc compile.c)
-target_link_libraries(polc PRIVATE polc_commands polc_driver)
 if(POLC_HAVE_MPI)
-  target_sources(polc PRIVATE mpi.c)
-  target_link_libraries(polc PRIVATE MPI::MPI_C)
-else()
-  target_sources(polc PRIVATE no_mpi.c)
+  add_library(polc_mpi_bridge MODULE mpi/bridge.c)
+  target_link_libraries(polc_mpi_bridge PRIVATE MPI::MPI_C)
+  add_dependencies(polc polc_mpi_bridge)
+  set(bridge ${CMAKE_CURRENT_BINARY_DIR}/libpolc_mpi_bridge.so)
+  set_source_files_properties(job.c PROPERTIES COMPILE_DEFINITIONS POLC_MPI_BRIDGE="${bridge}"
+                                               OBJECT_DEPENDS ${bridge})
 endif()
-
-# Every command but compiling, for machines that have none of LLVM, NVRTC and MPI.
-add_executable(polc-check no_compile.c no_mpi.c)
-target_link_libraries(polc-check PRIVATE polc_commands)
-
-set_target_properties(polc polc-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -8,9 +8,8 @@ void command_run(Session *session);
 void command_check(Session *session);
 void command_bench(Session *session);
 void command_explain(Session *session);
-
-/* These need the back ends. polc has them from compile.c, and polc-check from no_compile.c. */
 void command_compile(Session *session);
+
 /* Compiles the command line's source, and gives a path that lasts as long as the process. */
 const char *compile_in_memory(Session *session);
 const char *back_end_names(void);

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,13 +34,7 @@ const char *compile_in_memory(Session *session) {
     if (!options.targets && given->command != EXPLAIN)
         options.targets = given->device == POLC_CUDA ? TARGET_CUDA : TARGET_CPU;
     CompiledModel model = compile_model(c, &options);
-    AtomicFile file = {.descriptor = memfd_create("polc", MFD_CLOEXEC), .path = "the artifact"};
-    if (file.descriptor < 0)
-        fail_at(c, NULL, "cannot create a file in memory: %s", strerror(errno));
-    polc_status status;
-    if (!atomic_file_write(&file, model.bytes, model.size, &status))
-        require(session, &status);
-    return string_format(c, "/proc/self/fd/%d", file.descriptor);
+    return session_file_in_memory(session, model.bytes, model.size);
 }
 
 static void emit(Session *session, const CompileOptions *options) {

@@ -1,4 +1,4 @@
-/* `polc run --mpi`: this process as one rank of a job. mpi.c has these, or else no_mpi.c. */
+/* `polc run --mpi`: this process as one rank of a job. */
 #ifndef POLC_CLI_JOB_H
 #define POLC_CLI_JOB_H
 
@@ -7,6 +7,6 @@
 /* Sets the session's ranks and GPU, and makes its inputs and outputs this rank's own. */
 void job_join(Session *session);
 /* Only after success: a rank that exits without this makes the launcher end all the others. */
-void job_leave(void);
+void job_leave(const Session *session);
 
 #endif

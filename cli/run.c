@@ -77,5 +77,5 @@ void command_run(Session *session) {
     for (int32_t i = 0; !outputs && rank == 0 && i < batch.entry->output_count; i++)
         print_output(session->compiler, batch.entry->outputs[i]->name, &batch.outputs[i]);
     if (options->mpi)
-        job_leave();
+        job_leave(session);
 }

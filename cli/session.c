@@ -6,6 +6,9 @@
 #include <limits.h>
 #include <malloc.h>
 
+#include <errno.h>
+#include <sys/mman.h>
+
 void session_release(Session *session) {
     polc_destroy(session->model);
     polc_close(&session->artifact);
@@ -48,6 +51,17 @@ AtomicFile *session_create_file(Session *session, const char *path, mode_t mode)
         require(session, &status);
     PUSH(session->compiler, session->files, file);
     return file;
+}
+
+const char *session_file_in_memory(Session *session, const void *bytes, size_t size) {
+    Compiler *c = session->compiler;
+    AtomicFile file = {.descriptor = memfd_create("polc", MFD_CLOEXEC), .path = "a file in memory"};
+    if (file.descriptor < 0)
+        fail_at(c, NULL, "cannot create a file in memory: %s", strerror(errno));
+    polc_status status;
+    if (!atomic_file_write(&file, bytes, size, &status))
+        require(session, &status);
+    return string_format(c, "/proc/self/fd/%d", file.descriptor);
 }
 
 void session_open_artifact(Session *session) {

@@ -15,7 +15,8 @@ typedef struct {
     int failure_code; /* The exit code, should the command fail now. */
     bool colour;      /* Of the standard output. */
 
-    const polc_collectives *ranks; /* NULL without --mpi. */
+    const struct MpiBridge *mpi; /* NULL without --mpi, as is `ranks`. */
+    const polc_collectives *ranks;
     int32_t gpu;
 
     polc_artifact artifact;
@@ -34,6 +35,8 @@ __attribute__((returns_nonnull)) void *session_allocate(Session *session, int64_
 Reference *session_reference(Session *session, const Program *program, ReferenceOptions options);
 /* Nothing is at `path` until the caller commits the file. */
 AtomicFile *session_create_file(Session *session, const char *path, mode_t mode);
+/* Gives a path that lasts as long as the process. */
+const char *session_file_in_memory(Session *session, const void *bytes, size_t size);
 
 /* Loads the artifact that the command line names, compiling it first if it names a source. */
 void session_open_artifact(Session *session);

@@ -10,18 +10,6 @@ endfunction()
 
 find_package(Threads REQUIRED)
 
-find_program(POLC_LLVM_CONFIG NAMES llvm-config-19 REQUIRED)
-foreach(key includedir libdir)
-  execute_process(COMMAND ${POLC_LLVM_CONFIG} --${key} OUTPUT_VARIABLE llvm_${key}
-                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-endforeach()
-find_library(POLC_LLVM_LIBRARY NAMES LLVM-19 LLVM HINTS ${llvm_libdir} REQUIRED)
-# Through the development package's link, a Debian package would not depend on LLVM's run-time one.
-file(REAL_PATH ${POLC_LLVM_LIBRARY} llvm_library)
-add_library(polc_llvm INTERFACE)
-target_include_directories(polc_llvm SYSTEM INTERFACE ${llvm_includedir})
-target_link_libraries(polc_llvm INTERFACE ${llvm_library})
-
 set(POLC_HAVE_CUDA OFF)
 if(POLC_CUDA)
   find_package(CUDAToolkit 13 QUIET)

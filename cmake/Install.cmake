@@ -6,8 +6,6 @@ include(CMakePackageConfigHelpers)
 add_executable(polc::polc ALIAS polc)
 add_library(polc::api ALIAS polc_api)
 
-# NVRTC is seldom on the loader's own path.
-set_target_properties(polc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 set_target_properties(polc_api PROPERTIES EXPORT_NAME api INTERFACE_INCLUDE_DIRECTORIES
                       $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime>)
 install(TARGETS polc polc_api EXPORT polcTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -38,5 +36,4 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | c-compiler, libc6-dev") # polc links with cc.
 include(CPack)

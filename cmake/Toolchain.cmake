@@ -2,6 +2,7 @@
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17) # For the one file that calls lld.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
@@ -11,8 +12,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_definitions(_GNU_SOURCE POLC_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral
-                    -Werror=switch -Wno-missing-field-initializers -Wno-override-init
-                    -ffp-contract=off)
+                    -Werror=switch -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<COMPILE_LANGUAGE:C>:-Wno-override-init>)
 include_directories(${PROJECT_SOURCE_DIR})
 if(POLC_STRICT)
   add_compile_options(-Werror)

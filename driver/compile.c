@@ -30,9 +30,18 @@ typedef struct {
 
 unsigned available_targets(void) {
 #ifdef POLC_HAVE_CUDA
-    return TARGET_CPU | TARGET_CUDA;
+    return TARGET_CPU | (cuda_can_compile() ? TARGET_CUDA : 0);
 #else
     return TARGET_CPU;
+#endif
+}
+
+static void require_cuda(Compiler *c) {
+#ifdef POLC_HAVE_CUDA
+    cuda_require_compiler(c);
+#else
+    fail_at(c, NULL,
+            "this polc was built without CUDA; install the CUDA 13 toolkit and build it again");
 #endif
 }
 
@@ -42,8 +51,8 @@ static const char *cpu_name(const CompileOptions *options) {
 
 static void choose_targets(Compiler *c, Optimised *model) {
     unsigned wanted = model->options->targets;
-    if (wanted & ~available_targets())
-        fail_at(c, NULL, "this polc was built without the CUDA toolkit; use --target cpu");
+    if (wanted & TARGET_CUDA)
+        require_cuda(c);
     if (wanted != TARGET_CUDA)
         model->machine = cpu_machine(c, cpu_name(model->options));
     model->architecture = model->machine ? cpu_architecture(model->machine) : POLC_ARCHITECTURE;
@@ -215,6 +224,7 @@ static void print_for_cpu(Text *out, const Optimised *model, const polc_info *in
 static void print_for_cuda(Text *out, const Optimised *model, const polc_info *info,
                            const char *stage) {
     Compiler *c = out->compiler;
+    require_cuda(c);
     if (!model->gpu)
         fail_at(c, NULL, "--emit %s needs the CUDA back end among the targets", stage);
     const Plan *plan = plan_for(c, model, info, TARGET_CUDA, NULL).cuda;

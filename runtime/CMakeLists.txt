@@ -18,16 +18,25 @@ endif()
 add_library(polc_runtime STATIC $<TARGET_OBJECTS:polc_runtime_objects>)
 target_link_libraries(polc_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
-# What goes into an artifact: one object for each architecture, in which only polc_* is global.
+# What an artifact is linked from, for each architecture: one object in which only polc_* is global,
+# and the symbol tables of libm and libc.
 function(polc_runtime_image architecture compiler objcopy)
   cmake_parse_arguments(arg "" "" "INPUTS;DEPENDS" ${ARGN})
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/runtime-${architecture}.o)
-  add_custom_command(OUTPUT ${image}
-    COMMAND ${compiler} -r -nostdlib -o ${image} ${arg_INPUTS}
-    COMMAND ${objcopy} --wildcard --keep-global-symbol=polc_* ${image}
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/${architecture})
+  add_custom_command(OUTPUT ${stem}-runtime.o
+    COMMAND ${compiler} -r -nostdlib -o ${stem}-runtime.o ${arg_INPUTS} -lgcc -lc_nonshared
+    COMMAND ${objcopy} --wildcard --keep-global-symbol=polc_* ${stem}-runtime.o
     DEPENDS ${arg_DEPENDS} COMMAND_EXPAND_LISTS VERBATIM
     COMMENT "Linking the ${architecture} runtime")
-  set(POLC_RUNTIME_IMAGES ${POLC_RUNTIME_IMAGES} ${image} PARENT_SCOPE)
+  foreach(library libm libc)
+    execute_process(COMMAND ${compiler} -print-file-name=${library}.so.6 OUTPUT_VARIABLE whole
+                    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${objcopy} -j .dynamic -j .dyns* -j .gnu.version* ${whole} ${stem}.part
+                    ERROR_QUIET COMMAND_ERROR_IS_FATAL ANY)
+    file(COPY_FILE ${stem}.part ${stem}-${library}.so ONLY_IF_DIFFERENT)
+  endforeach()
+  set(POLC_RUNTIME_FILES ${POLC_RUNTIME_FILES} ${stem}-runtime.o ${stem}-libm.so ${stem}-libc.so
+      PARENT_SCOPE)
 endfunction()
 
 polc_runtime_image(${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_C_COMPILER} ${CMAKE_OBJCOPY}
@@ -49,5 +58,5 @@ foreach(architecture x86_64 aarch64)
   endif()
 endforeach()
 
-add_custom_target(polc_runtime_images DEPENDS ${POLC_RUNTIME_IMAGES})
-set(POLC_RUNTIME_IMAGES ${POLC_RUNTIME_IMAGES} PARENT_SCOPE)
+add_custom_target(polc_runtime_images DEPENDS ${POLC_RUNTIME_FILES})
+set(POLC_RUNTIME_FILES ${POLC_RUNTIME_FILES} PARENT_SCOPE)

@@ -1,7 +1,7 @@
 # Shared by the scripts in this folder: what they need, and how it gets installed.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-build_packages=(build-essential cmake llvm-19-dev)
+build_packages=(build-essential cmake liblld-19-dev llvm-19-dev)
 test_packages=(check clang-19 dpkg-dev file gcc-aarch64-linux-gnu git graphviz libc6-dev-arm64-cross
                libdlpack-dev libopenmpi-dev man-db openmpi-bin pkg-config python3-dev python3-venv
                qemu-user)

@@ -1,14 +1,18 @@
-/* The runtime, as object code, and the header of its API: built into polc. */
+/* Files that are built into polc: what an artifact is linked from, and the header of its API. */
 #ifndef POLC_CODEGEN_ARTIFACT_EMBEDDED_H
 #define POLC_CODEGEN_ARTIFACT_EMBEDDED_H
 
-typedef struct {
-    const char *name;        /* Such as "runtime/polc.h" or "runtime/runtime-x86_64.o". */
-    const char *start, *end; /* A NUL follows. */
-} EmbeddedFile;
+/* Defines the arrays NAME_start and NAME_end, around a file's bytes. A NUL follows them. */
+#define INCLUDE_BYTES(name, path)                                                                  \
+    extern const char name##_start[], name##_end[];                                                \
+    __asm__(".pushsection .rodata\n" #name "_start: .incbin \"" path "\"\n" #name                  \
+            "_end: .byte 0\n"                                                                      \
+            ".popsection")
 
-/* The last one has no name. */
-extern const EmbeddedFile embedded_files[];
+typedef struct {
+    const char *name; /* Such as "polc.h" or "x86_64-runtime.o". */
+    const char *start, *end;
+} EmbeddedFile;
 
 /* Or NULL. */
 const EmbeddedFile *embedded_file(const char *name);

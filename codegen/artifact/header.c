@@ -80,7 +80,7 @@ void header_print(Text *out, const Program *program, const polc_info *info) {
                 " * A copy of polc.h comes first, so that no other file is needed. */\n"
                 "#ifndef POLC_MODEL_%s_H\n#define POLC_MODEL_%s_H\n\n%s\n",
                 info->name, info->compiler_version, info->name, info->name,
-                embedded_file("runtime/polc.h")->start);
+                embedded_file("polc.h")->start);
     text_printf(
         out,
         "/* ==== %s ====\n"

@@ -1,5 +1,6 @@
-# Not CUDA::nvrtc, which also links the driver: polc must start on a machine without one.
-polc_library(polc_codegen_cuda USES polc_ir ${CUDA_nvrtc_LIBRARY} Threads::Threads m)
+polc_library(polc_codegen_cuda USES polc_ir polc_runtime m)
+target_compile_definitions(polc_codegen_cuda PRIVATE
+                           POLC_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 target_include_directories(polc_codegen_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # The device code is built into polc, as an array of lines.

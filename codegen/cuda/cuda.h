@@ -68,6 +68,10 @@ typedef struct {
     CudaEntryReport *entries; /* One for each of the program's. */
 } CudaBuild;
 
+/* Whether NVRTC is installed. The second fails if it is not, and says how to get it. */
+bool cuda_can_compile(void);
+void cuda_require_compiler(Compiler *c);
+
 CudaBuild cuda_compile(Compiler *c, const CudaProgram *program);
 
 #endif

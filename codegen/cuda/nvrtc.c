@@ -1,13 +1,55 @@
 #include "codegen/cuda/nvrtc.h"
 
 #include "base/parallel.h"
+#include "runtime/cuda/library.h"
 
 #include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define NVRTC_FUNCTIONS(X)                                                                         \
+    X(nvrtcCreateProgram)                                                                          \
+    X(nvrtcCompileProgram)                                                                         \
+    X(nvrtcDestroyProgram) X(nvrtcGetErrorString) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)  \
+        X(nvrtcGetPTXSize) X(nvrtcGetPTX) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+
 typedef struct {
+    NVRTC_FUNCTIONS(SYMBOL_FIELD)
+} Nvrtc;
+
+#define NVRTC_SYMBOL(function) {SYMBOL_NAME(function), offsetof(Nvrtc, function)},
+
+static bool load_nvrtc(Nvrtc *nvrtc, polc_status *status) {
+    static const Symbol symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)};
+    static const Library library = {
+        "libnvrtc.so.13",
+        "cu13/lib",
+        "run `pip install 'nvidia-cuda-nvrtc>=13,<14'`, or install the CUDA 13 toolkit",
+        symbols,
+        COUNT(symbols),
+        POLC_TOOLKIT_LIBRARIES};
+    return library_load(&library, nvrtc, status);
+}
+
+bool cuda_can_compile(void) {
+    return load_nvrtc(&(Nvrtc){0}, &(polc_status){0});
+}
+
+static Nvrtc require_nvrtc(Compiler *c) {
+    Nvrtc nvrtc;
+    polc_status status;
+    if (!load_nvrtc(&nvrtc, &status))
+        fail_at(c, NULL, "%s", status.message);
+    return nvrtc;
+}
+
+void cuda_require_compiler(Compiler *c) {
+    require_nvrtc(c);
+}
+
+typedef struct {
+    const Nvrtc *nvrtc;
     CudaBinary *binary;
     nvrtcProgram program;
     nvrtcResult result;
@@ -26,9 +68,10 @@ static void run_job(void *context) {
      * driver. */
     const char *options[] = {arch,        "--std=c++17",        "--fmad=false",      "--no-cache",
                              "--minimal", "--ptxas-options=-v", "--disable-warnings"};
-    job->result = nvrtcCreateProgram(&job->program, job->binary->source, "model.cu", 0, NULL, NULL);
+    job->result = job->nvrtc->nvrtcCreateProgram(&job->program, job->binary->source, "model.cu", 0,
+                                                 NULL, NULL);
     if (job->result == NVRTC_SUCCESS)
-        job->result = nvrtcCompileProgram(job->program, COUNT(options), options);
+        job->result = job->nvrtc->nvrtcCompileProgram(job->program, COUNT(options), options);
 }
 
 static const char *fetch(Compiler *c, const Job *job,
@@ -41,7 +84,7 @@ static const char *fetch(Compiler *c, const Job *job,
         result = get(job->program, bytes);
     }
     if (result != NVRTC_SUCCESS)
-        fail_internal(c, "NVRTC failed: %s", nvrtcGetErrorString(result));
+        fail_internal(c, "NVRTC failed: %s", job->nvrtc->nvrtcGetErrorString(result));
     return bytes;
 }
 
@@ -50,25 +93,29 @@ static void collect(Compiler *c, void *context) {
     for (const Job *job = all->jobs; job < all->jobs + all->count; job++) {
         CudaBinary *binary = job->binary;
         size_t log_size;
-        binary->log = fetch(c, job, nvrtcGetProgramLogSize, nvrtcGetProgramLog, &log_size);
+        binary->log = fetch(c, job, job->nvrtc->nvrtcGetProgramLogSize,
+                            job->nvrtc->nvrtcGetProgramLog, &log_size);
         if (job->result != NVRTC_SUCCESS)
             fail_internal(c, "NVRTC failed for sm_%d: %s\n%.2000s", binary->arch,
-                          nvrtcGetErrorString(job->result), binary->log);
-        binary->ptx = fetch(c, job, nvrtcGetPTXSize, nvrtcGetPTX, &binary->ptx_size);
-        binary->cubin = fetch(c, job, nvrtcGetCUBINSize, nvrtcGetCUBIN, &binary->cubin_size);
+                          job->nvrtc->nvrtcGetErrorString(job->result), binary->log);
+        binary->ptx =
+            fetch(c, job, job->nvrtc->nvrtcGetPTXSize, job->nvrtc->nvrtcGetPTX, &binary->ptx_size);
+        binary->cubin = fetch(c, job, job->nvrtc->nvrtcGetCUBINSize, job->nvrtc->nvrtcGetCUBIN,
+                              &binary->cubin_size);
     }
 }
 
 void compile_binaries(Compiler *c, const CudaBinaries *binaries) {
+    Nvrtc nvrtc = require_nvrtc(c);
     int count = binaries->count;
     Job *jobs = NEW_ARRAY(c, Job, count);
     for (int i = 0; i < count; i++)
-        jobs[i].binary = binaries->items[i];
+        jobs[i] = (Job){&nvrtc, binaries->items[i]};
     run_in_parallel(run_job, jobs, count, sizeof *jobs);
     bool succeeded = compiler_try(c, collect, &(Jobs){jobs, count});
     for (Job *job = jobs; job < jobs + count; job++)
         if (job->program)
-            nvrtcDestroyProgram(&job->program);
+            nvrtc.nvrtcDestroyProgram(&job->program);
     if (!succeeded)
         fail_with(c, c->error);
 }

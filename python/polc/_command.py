@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
@@ -14,6 +15,13 @@ def get_include() -> str:
     return str(PACKAGE / "include")
 
 
+def point_to_nvidia_wheels() -> None:
+    """Tells the command and the artifacts where this Python has NVRTC, cuBLAS and NCCL."""
+    if "POLC_NVIDIA_PATH" not in os.environ and (package := find_spec("nvidia")):
+        os.environ["POLC_NVIDIA_PATH"] = ":".join(package.submodule_search_locations or ())
+
+
 def main() -> None:
+    point_to_nvidia_wheels()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execv(COMMAND, ["polc", *sys.argv[1:]])

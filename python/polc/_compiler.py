@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, TypedDict, TypeVar, Unpack
 
-from polc._command import COMMAND
+from polc._command import COMMAND, point_to_nvidia_wheels
 from polc._errors import CompileError, FileError
 from polc._model import Model, StrPath, parse_device
 
@@ -168,6 +168,7 @@ def _compile_into(folder: Path, source: Path, name: str, flags: list[str]) -> Pa
         artifact, rule = Path(scratch, f"{name}.so"), Path(scratch, "rule")
         started = Path(scratch).stat().st_mtime_ns
         command = [COMMAND, *flags, "-o", artifact, "--depfile", rule, "--", source]
+        point_to_nvidia_wheels()
         done = subprocess.run(list(map(str, command)), capture_output=True, errors="replace")
         if done.returncode != 0:
             raise CompileError(done.stderr.strip() or f"polc ended with {done.returncode}")

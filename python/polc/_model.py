@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from polc import _native
+from polc._command import point_to_nvidia_wheels
 from polc._entry import Entry, TensorInfo
 from polc._errors import InvalidArgument
 
@@ -58,6 +59,7 @@ class Model:
         self, path: StrPath, *, device: object = None, threads: int | None = None, seed: int = 0
     ) -> None:
         self._path = Path(path).absolute()
+        point_to_nvidia_wheels()
         self._instance = _native.Instance(
             bytes(self._path), _checked_seed(seed), *parse_device(device), threads or 0
         )

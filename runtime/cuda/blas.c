@@ -33,11 +33,13 @@ static bool check(cublasStatus_t result, const char *function, polc_status *stat
 static bool load_functions(Blas *blas, polc_status *status) {
     static const Symbol symbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
     size_t count = sizeof symbols / sizeof *symbols;
-    polc_status newer, older;
-    if (library_load("libcublas.so.13", symbols, count, blas, &newer) ||
-        library_load("libcublas.so.12", symbols, count, blas, &older))
+    Library newer = {"libcublas.so.13", "cu13/lib",
+                     "install nvidia-cublas with pip, or the CUDA 13 toolkit", symbols, count};
+    Library older = {"libcublas.so.12", "cublas/lib", "", symbols, count};
+    polc_status failure, ignored;
+    if (library_load(&newer, blas, &failure) || library_load(&older, blas, &ignored))
         return true;
-    *status = newer;
+    *status = failure;
     return false;
 }
 

@@ -68,7 +68,11 @@ static bool load_module(Gpu *gpu, int index, polc_status *status) {
         if (result != CUDA_ERROR_NO_BINARY_FOR_GPU)
             return driver_check(&gpu->driver, result, "cuModuleLoadData", status);
     }
-    return DRIVER(gpu, status, cuModuleLoadData, module, code->ptx.modules[index]);
+    CUresult result = gpu->driver.cuModuleLoadData(module, code->ptx.modules[index]);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return FAIL(status, POLC_UNAVAILABLE,
+                    "this driver is older than the model's PTX; compile with --arch sm_%d", arch);
+    return driver_check(&gpu->driver, result, "cuModuleLoadData", status);
 }
 
 static bool load_modules(Gpu *gpu, polc_status *status) {

@@ -4,7 +4,7 @@
 #define POLC_RUNTIME_CUDA_GPU_H
 
 #include "runtime/cuda/code.h"
-#include "runtime/cuda/library.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/device.h"
 
 enum { FAULT_WORDS = WORD_RANK };

@@ -1,12 +1,10 @@
-/* The driver, cuBLAS and NCCL, each loaded when a model first needs it. They are never unloaded. */
+/* Finds NVIDIA's libraries, wherever pip, conda or the toolkit has put them. */
 #ifndef POLC_RUNTIME_CUDA_LIBRARY_H
 #define POLC_RUNTIME_CUDA_LIBRARY_H
 
 #include "runtime/status.h"
 
-#include <cuda.h>
-
-/* cuda.h renames functions by macro to the version that it declares, as in cuMemAlloc_v2. */
+/* NVIDIA's headers rename functions by macro to the version that they declare, as cuMemAlloc_v2. */
 #define SYMBOL_NAME(function) SYMBOL_TEXT(function)
 #define SYMBOL_TEXT(function) #function
 #define SYMBOL_FIELD(function) __typeof__(function) *(function);
@@ -16,57 +14,16 @@ typedef struct {
     size_t offset; /* Of its function pointer in the table. */
 } Symbol;
 
-/* Fills `table` from the shared library `file`. */
-bool library_load(const char *file, const Symbol *symbols, size_t count, void *table,
-                  polc_status *status);
-
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(cuInit)                                                                                      \
-    X(cuGetErrorName)                                                                              \
-    X(cuDeviceGet)                                                                                 \
-    X(cuDeviceGetAttribute)                                                                        \
-    X(cuDevicePrimaryCtxRetain)                                                                    \
-    X(cuDevicePrimaryCtxRelease)                                                                   \
-    X(cuCtxPushCurrent)                                                                            \
-    X(cuCtxPopCurrent)                                                                             \
-    X(cuModuleLoadData)                                                                            \
-    X(cuModuleUnload)                                                                              \
-    X(cuModuleGetFunction)                                                                         \
-    X(cuFuncSetAttribute)                                                                          \
-    X(cuLaunchKernel)                                                                              \
-    X(cuMemAlloc)                                                                                  \
-    X(cuMemFree)                                                                                   \
-    X(cuMemAllocHost)                                                                              \
-    X(cuMemFreeHost)                                                                               \
-    X(cuMemsetD8Async)                                                                             \
-    X(cuMemcpyHtoDAsync)                                                                           \
-    X(cuMemcpyDtoHAsync)                                                                           \
-    X(cuStreamCreate)                                                                              \
-    X(cuStreamDestroy)                                                                             \
-    X(cuStreamQuery)                                                                               \
-    X(cuStreamSynchronize)                                                                         \
-    X(cuStreamWaitEvent)                                                                           \
-    X(cuStreamBeginCapture)                                                                        \
-    X(cuStreamEndCapture)                                                                          \
-    X(cuEventCreate)                                                                               \
-    X(cuEventDestroy)                                                                              \
-    X(cuEventRecord)                                                                               \
-    X(cuEventElapsedTime)                                                                          \
-    X(cuGraphInstantiateWithFlags)                                                                 \
-    X(cuGraphLaunch)                                                                               \
-    X(cuGraphDestroy)                                                                              \
-    X(cuGraphExecDestroy)
-
 typedef struct {
-    DRIVER_FUNCTIONS(SYMBOL_FIELD)
-} Driver;
+    const char *file;
+    const char *wheel_folder; /* Within the `nvidia` package; NULL for what no wheel has. */
+    const char *advice;       /* How to get it. */
+    const Symbol *symbols;
+    size_t symbol_count;
+    const char *last_resort; /* A folder, or NULL. */
+} Library;
 
-bool driver_load(Driver *driver, polc_status *status);
-/* Whether `result` is a success. If not, the status names the function and the error. */
-bool driver_check(const Driver *driver, CUresult result, const char *function, polc_status *status);
-
-/* Calls the driver of a Gpu, and is true on success. */
-#define DRIVER(gpu, status, function, ...)                                                         \
-    driver_check(&(gpu)->driver, (gpu)->driver.function(__VA_ARGS__), #function, status)
+/* Fills `table` with the library's functions. It is never unloaded. */
+bool library_load(const Library *library, void *table, polc_status *status);
 
 #endif

@@ -39,8 +39,9 @@ bool nccl_load(Gpu *gpu, polc_status *status) {
         NCCL_SYMBOL(ncclGetErrorString),
     };
     gpu->nccl = heap_allocate(gpu->setup->heap, sizeof *gpu->nccl, status);
-    return gpu->nccl && library_load("libnccl.so.2", symbols, sizeof symbols / sizeof *symbols,
-                                     gpu->nccl, status);
+    Library library = {"libnccl.so.2", "nccl/lib", "install nvidia-nccl-cu13 with pip, or NCCL 2",
+                       symbols, sizeof symbols / sizeof *symbols};
+    return gpu->nccl && library_load(&library, gpu->nccl, status);
 }
 
 bool nccl_connect(Gpu *gpu, polc_status *status) {

@@ -84,8 +84,7 @@ def limit_file_size():
         (["m.ir", "--cpu", "abacus"], {}, "abacus"),
         (["m.ir", "--depfile", "no/m.d"], {}, "cannot write no/m.d"),
         (["m.ir", "--depfile", "m.ir"], {}, "would overwrite the model's source"),
-        (["m.ir"], {"env": {"CC": "no-such-compiler"}}, "install it, or set CC"),
-        (["m.ir"], {"env": {"CC": "false"}}, "false could not link"),
+        (["m.ir"], {"env": {"TMPDIR": "/no/such/folder"}}, "cannot create /no/such/folder"),
         (["m.ir"], {"preexec_fn": limit_file_size}, "File too large"),
     ],
 )

@@ -84,7 +84,7 @@ def test_the_man_page_has_every_option(prefix):
 def test_the_debian_package(project, outside, tmp_path):
     harness.execute("cpack", "--config", harness.BUILD / "CPackConfig.cmake", cwd=tmp_path)
     (package,) = tmp_path.glob("polc_*.deb")
-    assert "libllvm19" in outside("dpkg-deb", "--field", package, "Depends")
+    assert re.fullmatch(r"libc6 \(.*\)\n", outside("dpkg-deb", "--field", package, "Depends"))
     outside("dpkg-deb", "--extract", package, tmp_path / "root")
     outside(tmp_path / "root/usr/bin/polc", "check", project / "line.ir")
     assert (tmp_path / "root/usr/include/polc.h").exists()

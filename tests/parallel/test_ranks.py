@@ -48,7 +48,7 @@ entry draw() {
 
 @pytest.fixture(scope="module", autouse=True)
 def needs_mpi():
-    if "libmpi" not in harness.execute("readelf", "--dynamic", harness.POLC).stdout:
+    if not (harness.BUILD / "tests/parallel/guarded_ranks").exists():
         pytest.skip("this build has no MPI")
 
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NEWEST_PTX = 90, GRID_HEIGHT_LIMIT = 65535, BLOCK_DEPTH_LIMIT = 64 };
+enum { NEWEST_PTX = 98, GRID_HEIGHT_LIMIT = 65535, BLOCK_DEPTH_LIMIT = 64 };
 enum { WIDEST_LOAD = 16 }; /* One that the compiler has widened may pass the last parameter. */
 
 typedef struct {
