@@ -62,6 +62,7 @@ __attribute__((always_inline)) static inline Scalar compute(Op op, bool on_float
     case OP_MUL: return on_floats ? real(x.f * y.f) : whole(a * b);
     case OP_DIV: return on_floats ? real(x.f / y.f) : whole(floor_divide(x.i, y.i));
     case OP_POW: return real(pow(x.f, y.f));
+    case OP_FMOD: return real(fmod(x.f, y.f));
     case OP_MAX: return (on_floats ? isnan(x.f) || x.f > y.f : x.i > y.i) ? x : y;
     case OP_MIN: return (on_floats ? isnan(x.f) || x.f < y.f : x.i < y.i) ? x : y;
     case OP_EQ: return whole(on_floats ? (float)x.f == (float)y.f : x.i == y.i);

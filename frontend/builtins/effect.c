@@ -35,8 +35,7 @@ typedef struct {
 static Value add_target(Elaborator *e, Value target, void *context) {
     Gradient *gradient = context;
     if (target.kind == VALUE_MODULE)
-        target =
-            call_with(e, scope_own(e->library, intern(&e->names, "parameters"))->value, &target, 1);
+        target = call_library(e, "parameters", &target, 1);
     if (has_items(target))
         return map_items(e, target, add_target, context);
     if (!is_numeric(target) || is_number(target) || !is_float(numeric_type(target).dtype))

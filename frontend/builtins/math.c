@@ -31,6 +31,11 @@ static Value binary_function(Elaborator *e, const Value *args) {
     return apply_primitive(e, called_op(e), args[0], args[1]);
 }
 
+static Value nearest_f32(Elaborator *e, const Value *args) {
+    (void)e;
+    return float_value((float)number_as_double(args[0]));
+}
+
 static Value where(Elaborator *e, const Value *args) {
     Value operands[3];
     for (int i = 0; i < COUNT(operands); i++)
@@ -147,6 +152,8 @@ const Builtin math_builtins[] = {
     {"floor", exact_function, OP_FLOOR},
     {"maximum", binary_function, OP_MAX},
     {"minimum", binary_function, OP_MIN},
+    {"_fmod", binary_function, OP_FMOD},
+    {"_nearest_f32", nearest_f32},
     {"_shift_in_zeros", binary_function, OP_SHR},
     {"where", where},
     {"_add_slope", add_slope},

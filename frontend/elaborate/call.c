@@ -191,6 +191,10 @@ Value call_with(Elaborator *e, Value callee, const Value *values, int count) {
     return call_value(e, callee, arguments);
 }
 
+Value call_library(Elaborator *e, const char *name, const Value *values, int count) {
+    return call_with(e, scope_own(e->library, intern(&e->names, name))->value, values, count);
+}
+
 /* The path that `assign` writes, and its indices or none. */
 static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
     Value *place = NEW_ARRAY(e->c, Value, 2);

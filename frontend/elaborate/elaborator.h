@@ -101,6 +101,7 @@ Value get_item(Elaborator *e, Value value, const List *indices);
 Value evaluate_call(Elaborator *e, Scope *scope, const Expr *call);
 Value call_value(Elaborator *e, Value callee, Arguments arguments);
 Value call_with(Elaborator *e, Value callee, const Value *values, int count);
+Value call_library(Elaborator *e, const char *name, const Value *values, int count);
 /* Starts a call of the closure, and returns a scope that holds its parameters. */
 Scope *enter_frame(Elaborator *e, Frame *frame, const Closure *closure, Arguments arguments);
 void leave_frame(Elaborator *e, const Frame *frame);

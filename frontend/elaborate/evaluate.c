@@ -69,12 +69,9 @@ Value get_attribute(Elaborator *e, Value value, const char *name) {
         return module_attribute(e, value.module, name);
     if (value.kind == VALUE_RECORD)
         return record_attribute(e, value, name);
-    for (int i = 0; i < COUNT(properties) && is_numeric(value); i++) {
-        if (strcmp(name, properties[i].attribute) != 0)
-            continue;
-        const Variable *function = scope_own(e->library, intern(&e->names, properties[i].function));
-        return call_with(e, function->value, &value, 1);
-    }
+    for (int i = 0; i < COUNT(properties) && is_numeric(value); i++)
+        if (strcmp(name, properties[i].attribute) == 0)
+            return call_library(e, properties[i].function, &value, 1);
     FAIL(e, "%s has no attribute '%s'", describe(e, value), name);
 }
 

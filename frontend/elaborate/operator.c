@@ -28,7 +28,7 @@ static void check_overflow(Elaborator *e, Op op, int64_t x, int64_t y) {
 
 static Value compute_numbers(Elaborator *e, Op op, Dtype dtype, Value x, Value y) {
     Scalar operands[] = {number_as(x, dtype), number_as(y, dtype)};
-    if (op == OP_DIV && number_as_double(y) == 0)
+    if ((op == OP_DIV || op == OP_FMOD) && number_as_double(y) == 0)
         FAIL(e, "division by zero");
     if (!is_float(dtype))
         check_overflow(e, op, operands[0].i, operands[1].i);
@@ -66,15 +66,14 @@ static Value divide(Elaborator *e, Value x, Value y) {
 }
 
 static Value floor_divide(Elaborator *e, Value x, Value y) {
-    Value quotient = apply_primitive(e, OP_DIV, x, y);
-    if (quotient.kind == VALUE_FLOAT)
-        return float_value(floor(quotient.f));
-    if (!is_float(numeric_type(quotient).dtype))
-        return quotient;
-    return tensor_value(e, build_unary(&e->b, OP_FLOOR, quotient.node));
+    if (is_float(dtype_of_both(x, y)))
+        return call_library(e, "_floor_quotient", (Value[]){x, y}, 2);
+    return apply_primitive(e, OP_DIV, x, y);
 }
 
 static Value modulo(Elaborator *e, Value x, Value y) {
+    if (is_float(dtype_of_both(x, y)))
+        return call_library(e, "_floor_remainder", (Value[]){x, y}, 2);
     Value multiple = apply_primitive(e, OP_MUL, floor_divide(e, x, y), y);
     return apply_primitive(e, OP_SUB, x, multiple);
 }
@@ -92,14 +91,17 @@ static Value power(Elaborator *e, Value x, Value y) {
         Value zero = apply_primitive(e, OP_MUL, x, int_value(0));
         return y.i ? repeated_product(e, x, y.i) : apply_primitive(e, OP_ADD, zero, int_value(1));
     }
+    if (!is_number(y) && !is_float(dtype_of_both(x, y)))
+        return call_library(e, "_integer_power", (Value[]){x, y}, 2);
     x = apply_cast(e, x, F32);
     double exponent = is_number(y) && !is_number(x) ? number_as_double(y) : 0;
     double size = fabs(exponent);
     if (size != 0.5 && size != 1 && size != 2 && size != 3 && size != 4)
         return apply_primitive(e, OP_POW, x, y);
-    Value result = size == 0.5 ? tensor_value(e, build_unary(&e->b, OP_SQRT, x.node))
-                               : repeated_product(e, x, (int64_t)size);
-    return exponent < 0 ? divide(e, float_value(1), result) : result;
+    if (size != 0.5)
+        return repeated_product(e, exponent < 0 ? divide(e, float_value(1), x) : x, (int64_t)size);
+    Value root = tensor_value(e, build_unary(&e->b, OP_SQRT, x.node));
+    return exponent < 0 ? divide(e, float_value(1), root) : root;
 }
 
 static Value bitwise(Elaborator *e, Operator op, Op primitive, Value x, Value y) {

@@ -54,6 +54,12 @@ static Node *exponent_gradient(Builder *b, Node *power, Node *g) {
     return times(b, g, zero_where(b, is_flat, times(b, power, build_unary(b, OP_LOG, base))));
 }
 
+/* The whole quotient comes from the remainder, since a division may round up to the next. */
+static Node *divisor_gradient(Builder *b, Node *remainder, Node *g) {
+    Node *multiple = build_binary(b, OP_SUB, remainder, remainder->inputs[0]);
+    return times(b, g, build_binary(b, OP_DIV, multiple, remainder->inputs[1]));
+}
+
 /* Operands that tie get half each. */
 static Node *extreme_gradient(Builder *b, Node *node, int index, Node *g) {
     Node *own = node->inputs[index], *other = node->inputs[1 - index];
@@ -90,6 +96,7 @@ static Node *elementwise_gradient(Builder *b, Node *y, int index, Node *g) {
         return negated(b, times(b, g, build_binary(b, OP_DIV, y, y->inputs[1])));
     case OP_POW: return index ? exponent_gradient(b, y, g) : base_gradient(b, x, y->inputs[1], g);
     case OP_SLOPE: return index == 0 ? g : index == 1 ? times(b, g, y->inputs[2]) : NULL;
+    case OP_FMOD: return index ? divisor_gradient(b, y, g) : g;
     case OP_MAX:
     case OP_MIN: return extreme_gradient(b, y, index, g);
     case OP_WHERE:

@@ -96,7 +96,7 @@ RESPELT = [
     ("sum([x, y, v])", "x + y + v"),
     ("masked_mean(x, m)", "x[m].mean()"),
     ("cross_entropy(x, i[:, 0], mask=m[:, 0])", "cross_entropy(x[m[:, 0]], i[m[:, 0], 0])"),
-    ("clip_loss(x, y, k)", "-minimum(exp(x - y) * k, exp(x - y).clamp(0.8, 1.2) * k).mean()"),
+    ("clip_loss(x, y, k)", "clipped_objective(exp(x - detach(y)), detach(k))"),
     ("td0(x, y, m, 0.9)", "detach(x + 0.9 * y * ~m)"),
     ("standardize(x)", "detach((x - x.mean()) / x.std())"),
     ("standardize(x, mask=m)", "detach((x - x[m].mean()) / x[m].std() * m)"),

@@ -45,7 +45,12 @@ def squashed(loc, scale, low, high):
     return distributions.Independent(distributions.TransformedDistribution(base, transforms), 1)
 
 
-PYTORCH = {**vars(torch), **vars(torch.nn.functional), **vars(distributions), "squashed": squashed}
+def clipped_objective(ratio, advantage):
+    return -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage).mean()
+
+
+PYTORCH = {**vars(torch), **vars(torch.nn.functional), **vars(distributions)}
+PYTORCH |= {"squashed": squashed, "clipped_objective": clipped_objective}
 
 
 def expected_outputs(python, inputs, with_gradients):

@@ -205,12 +205,18 @@ static Value emit_log1p(Emitter *e, Value x) {
 
 /* ---- Those that leave rare operands to libm -------------------------------------------------- */
 
-static Value unless_rare(Emitter *e, Value usual, Value is_rare, const char *name, Value *operands,
-                         int count) {
+static Value call_libm(Emitter *e, Op op, Value *operands) {
+    if (op == OP_FMOD)
+        return LLVMBuildFRem(e->builder, operands[0], operands[1], "");
+    const char *name = string_format(e->compiler, "llvm.%s", op_name(op));
+    return intrinsic(e, name, operands, op_input_count(op));
+}
+
+static Value unless_rare(Emitter *e, Value usual, Value is_rare, Op op, Value *operands) {
     Value result = variable_new(e, LLVMTypeOf(usual));
     variable_set(e, result, usual);
     Branch branch = if_begin(e, any_lane(e, is_rare));
-    variable_set(e, result, choose(e, is_rare, intrinsic(e, name, operands, count), usual));
+    variable_set(e, result, choose(e, is_rare, call_libm(e, op, operands), usual));
     if_end(e, &branch);
     return variable_get(e, result);
 }
@@ -232,7 +238,7 @@ static Value emit_sine(Emitter *e, Value x, bool is_cosine) {
     Value negated = LLVMBuildFNeg(e->builder, size, "");
     Value usual = choose(e, has_bit(e, quadrant, 2), negated, size);
     Value is_rare = less(e, real_like(e, x, LARGEST_REDUCED_ANGLE), magnitude(e, x));
-    return unless_rare(e, usual, is_rare, is_cosine ? "llvm.cos" : "llvm.sin", &x, 1);
+    return unless_rare(e, usual, is_rare, is_cosine ? OP_COS : OP_SIN, &x);
 }
 
 static Value emit_pow(Emitter *e, Value *operands) {
@@ -241,7 +247,19 @@ static Value emit_pow(Emitter *e, Value *operands) {
     Value usual = emit_exp(e, multiply(e, logarithm, convert(e, LLVMFPExt, y, e->f64)));
     Value is_finite = less(e, magnitude(e, y), real_like(e, y, INFINITY));
     Value is_usual = LLVMBuildAnd(e->builder, is_positive_and_finite(e, x), is_finite, "");
-    return unless_rare(e, usual, LLVMBuildNot(e->builder, is_usual, ""), "llvm.pow", operands, 2);
+    return unless_rare(e, usual, LLVMBuildNot(e->builder, is_usual, ""), OP_POW, operands);
+}
+
+/* While the quotient has no more bits than a float, doubles hold every step exactly. */
+static Value emit_fmod(Emitter *e, Value *operands) {
+    Value x = convert(e, LLVMFPExt, magnitude(e, operands[0]), e->f64);
+    Value y = convert(e, LLVMFPExt, magnitude(e, operands[1]), e->f64);
+    Value quotient = divide(e, x, y);
+    Value rest = subtract(e, x, multiply(e, intrinsic(e, "llvm.floor", &quotient, 1), y));
+    Value usual = with_sign_of(e, convert(e, LLVMFPTrunc, rest, e->f32), operands[0]);
+    Value is_usual = LLVMBuildAnd(e->builder, less(e, quotient, real_like(e, x, 0x1p24)),
+                                  less(e, y, real_like(e, y, INFINITY)), "");
+    return unless_rare(e, usual, LLVMBuildNot(e->builder, is_usual, ""), OP_FMOD, operands);
 }
 
 /* ---- Random bits ----------------------------------------------------------------------------- */
@@ -289,6 +307,7 @@ static Value emit_inline(Emitter *e, Op op, Value *operands) {
     case OP_SIGMOID: return emit_sigmoid(e, x);
     case OP_ERF: return emit_erf(e, x);
     case OP_POW: return emit_pow(e, operands);
+    case OP_FMOD: return emit_fmod(e, operands);
     case OP_PHILOX: return emit_philox(e, operands);
     default: fail_internal(e->compiler, "no vector code for %s", op_name(op));
     }
@@ -296,7 +315,7 @@ static Value emit_inline(Emitter *e, Op op, Value *operands) {
 
 Value emit_costly(Emitter *e, Op op, Value *operands) {
     int lanes = lane_count(operands[0]), count = op_input_count(op);
-    bool is_long = op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_PHILOX;
+    bool is_long = op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
     if (!is_long && lanes > 1)
         return emit_inline(e, op, operands);
     /* A call costs these little, and saves compiling them again. */

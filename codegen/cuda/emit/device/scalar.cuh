@@ -65,6 +65,9 @@ DEVICE float op_div(float a, float b) {
 OUTLINED float op_pow(float a, float b) {
     return powf(a, b);
 }
+OUTLINED float op_fmod(float a, float b) {
+    return fmodf(a, b);
+}
 DEVICE float op_max(float a, float b) {
     return a > b || a != a ? a : b;
 }
