@@ -14,6 +14,8 @@ const char *back_end_names(void) {
 }
 
 static CompileOptions compile_options(Compiler *c, const Options *options) {
+    /* For no --matmul, and then for highest, high and medium. */
+    static const CudaPrecision precisions[] = {CUDA_FLOAT32, CUDA_FLOAT32, CUDA_TF32, CUDA_BF16};
     const char *named_after = options->output ? options->output : options->model;
     return (CompileOptions){
         .path = options->model,
@@ -21,7 +23,7 @@ static CompileOptions compile_options(Compiler *c, const Options *options) {
         .name = options->name ? options->name : path_stem(c, named_after),
         .targets = (unsigned)options->target,
         .cpu = options->cpu,
-        .cuda = {.archs = options->arch, .allow_tf32 = options->matmul == MATMUL_HIGH},
+        .cuda = {.archs = options->arch, .precision = precisions[options->matmul]},
         .schedule = options->schedule,
         .verify_plans = getenv("POLC_VERIFY_PLANS") != NULL,
     };

@@ -25,8 +25,6 @@ typedef struct {
     bool partial, no_graph, no_trace, mpi, dot, json;
 } Options;
 
-enum { MATMUL_HIGH = 2 };
-
 /* Fails on bad usage. */
 void options_parse(Compiler *c, int argc, char **argv, Options *out_options);
 _Noreturn void fail_usage(Compiler *c, Command command, const char *format, ...) PRINTF(3, 4);

@@ -87,7 +87,9 @@ static uint32_t features_of(const Optimised *model) {
     return (model->targets & TARGET_CPU ? POLC_HAS_CPU : 0) |
            (model->targets & TARGET_CUDA ? POLC_HAS_CUDA : 0) |
            (options->frontend.data_parallel ? POLC_DATA_PARALLEL : 0) |
-           (options->frontend.guard ? POLC_GUARD : 0) | (options->cuda.allow_tf32 ? POLC_TF32 : 0);
+           (options->frontend.guard ? POLC_GUARD : 0) |
+           (options->cuda.precision != CUDA_FLOAT32 ? POLC_TF32 : 0) |
+           (options->cuda.precision == CUDA_BF16 ? POLC_BF16 : 0);
 }
 
 static uint64_t hash_string(uint64_t hash, const char *text) {

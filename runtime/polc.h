@@ -127,7 +127,8 @@ enum {
     POLC_HAS_CUDA = 2,
     POLC_DATA_PARALLEL = 4,
     POLC_GUARD = 8,
-    POLC_TF32 = 16
+    POLC_TF32 = 16, /* On CUDA, a matmul may round its operands to TF32, */
+    POLC_BF16 = 32  /* or to bfloat16 as well. */
 };
 
 typedef struct polc_info {

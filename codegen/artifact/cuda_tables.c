@@ -17,6 +17,7 @@ static void set_gemm(CudaGemm *gemm, const CudaGemm *source) {
     gemm->n = source->n;
     gemm->k = source->k;
     gemm->batch = source->batch;
+    gemm->precision = source->precision;
     set_matrix(&gemm->a, &source->a);
     set_matrix(&gemm->b, &source->b);
     set_matrix(&gemm->c, &source->c);
@@ -108,6 +109,5 @@ const CudaCode *add_cuda_program(const Tables *tables) {
     set_images(tables, code);
     IMAGE_POINT(image, code->constants, tables->constants);
     code->constant_bytes = plan->constants->bytes.count;
-    code->allows_tf32 = unit->cuda.allows_tf32;
     return code;
 }

@@ -130,7 +130,6 @@ CudaBuild cuda_compile(Compiler *c, const CudaProgram *program) {
     CudaBuild build = {.binaries = all.binaries,
                        .module_count = all.modules.count,
                        .arch_count = all.arch_count,
-                       .allows_tf32 = program->allow_tf32,
                        .code = gather_code(c, program),
                        .entries = NEW_ARRAY(c, CudaEntryReport, program->entries.count)};
     CudaEntryReport *report = build.entries;

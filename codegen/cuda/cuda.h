@@ -9,7 +9,7 @@
 /* A zeroed one holds the defaults. */
 typedef struct {
     const char *archs; /* Such as "sm_80,sm_90". PTX is kept for the first, and serves any newer. */
-    bool allow_tf32;
+    CudaPrecision precision;
 } CudaOptions;
 
 typedef struct CudaMachine CudaMachine;
@@ -63,7 +63,6 @@ typedef struct {
 typedef struct {
     const CudaBinary *binaries; /* For each module in turn, the oldest architecture first. */
     int module_count, arch_count;
-    bool allows_tf32;
     const CudaEntry *code;    /* What the runtime reads of each entry, and then of `init`. */
     CudaEntryReport *entries; /* One for each of the program's. */
 } CudaBuild;

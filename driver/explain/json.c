@@ -160,7 +160,10 @@ static void put_options(Json *json, const Unit *unit) {
         json_put_string(json, NULL, "cuda");
     json_close(json, ']');
     json_put_string(json, "cpu", unit->cpu_name);
-    json_put_string(json, "matmul", info->features & POLC_TF32 ? "high" : "highest");
+    json_put_string(json, "matmul",
+                    info->features & POLC_BF16   ? "medium"
+                    : info->features & POLC_TF32 ? "high"
+                                                 : "highest");
     json_put_bool(json, "guard", info->features & POLC_GUARD);
     json_put_bool(json, "data_parallel", info->features & POLC_DATA_PARALLEL);
     json_open(json, "defines", '[');

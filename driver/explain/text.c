@@ -30,7 +30,9 @@ static void print_heading(Text *out, const Unit *unit) {
                     unit->cpu_features);
     if (unit->cuda_plan)
         text_printf(out, "  cuda: matmuls in %s\n",
-                    info->features & POLC_TF32 ? "TF32" : "float32");
+                    info->features & POLC_BF16   ? "bfloat16"
+                    : info->features & POLC_TF32 ? "TF32"
+                                                 : "float32");
     for (int32_t i = 0; i < info->define_count; i++)
         text_printf(out, "  -D %s\n", info->defines[i]);
     if (info->features & POLC_GUARD)

@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     seed: int
     defines: Mapping[str, object]
     guard: bool
-    matmul: Literal["highest", "high"]
+    matmul: Literal["highest", "high", "medium"]
     flags: Sequence[str]  # Any others, as they would be typed.
     output: StrPath  # Where to put a copy of the artifact. Its header goes beside it.
 

@@ -10,9 +10,8 @@ enum { WORKSPACE_BYTES = 32 << 20 }; /* What the cuBLAS guide recommends for Hop
     X(cublasDestroy)                                                                               \
     X(cublasSetStream)                                                                             \
     X(cublasSetWorkspace)                                                                          \
-    X(cublasSetMathMode)                                                                           \
-    X(cublasSgemm)                                                                                 \
-    X(cublasSgemmStridedBatched)
+    X(cublasGemmEx)                                                                                \
+    X(cublasGemmStridedBatchedEx)
 
 struct Blas {
     BLAS_FUNCTIONS(SYMBOL_FIELD)
@@ -45,7 +44,6 @@ static bool load_functions(Blas *blas, polc_status *status) {
 
 bool blas_open(Gpu *gpu, polc_status *status) {
     Blas *blas = gpu->blas = heap_allocate(gpu->setup->heap, sizeof *blas, status);
-    cublasMath_t math = gpu->code->allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
     /* Setting the stream drops the workspace, so that comes second. */
     return blas && load_functions(blas, status) &&
            DRIVER(gpu, status, cuStreamCreate, &gpu->library_stream, CU_STREAM_NON_BLOCKING) &&
@@ -53,8 +51,7 @@ bool blas_open(Gpu *gpu, polc_status *status) {
            BLAS(blas, status, cublasCreate, &blas->handle) &&
            BLAS(blas, status, cublasSetStream, blas->handle, gpu->library_stream) &&
            BLAS(blas, status, cublasSetWorkspace, blas->handle, (void *)blas->workspace,
-                WORKSPACE_BYTES) &&
-           BLAS(blas, status, cublasSetMathMode, blas->handle, math);
+                WORKSPACE_BYTES);
 }
 
 void blas_close(Gpu *gpu) {
@@ -77,6 +74,9 @@ static float *matrix_start(const Gpu *gpu, const GpuEntry *entry, const CudaMatr
 
 bool blas_multiply(Gpu *gpu, const GpuEntry *entry, const CudaGemm *gemm, const int *loop_steps,
                    polc_status *status) {
+    static const cublasComputeType_t compute_types[] = {[CUDA_FLOAT32] = CUBLAS_COMPUTE_32F,
+                                                        [CUDA_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32,
+                                                        [CUDA_BF16] = CUBLAS_COMPUTE_32F_FAST_16BF};
     const Blas *blas = gpu->blas;
     const float one = 1, zero = 0;
     const float *a = matrix_start(gpu, entry, &gemm->a, loop_steps);
@@ -86,10 +86,13 @@ bool blas_multiply(Gpu *gpu, const GpuEntry *entry, const CudaGemm *gemm, const 
     cublasOperation_t on_b = gemm->b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     int lda = gemm->a.leading_dimension, ldb = gemm->b.leading_dimension;
     int ldc = gemm->c.leading_dimension;
+    cublasComputeType_t compute = compute_types[gemm->precision];
     if (gemm->batch == 1)
-        return BLAS(blas, status, cublasSgemm, blas->handle, on_a, on_b, gemm->m, gemm->n, gemm->k,
-                    &one, a, lda, b, ldb, &zero, c, ldc);
-    return BLAS(blas, status, cublasSgemmStridedBatched, blas->handle, on_a, on_b, gemm->m, gemm->n,
-                gemm->k, &one, a, lda, gemm->a.batch_stride, b, ldb, gemm->b.batch_stride, &zero, c,
-                ldc, gemm->c.batch_stride, gemm->batch);
+        return BLAS(blas, status, cublasGemmEx, blas->handle, on_a, on_b, gemm->m, gemm->n, gemm->k,
+                    &one, a, CUDA_R_32F, lda, b, CUDA_R_32F, ldb, &zero, c, CUDA_R_32F, ldc,
+                    compute, CUBLAS_GEMM_DEFAULT);
+    return BLAS(blas, status, cublasGemmStridedBatchedEx, blas->handle, on_a, on_b, gemm->m,
+                gemm->n, gemm->k, &one, a, CUDA_R_32F, lda, gemm->a.batch_stride, b, CUDA_R_32F,
+                ldb, gemm->b.batch_stride, &zero, c, CUDA_R_32F, ldc, gemm->c.batch_stride,
+                gemm->batch, compute, CUBLAS_GEMM_DEFAULT);
 }

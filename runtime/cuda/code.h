@@ -20,10 +20,14 @@ typedef struct {
     int64_t batch_stride;
 } CudaMatrix;
 
+/* What a matmul's operands may be rounded to. Its sums are float32. */
+typedef enum { CUDA_FLOAT32, CUDA_TF32, CUDA_BF16 } CudaPrecision;
+
 /* c = a b, column-major, as cuBLAS takes it. */
 typedef struct {
     int32_t m, n, k, batch;
     CudaMatrix a, b, c;
+    CudaPrecision precision;
 } CudaGemm;
 
 typedef enum { CUDA_KERNEL, CUDA_GEMM, CUDA_RANK_SUM, CUDA_LOOP } CudaLaunchKind;
@@ -78,7 +82,6 @@ typedef struct {
     const unsigned char *constants;
     int64_t constant_bytes, scratch_bytes;
     const CudaEntry *entries; /* The artifact's, and then `init`. */
-    bool allows_tf32;
 } CudaCode;
 
 #endif

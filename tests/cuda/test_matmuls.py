@@ -59,16 +59,20 @@ def test_row_tiles_stream_weights_coalesced(build, counted):
 
 
 @pytest.mark.parametrize("schedule", ["layers", "cublas"])
-def test_tf32_rounds_operands_only_when_allowed(build, schedule):
-    source = product_entry("nt", 256, 256, 128)
+@pytest.mark.parametrize(
+    ("precision", "rounded"), [("highest", 1 + 2**-9 + 2**-12), ("high", 1 + 2**-9), ("medium", 1)]
+)
+def test_operands_are_rounded_as_allowed(build, schedule, precision, rounded):
+    flags = ["--schedule", schedule, "--matmul", precision]
+    model = build(product_entry("nt", 256, 256, 128), flags=flags)
     inputs = {
-        "a": np.full((256, 128), 1 + 2.0**-12, np.float32),
+        "a": np.full((256, 128), 1 + 2**-9 + 2**-12, np.float32),
         "b": np.ones((256, 128), np.float32),
-        "bias": np.zeros(256, np.float32),
+        "bias": np.full(256, 2**-16, np.float32),
     }
-    for precision, expected in [("highest", 128 + 2.0**-5), ("high", 128)]:
-        model = build(source, flags=["--schedule", schedule, "--matmul", precision])
-        assert (model.run("nt_256_256_128", inputs, device="cuda").outputs["c"] == expected).all()
+    product = model.run("nt_256_256_128", inputs, device="cuda").outputs["c"]
+    assert (product == 128 * rounded + 2**-16).all()
+    assert model.explain("cuda")["matmul"] == precision
 
 
 @pytest.mark.parametrize("schedule", ["rows", "layers"])

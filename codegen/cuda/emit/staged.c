@@ -82,11 +82,11 @@ static void emit_commit(Emitter *e, const Panel *panel) {
         emit_line(e, "store_shared(workspace + %c_line * %d + %c_k * %d + %d, %s(%c_next%d));",
                   name, panel->line_pitch, name, panel->k_pitch,
                   panel->start + load * panel->rows_a_load * panel->pitch,
-                  e->tiling->uses_tf32 ? "to_tf32" : "", name, load);
+                  e->tiling->precision == CUDA_TF32 ? "to_tf32" : "", name, load);
     close_if(e, &has_work);
 }
 
-/* How the threads, or with TF32 the warps, of a group share out the tile. */
+/* How the threads, or on tensor cores the warps, of a group share out the tile. */
 typedef struct {
     int rows;         /* A thread has so many times 4 sums. */
     int down, across; /* Peers along a's lines and along b's. */
@@ -94,18 +94,18 @@ typedef struct {
 } Cores;
 
 static Cores describe_cores(const Tiling *tiling) {
-    int rows = staged_sums_per_thread(tiling) / 4, scale = tiling->uses_tf32 ? 4 : 1;
+    int rows = staged_sums_per_thread(tiling) / 4, scale = uses_tensor_cores(tiling) ? 4 : 1;
     return (Cores){rows, tiling->sides[0].tile / (rows * scale),
-                   tiling->sides[1].tile / (tiling->uses_tf32 ? 32 : 4), staged_groups(tiling),
-                   tiling->uses_tf32 ? 8 : 4};
+                   tiling->sides[1].tile / (uses_tensor_cores(tiling) ? 32 : 4),
+                   staged_groups(tiling), staged_step(tiling)};
 }
 
 static void emit_places(Emitter *e, const Cores *cores) {
-    const char *worker = e->tiling->uses_tf32 ? "threadIdx.x / WARP" : "threadIdx.x";
+    const char *worker = uses_tensor_cores(e->tiling) ? "threadIdx.x / WARP" : "threadIdx.x";
     emit_line(e, "const int group = %s / %d, a_peer = %s / %d %% %d, b_peer = %s %% %d;", worker,
               cores->down * cores->across, worker, cores->across, cores->down, worker,
               cores->across);
-    if (e->tiling->uses_tf32)
+    if (uses_tensor_cores(e->tiling))
         emit_line(e, "const int quad = threadIdx.x %% WARP / 4, in_quad = threadIdx.x %% 4;");
     for (int i = 0; i < cores->rows; i++)
         emit_line(e, "float4 s%d = make_float4(0, 0, 0, 0);", i);
@@ -140,24 +140,40 @@ static void emit_scalar_step(Emitter *e, const Panel *panels, const Cores *cores
                           "xyzw"[j]);
 }
 
+/* The register of a fragment that has the line `line`, in the first or the second half of a step.
+ */
+static const char *fragment_register(const Emitter *e, const Panel *panel, int line, int half) {
+    const Tiling *tiling = e->tiling;
+    char name = panel->operand.name;
+    int first = line * panel->line_pitch + half * staged_step(tiling) / 2 * panel->k_pitch;
+    if (tiling->precision == CUDA_BF16)
+        return string_format(e->compiler, "load_bf16_pair<%d>(%c_own + %d)", panel->k_pitch, name,
+                             first);
+    return string_format(e->compiler, "%c_own[%d]", name, first);
+}
+
 /* A warp multiplies 4 * rows lines of a by 32 of b. */
 static void emit_tensor_step(Emitter *e, const Panel *panels, const Cores *cores) {
     const Panel *a = &panels[0], *b = &panels[1];
+    bool is_bf16 = e->tiling->precision == CUDA_BF16;
     for (const Panel *panel = a; panel <= b; panel++)
-        emit_line(e,
-                  "const float *%c_own = workspace + (%c_peer * %d + quad) * %d + (k + in_quad) * "
-                  "%d + %d;",
-                  panel->operand.name, panel->operand.name, panel == a ? 4 * cores->rows : 32,
-                  panel->line_pitch, panel->k_pitch, panel->start);
+        emit_line(
+            e,
+            "const float *%c_own = workspace + (%c_peer * %d + quad) * %d + (k + in_quad * %d) * "
+            "%d + %d;",
+            panel->operand.name, panel->operand.name, panel == a ? 4 * cores->rows : 32,
+            panel->line_pitch, is_bf16 ? 2 : 1, panel->k_pitch, panel->start);
     for (int j = 0; j < 4; j++)
-        emit_line(e, "const float2 b_%d = make_float2(b_own[%d], b_own[%d]);", j,
-                  8 * j * b->line_pitch, 8 * j * b->line_pitch + 4 * b->k_pitch);
+        emit_line(e, "const float2 b_%d = make_float2(%s, %s);", j,
+                  fragment_register(e, b, 8 * j, 0), fragment_register(e, b, 8 * j, 1));
     for (int i = 0; i < cores->rows / 4; i++) {
-        int upper = 16 * i * a->line_pitch, lower = upper + 8 * a->line_pitch;
-        emit_line(e, "const float4 a_%d = make_float4(a_own[%d], a_own[%d], a_own[%d], a_own[%d]);",
-                  i, upper, lower, upper + 4 * a->k_pitch, lower + 4 * a->k_pitch);
+        int upper = 16 * i, lower = upper + 8;
+        emit_line(e, "const float4 a_%d = make_float4(%s, %s, %s, %s);", i,
+                  fragment_register(e, a, upper, 0), fragment_register(e, a, lower, 0),
+                  fragment_register(e, a, upper, 1), fragment_register(e, a, lower, 1));
         for (int j = 0; j < 4; j++)
-            emit_line(e, "multiply_tf32(s%d, a_%d, b_%d);", 4 * i + j, i, j);
+            emit_line(e, "multiply_%s(s%d, a_%d, b_%d);", is_bf16 ? "bf16" : "tf32", 4 * i + j, i,
+                      j);
     }
 }
 
@@ -174,7 +190,7 @@ static void emit_rounds(Emitter *e, const Panel *panels, const Cores *cores) {
     emit_open(e, "if (next > 0)");
     open_for(e, "turn", tiling->depth / (cores->groups * cores->step), cores->rows > 4 ? 1 : 2);
     emit_line(e, "const int k = (turn * %d + group) * %d;", cores->groups, cores->step);
-    (tiling->uses_tf32 ? emit_tensor_step : emit_scalar_step)(e, panels, cores);
+    (uses_tensor_cores(tiling) ? emit_tensor_step : emit_scalar_step)(e, panels, cores);
     emit_close(e, "");
     emit_close(e, "");
     emit_line(e, "__syncthreads();");
@@ -216,7 +232,7 @@ static const char *total_expression(const Emitter *e, const Cores *cores, const 
     const Tiling *tiling = e->tiling;
     const char *row = line;
     int rows_apart = tiling->sides[0].tile, down = cores->down;
-    if (!tiling->uses_tf32) {
+    if (!uses_tensor_cores(tiling)) {
         rows_apart = down;
         row = tiling->sides[0].along_k
                   ? string_format(c, "%s / %d * %d + %s %% %d", line, down, cores->groups * down,
@@ -259,7 +275,7 @@ static void emit_tile(Emitter *e) {
         emit_batch_loads(e, operands, "0");
     emit_places(e, &cores);
     emit_rounds(e, panels, &cores);
-    (tiling->uses_tf32 ? emit_tensor_stores : emit_scalar_stores)(e, &cores);
+    (uses_tensor_cores(tiling) ? emit_tensor_stores : emit_scalar_stores)(e, &cores);
     emit_line(e, "__syncthreads();");
     if (batches > 1) {
         open_for(e, "batch", batches, 1);

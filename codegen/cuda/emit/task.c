@@ -88,7 +88,7 @@ static void emit_intervals(Emitter *e, const Surroundings *around, const Task *t
                            const Intervals *intervals);
 
 static Setting setting_within(const Emitter *e, const Task *task) {
-    return (Setting){.task = task, .allow_tf32 = e->list->allow_tf32};
+    return (Setting){.task = task, .precision = e->list->machine->precision};
 }
 
 static void emit_steps(Emitter *e, const Surroundings *around, const Task *task,

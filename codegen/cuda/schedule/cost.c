@@ -11,6 +11,7 @@ enum {
     DIVISION_INSTRUCTIONS = 10,
     LIBRARY_FMAS_PER_CYCLE = 100 * SM_COUNT,
     TF32_SPEEDUP = 5,
+    BF16_SPEEDUP = 2 * TF32_SPEEDUP,
     RANK_SUM_LATENCY = 15 * CYCLES_PER_US,
     LINK_BYTES_PER_CYCLE = 100,
 };
@@ -78,9 +79,11 @@ int body_unroll(const BodyCost *body) {
     return body->instructions <= 100 ? 4 : 1;
 }
 
-double library_cycles(const CudaGemm *gemm, bool allow_tf32) {
+double library_cycles(const CudaGemm *gemm) {
+    static const int speedups[] = {
+        [CUDA_FLOAT32] = 1, [CUDA_TF32] = TF32_SPEEDUP, [CUDA_BF16] = BF16_SPEEDUP};
     double m = gemm->m, n = gemm->n, k = gemm->k;
-    double multiplying = m * n * k / LIBRARY_FMAS_PER_CYCLE / (allow_tf32 ? TF32_SPEEDUP : 1);
+    double multiplying = m * n * k / LIBRARY_FMAS_PER_CYCLE / speedups[gemm->precision];
     double moving = sizeof(float) * (m * k + k * n + m * n) / L2_BYTES_PER_CYCLE;
     return LAUNCH_CYCLES + gemm->batch * fmax(multiplying, moving);
 }

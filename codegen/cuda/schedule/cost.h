@@ -56,7 +56,7 @@ BodyCost body_cost(const Kernel *kernel);
 /* How many runs of the body are worth interleaving, so that their loads overlap. */
 int body_unroll(const BodyCost *body);
 
-double library_cycles(const CudaGemm *gemm, bool allow_tf32);
+double library_cycles(const CudaGemm *gemm);
 double rank_sum_cycles(int64_t elements);
 
 #endif

@@ -168,6 +168,6 @@ static Cost steps_cost(Compiler *c, const Steps *steps, const Control *loop, Set
     return total;
 }
 
-Cost task_cost(Compiler *c, const Task *task, bool allow_tf32) {
-    return steps_cost(c, &task->steps, NULL, (Setting){.task = task, .allow_tf32 = allow_tf32});
+Cost task_cost(Compiler *c, const Task *task, CudaPrecision precision) {
+    return steps_cost(c, &task->steps, NULL, (Setting){.task = task, .precision = precision});
 }

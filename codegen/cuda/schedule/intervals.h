@@ -32,6 +32,6 @@ typedef VEC(Interval) Intervals;
 /* The steps are within the setting's task. `loop` is NULL unless they are that loop's body. */
 Intervals group_intervals(Compiler *c, const Steps *steps, const Control *loop, Setting setting);
 /* What one block takes for its tile of a task. */
-Cost task_cost(Compiler *c, const Task *task, bool allow_tf32);
+Cost task_cost(Compiler *c, const Task *task, CudaPrecision precision);
 
 #endif

@@ -102,7 +102,7 @@ static double add_library_calls(Lister *lister, const Kernel *matmul, const Laun
     for (int64_t i = 0; i < library_call_count(matmul); i++) {
         Launch launch = *context;
         launch.code = (CudaLaunch){CUDA_GEMM, .gemm = library_call(lister->list, matmul, i)};
-        launch.cycles = LAUNCH_CYCLES + library_cycles(&launch.code.gemm, lister->list->allow_tf32);
+        launch.cycles = LAUNCH_CYCLES + library_cycles(&launch.code.gemm);
         PUSH(lister->compiler, launch.kernels, matmul);
         add_launch(lister, launch);
         cycles += launch.cycles;
@@ -111,14 +111,14 @@ static double add_library_calls(Lister *lister, const Kernel *matmul, const Laun
 }
 
 static Part make_part(const Lister *lister, const Task *task, double sms) {
-    bool allow_tf32 = lister->list->allow_tf32;
+    CudaPrecision precision = lister->list->machine->precision;
     const Kernel *kernel = lone_kernel(task);
     Part part = {task, .is_alone = kernel != NULL, .blocks = task_tiles(task)};
     if (kernel) {
-        part.tiling = tile_kernel(kernel, &(Setting){.sms = sms, .allow_tf32 = allow_tf32});
+        part.tiling = tile_kernel(kernel, &(Setting){.sms = sms, .precision = precision});
         part.blocks = part.tiling.blocks;
     }
-    part.cost = kernel ? part.tiling.cost : task_cost(lister->compiler, task, allow_tf32);
+    part.cost = kernel ? part.tiling.cost : task_cost(lister->compiler, task, precision);
     Uses uses = {0};
     collect_uses(lister->compiler, &task->steps, &uses);
     FOR_EACH (use, uses)
@@ -169,7 +169,7 @@ static void note_kernel(Kernel *kernel, int64_t repeats, void *context) {
     const PartVisit *visit = context;
     const Part *part = visit->part;
     Launch *launch = visit->launch;
-    Setting setting = {.task = part->task, .allow_tf32 = visit->lister->list->allow_tf32};
+    Setting setting = {.task = part->task, .precision = visit->lister->list->machine->precision};
     Tiling tiling = part->is_alone ? part->tiling : tile_kernel(kernel, &setting);
     int64_t offset = workspace_offset(launch, part->task == launch->prologue ? NULL : part->task);
     uint32_t *shared_bytes = &launch->code.kernel.shared_bytes;
@@ -184,7 +184,8 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
     launch.code.kernel.name = string_format(lister->compiler, "%s_%d", lister->name, lister->slots);
     Part prologue = {launch.prologue};
     if (launch.prologue) {
-        prologue.cost = task_cost(lister->compiler, prologue.task, lister->list->allow_tf32);
+        prologue.cost =
+            task_cost(lister->compiler, prologue.task, lister->list->machine->precision);
         steps_visit(&prologue.task->steps, note_kernel, &(PartVisit){lister, &launch, &prologue});
     }
     Load load = {0};
@@ -282,8 +283,9 @@ static void add_stages(Lister *lister, const Stages *stages, const Launch *conte
     }
 }
 
-LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name, bool allow_tf32) {
-    LaunchList list = {.plan = plan, .allow_tf32 = allow_tf32, .code = lay_out_ports(c, plan)};
+LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name,
+                       const CudaMachine *machine) {
+    LaunchList list = {.plan = plan, .machine = machine, .code = lay_out_ports(c, plan)};
     Lister lister = {c, &list, name};
     add_stages(&lister, &plan->stages, &(Launch){.repeats = 1});
     return list;
@@ -300,14 +302,15 @@ static const char *kernel_prefix(Compiler *c, const Entry *entry, int position) 
 
 const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const Plan *plan) {
     CudaProgram *program = NEW(c, CudaProgram);
-    *program = (CudaProgram){machine->archs, machine->allow_tf32};
+    *program = (CudaProgram){machine->archs};
+    /* Initial values are the same on every device. */
+    CudaMachine *exact = COPY_ARRAY(c, machine, 1);
+    exact->precision = CUDA_FLOAT32;
     int count = plan->program->entries.count;
     for (int i = 0; i <= count; i++) {
         const EntryPlan *entry = i < count ? &plan->entries[i] : &plan->init;
-        /* Initial values are the same on every device. */
-        bool allow_tf32 = machine->allow_tf32 && i < count;
         PUSH(c, program->entries,
-             launch_list(c, entry, kernel_prefix(c, entry->entry, i), allow_tf32));
+             launch_list(c, entry, kernel_prefix(c, entry->entry, i), i < count ? machine : exact));
     }
     return program;
 }

@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     const EntryPlan *plan;
-    bool allow_tf32;
+    const CudaMachine *machine;
     CudaEntry code; /* All but its launches. */
     VEC(Launch) launches;
     int64_t launch_count; /* In one call. */
@@ -45,12 +45,12 @@ typedef struct {
 
 struct CudaProgram {
     Archs archs;
-    bool allow_tf32;
     VEC(LaunchList) entries; /* The program's, and then `init`. */
 };
 
 /* `name` starts the names of its kernels. */
-LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name, bool allow_tf32);
+LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name,
+                       const CudaMachine *machine);
 
 typedef struct {
     CudaMemory memory;

@@ -81,5 +81,6 @@ CudaGemm library_call(const LaunchList *list, const Kernel *matmul, int64_t inde
         .a = describe_matrix(list, matmul, 1, n, k, index),
         .b = describe_matrix(list, matmul, 0, k, m, index),
         .c = describe_matrix(list, matmul, 2, n, m, index),
+        .precision = list->machine->precision,
     };
 }

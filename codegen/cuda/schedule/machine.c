@@ -5,8 +5,6 @@
 
 #define DEFAULT_ARCHS "sm_80,sm_90"
 
-enum { FIRST_TF32_ARCH = 80 };
-
 static const int known_archs[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
 
 static int find_arch(Compiler *c, const char *name, int length) {
@@ -38,7 +36,7 @@ static void parse_archs(Compiler *c, CudaMachine *machine, const char *names) {
 const CudaMachine *cuda_machine(Compiler *c, const CudaOptions *options) {
     CudaMachine *machine = NEW(c, CudaMachine);
     parse_archs(c, machine, options->archs ? options->archs : DEFAULT_ARCHS);
-    machine->allow_tf32 = options->allow_tf32 && machine->archs.items[0] >= FIRST_TF32_ARCH;
+    machine->precision = machine->archs.items[0] >= AMPERE ? options->precision : CUDA_FLOAT32;
     machine->target = describe_gpu(machine);
     return machine;
 }

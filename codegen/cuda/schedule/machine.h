@@ -4,11 +4,13 @@
 
 #include "codegen/cuda/cuda.h"
 
+enum { AMPERE = 80 }; /* The first with TF32 and bfloat16. */
+
 typedef VEC(int) Archs; /* Oldest first. */
 
 struct CudaMachine {
     Archs archs;
-    bool allow_tf32;
+    CudaPrecision precision;
     Target target;
 };
 

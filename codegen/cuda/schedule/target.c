@@ -52,8 +52,8 @@ static const Candidate candidates[] = {
 /* `init` runs once, so it only has to compile quickly. */
 static const Schedule init_schedule = {"serial", DEFAULTS, SERIAL(128 << 10)};
 
-static bool allows_tf32(const Target *target) {
-    return ((const CudaMachine *)target->machine)->allow_tf32;
+static CudaPrecision precision_of(const Target *target) {
+    return ((const CudaMachine *)target->machine)->precision;
 }
 
 static int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule,
@@ -68,7 +68,7 @@ static int64_t tile_rows(Compiler *c, const Target *target, const Schedule *sche
         Task trial = *task;
         trial.tile_rows = min_i64(rows, task->rows);
         double cycles =
-            grid_cycles(task_cost(c, &trial, allows_tf32(target)), task_tiles(&trial), sms);
+            grid_cycles(task_cost(c, &trial, precision_of(target)), task_tiles(&trial), sms);
         if (!best || cycles <= best_cycles) {
             best = trial.tile_rows;
             best_cycles = cycles;
@@ -83,12 +83,12 @@ static bool accepts_prologue(Compiler *c, const Target *target, const Task *prol
         work += kernel_work((*step)->kernel);
     if (prologue->local_bytes > PROLOGUE_BYTES || work > PROLOGUE_WORK)
         return false;
-    Cost cost = task_cost(c, prologue, allows_tf32(target));
+    Cost cost = task_cost(c, prologue, precision_of(target));
     return grid_cycles(cost, 1, SM_COUNT) <= LAUNCH_CYCLES;
 }
 
 static Price price(Compiler *c, const Target *target, const EntryPlan *plan) {
-    LaunchList list = launch_list(c, plan, "trial", allows_tf32(target));
+    LaunchList list = launch_list(c, plan, "trial", target->machine);
     double cycles = list.cycles + (list.launch_count > 1 ? CHAIN_HANDICAP : 0);
     /* The model is rough, so each kernel adds 1%, and near ties go to the fewer. */
     return (Price){list.cycles / CYCLES_PER_US, cycles * (1 + list.launches.count / 100.0)};

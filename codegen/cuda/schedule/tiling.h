@@ -36,7 +36,7 @@ typedef struct {
     const Control *loop; /* If not NULL, each thread takes its point through all of this loop. */
     int batch;           /* The runs of the body whose early loads are issued together. */
     int held_steps;      /* Of a streamed matmul's weights, kept in registers throughout a loop. */
-    bool uses_tf32;
+    CudaPrecision precision;
     int workspace_bytes;
     Cost cost;
 } Tiling;
@@ -45,7 +45,7 @@ typedef struct {
 typedef struct {
     const Task *task; /* If not NULL, one block runs the kernel for one of this task's tiles. */
     double sms;       /* Otherwise it has a grid of its own, and can expect so many SMs. */
-    bool allow_tf32;
+    CudaPrecision precision;
     const Control *loop; /* The private loop that the kernel is the body of, or NULL. */
     int held_floats;     /* What a thread may keep of a matmul's right operand between its runs. */
 } Setting;
@@ -65,9 +65,15 @@ int streamed_share(const Tiling *tiling);
 int staged_sums_per_thread(const Tiling *tiling);
 /* The groups of threads that split k. */
 int staged_groups(const Tiling *tiling);
+/* The k that a group multiplies at once. */
+int staged_step(const Tiling *tiling);
 /* The floats from one row to the next in shared memory, padded against bank conflicts. */
 int staged_panel_pitch(const Tiling *tiling, const Side *side);
 int staged_sums_pitch(const Tiling *tiling);
+
+static inline bool uses_tensor_cores(const Tiling *tiling) {
+    return tiling->precision != CUDA_FLOAT32;
+}
 
 static inline int tiling_units_per_piece(const Tiling *tiling) {
     return THREADS / tiling->lanes;

@@ -191,13 +191,30 @@ int staged_groups(const Tiling *tiling) {
            (tiling->sides[0].tile * tiling->sides[1].tile);
 }
 
+/* What a warp reads of a panel at once decides its padding. */
+static const struct {
+    int step;
+    int padding_along_k, padding_across;
+} panel_layouts[] = {
+    [CUDA_FLOAT32] = {4, 4, 0}, /* Four of k from eight lines, or a run of lines. */
+    [CUDA_TF32] = {8, 4, 8},    /* Four of k from eight lines. */
+    [CUDA_BF16] = {16, 8, 4},   /* Eight of k from four lines, or every other one from eight. */
+};
+
+int staged_step(const Tiling *tiling) {
+    return panel_layouts[tiling->precision].step;
+}
+
 int staged_panel_pitch(const Tiling *tiling, const Side *side) {
-    return side->along_k ? tiling->depth + 4 : side->tile + (tiling->uses_tf32 ? 8 : 0);
+    return side->along_k ? tiling->depth + panel_layouts[tiling->precision].padding_along_k
+                         : side->tile + panel_layouts[tiling->precision].padding_across;
 }
 
 int staged_sums_pitch(const Tiling *tiling) {
     const Side *columns = &tiling->sides[1];
-    return columns->tile + (tiling->uses_tf32 ? 8 : columns->along_k ? columns->tile / 4 : 0);
+    return columns->tile + (uses_tensor_cores(tiling) ? 8
+                            : columns->along_k        ? columns->tile / 4
+                                                      : 0);
 }
 
 /* Room for both panels, and later for every group's sums. */
@@ -215,8 +232,8 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
     double fmas = elements * tiling->depth / THREADS;
     double loads = fmas * (staged_sums_per_thread(tiling) == 16 ? 1 / 8.0 : 3 / 32.0);
     double instructions = fmas + loads, wavefronts = 2 * loads;
-    if (tiling->uses_tf32) {
-        instructions = fmas / 16 + loads;
+    if (uses_tensor_cores(tiling)) {
+        instructions = fmas / (2 * staged_step(tiling)) + loads;
         wavefronts = 0.75 * loads;
     }
     double bytes = 0, live = 1;
@@ -263,18 +280,18 @@ static void try_staged(Tiling *best, Tiling tiling, const Setting *setting) {
     tiling.kind = TILING_STAGED;
     tiling.lanes = THREADS;
     tiling.width = 1;
-    tiling.uses_tf32 = setting->allow_tf32;
+    tiling.precision = setting->precision;
     choose_sides(&tiling, output_is_transposed(&tiling));
     for (int i = 0; i < COUNT(staged_tiles); i++) {
         /* No padding keeps both the stores and the fragments of so narrow a panel apart. */
-        if (tiling.uses_tf32 && !tiling.sides[0].along_k && staged_tiles[i].rows < WARP)
+        if (uses_tensor_cores(&tiling) && !tiling.sides[0].along_k && staged_tiles[i].rows < WARP)
             continue;
         tiling.sides[0].tile = staged_tiles[i].rows;
         tiling.sides[1].tile = staged_tiles[i].columns;
         tiling.units = count_tiles(&tiling);
         int outputs = staged_tiles[i].rows * staged_tiles[i].columns / THREADS;
         tiling.batch = tiling_batch(&tiling, &body, (int)min_i64(outputs, STAGED_BATCH));
-        int least_depth = (int)max_i64(WARP, staged_groups(&tiling) * (tiling.uses_tf32 ? 8 : 4));
+        int least_depth = (int)max_i64(WARP, staged_groups(&tiling) * staged_step(&tiling));
         for (tiling.depth = least_depth; tiling.depth <= 4 * WARP; tiling.depth *= 2) {
             int held = (staged_tiles[i].rows + staged_tiles[i].columns) * tiling.depth / THREADS;
             tiling.workspace_bytes = staged_workspace_bytes(&tiling);

@@ -29,7 +29,8 @@ typedef struct {
     Matrix a, b, c;
     int64_t k, batch;
     float alpha, beta;
-    bool allows_tf32;
+    cublasComputeType_t compute;
+    bool has_other_types; /* Than float32, or another algorithm than the default. */
     char *workspace;
     size_t workspace_bytes;
 } Gemm;
@@ -109,6 +110,13 @@ static float *column_of(const Matrix *matrix, int64_t item, int64_t column, bool
                                        matrix->name);
 }
 
+/* cuBLAS may round less than it is allowed to. This always rounds. */
+static float round_operand(cublasComputeType_t compute, float value) {
+    if (compute == CUBLAS_COMPUTE_32F_FAST_16BF)
+        return float_of_bf16(bf16_bits(value));
+    return compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? round_to_tf32(value) : value;
+}
+
 /* Copies op(matrix) for the whole batch, column-major and without gaps. */
 static bool pack(const Gemm *gemm, const Matrix *matrix, float *packed) {
     int64_t row_step = matrix->is_transposed ? matrix->columns : 1;
@@ -120,7 +128,7 @@ static bool pack(const Gemm *gemm, const Matrix *matrix, float *packed) {
                 return false;
             for (int64_t row = 0; row < matrix->rows; row++)
                 packed[row * row_step + column * column_step] =
-                    gemm->allows_tf32 ? round_to_tf32(values[row]) : values[row];
+                    round_operand(gemm->compute, values[row]);
         }
         packed += matrix->rows * matrix->columns;
     }
@@ -193,10 +201,19 @@ static bool check_matrix(const Services *gpu, const Matrix *matrix) {
                         "%s is misaligned", matrix->name);
 }
 
+static bool check_types(const Services *gpu, const Gemm *gemm) {
+    bool is_known = gemm->compute == CUBLAS_COMPUTE_32F ||
+                    gemm->compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
+                    gemm->compute == CUBLAS_COMPUTE_32F_FAST_16BF;
+    return gpu->require(is_known && !gemm->has_other_types, CUDA_ERROR_NOT_SUPPORTED,
+                        "only float32 matrices and sums are modelled, with the default algorithm");
+}
+
 /* cuBLAS may load code or allocate the first time that it meets a shape. */
 static bool check_capture(const Services *gpu, Blas *blas, const Gemm *gemm) {
     const int64_t sizes[] = {gemm->c.rows, gemm->c.columns,       gemm->k,
-                             gemm->batch,  gemm->a.is_transposed, gemm->b.is_transposed};
+                             gemm->batch,  gemm->a.is_transposed, gemm->b.is_transposed,
+                             gemm->compute};
     uint64_t shape = HASH_START;
     for (int i = 0; i < COUNT(sizes); i++)
         shape = hash_int(shape, sizes[i]);
@@ -228,11 +245,12 @@ static Matrix describe(const char *name, cublasOperation_t operation, int rows, 
 static cublasStatus_t gemm_call(const char *function, cublasHandle_t handle, Gemm gemm) {
     const Services *gpu = test_gpu_services();
     Blas *blas = begin_call(gpu, function, handle);
-    if (blas && check_matrix(gpu, &gemm.a) && check_matrix(gpu, &gemm.b) &&
-        check_matrix(gpu, &gemm.c) &&
+    if (blas && check_types(gpu, &gemm) && check_matrix(gpu, &gemm.a) &&
+        check_matrix(gpu, &gemm.b) && check_matrix(gpu, &gemm.c) &&
         gpu->require(gemm.batch >= 0, CUDA_ERROR_INVALID_VALUE, "the batch is negative") &&
         gemm.batch * gemm.c.rows * gemm.c.columns > 0 && check_capture(gpu, blas, &gemm)) {
-        gemm.allows_tf32 = blas->allows_tf32;
+        if (blas->allows_tf32 && gemm.compute == CUBLAS_COMPUTE_32F)
+            gemm.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
         gemm.workspace = blas->workspace;
         gemm.workspace_bytes = blas->workspace_bytes;
         gpu->enqueue(blas->stream, &(WorkOrder){"cuBLAS", run_gemm, &gemm, sizeof gemm});
@@ -240,18 +258,54 @@ static cublasStatus_t gemm_call(const char *function, cublasHandle_t handle, Gem
     return finish_call(gpu);
 }
 
-cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa,
-                           cublasOperation_t transb, int m, int n, int k, const float *alpha,
-                           const float *A, int lda, const float *B, int ldb, const float *beta,
-                           float *C, int ldc) {
+static bool has_other_types(cudaDataType a, cudaDataType b, cudaDataType c, cublasGemmAlgo_t algo) {
+    return a != CUDA_R_32F || b != CUDA_R_32F || c != CUDA_R_32F || algo != CUBLAS_GEMM_DEFAULT;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void *alpha,
+                            const void *A, cudaDataType Atype, int lda, const void *B,
+                            cudaDataType Btype, int ldb, const void *beta, void *C,
+                            cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
+                            cublasGemmAlgo_t algo) {
     Gemm gemm = {describe("A", transa, m, k, A, lda, 0),
                  describe("B", transb, k, n, B, ldb, 0),
                  describe("C", CUBLAS_OP_N, m, n, C, ldc, 0),
                  .k = k,
                  .batch = 1,
-                 *alpha,
-                 *beta};
+                 *(const float *)alpha,
+                 *(const float *)beta,
+                 computeType,
+                 has_other_types(Atype, Btype, Ctype, algo)};
     return gemm_call(__func__, handle, gemm);
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void *alpha, const void *A, cudaDataType Atype,
+                                          int lda, long long strideA, const void *B,
+                                          cudaDataType Btype, int ldb, long long strideB,
+                                          const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount,
+                                          cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+    Gemm gemm = {describe("A", transa, m, k, A, lda, strideA),
+                 describe("B", transb, k, n, B, ldb, strideB),
+                 describe("C", CUBLAS_OP_N, m, n, C, ldc, strideC),
+                 .k = k,
+                 .batch = batchCount,
+                 *(const float *)alpha,
+                 *(const float *)beta,
+                 computeType,
+                 has_other_types(Atype, Btype, Ctype, algo)};
+    return gemm_call(__func__, handle, gemm);
+}
+
+cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa,
+                           cublasOperation_t transb, int m, int n, int k, const float *alpha,
+                           const float *A, int lda, const float *B, int ldb, const float *beta,
+                           float *C, int ldc) {
+    return cublasGemmEx(handle, transa, transb, m, n, k, alpha, A, CUDA_R_32F, lda, B, CUDA_R_32F,
+                        ldb, beta, C, CUDA_R_32F, ldc, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t transa,
@@ -260,12 +314,8 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          long long strideA, const float *B, int ldb,
                                          long long strideB, const float *beta, float *C, int ldc,
                                          long long strideC, int batchCount) {
-    Gemm gemm = {describe("A", transa, m, k, A, lda, strideA),
-                 describe("B", transb, k, n, B, ldb, strideB),
-                 describe("C", CUBLAS_OP_N, m, n, C, ldc, strideC),
-                 .k = k,
-                 .batch = batchCount,
-                 *alpha,
-                 *beta};
-    return gemm_call(__func__, handle, gemm);
+    return cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, A, CUDA_R_32F, lda,
+                                      strideA, B, CUDA_R_32F, ldb, strideB, beta, C, CUDA_R_32F,
+                                      ldc, strideC, batchCount, CUBLAS_COMPUTE_32F,
+                                      CUBLAS_GEMM_DEFAULT);
 }

@@ -54,24 +54,35 @@ void warp_vote(Warp *warp, const Instruction *instruction, LaneMask lanes) {
     }
 }
 
+static float register_element(Mma type, uint32_t bits, int index) {
+    return type == MMA_BF16 ? float_of_bf16(bits >> 16 * index) : truncate_to_tf32(float_of(bits));
+}
+
 /* mma.m16n8k8 in TF32, with the fragments of the PTX ISA. For a lane in `group` = lane / 4 at
  * `place` = lane % 4, register i holds A[group + 8 * (i % 2)][place + 4 * (i / 2)],
- * B[place + 4 * i][group], and C[group + 8 * (i / 2)][2 * place + i % 2]. */
+ * B[place + 4 * i][group], and C[group + 8 * (i / 2)][2 * place + i % 2]. In bfloat16's m16n8k16,
+ * the register that would hold k holds 2k in its low half and 2k + 1 in its high one. */
 void warp_multiply(Warp *warp, const Instruction *instruction) {
-    float a[16][8], b[8][8], c[16][8];
+    const Mma type = instruction->variant;
+    const int packed = type == MMA_BF16 ? 2 : 1;
+    float a[16][16], b[16][8], c[16][8];
     for (int i = 0; i < 4; i++) {
-        const float *from_a = row_at(&warp->banks, instruction->inputs[i]);
-        const float *from_b = row_at(&warp->banks, instruction->inputs[4 + i % 2]);
+        const uint32_t *from_a = row_at(&warp->banks, instruction->inputs[i]);
+        const uint32_t *from_b = row_at(&warp->banks, instruction->inputs[4 + i % 2]);
         const float *from_c = row_at(&warp->banks, instruction->inputs[6 + i]);
         for (int lane = 0; lane < LANES; lane++) {
             int group = lane / 4, place = lane % 4;
-            a[group + 8 * (i % 2)][place + 4 * (i / 2)] = truncate_to_tf32(from_a[lane]);
-            b[place + 4 * (i % 2)][group] = truncate_to_tf32(from_b[lane]);
+            for (int j = 0; j < packed; j++) {
+                a[group + 8 * (i % 2)][packed * (place + 4 * (i / 2)) + j] =
+                    register_element(type, from_a[lane], j);
+                b[packed * (place + 4 * (i % 2)) + j][group] =
+                    register_element(type, from_b[lane], j);
+            }
             c[group + 8 * (i / 2)][2 * place + i % 2] = from_c[lane];
         }
     }
     for (int row = 0; row < 16; row++)
-        for (int k = 0; k < 8; k++)
+        for (int k = 0; k < 8 * packed; k++)
 #pragma omp simd
             for (int column = 0; column < 8; column++)
                 c[row][column] += a[row][k] * b[k][column];

@@ -299,10 +299,12 @@ static bool decode_vote(Parser *p, Word modifiers) {
 
 /* mma {d0..d3}, {a0..a3}, {b0, b1}, {c0..c3}. It always takes the whole warp. */
 static bool decode_mma(Parser *p, Word modifiers) {
-    if (!word_is(modifiers, ".sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32") ||
-        p->module->target < 80)
-        return false;
+    static const char *const types[] = {
+        [MMA_TF32] = ".sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
+        [MMA_BF16] = ".sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"};
     Instruction mma = p->blank;
+    if (!take_variant(modifiers, types, COUNT(types), &mma) || p->module->target < 80)
+        return false;
     for (int i = 0; i < 4; i++) {
         before_item(p, i, 4);
         mma.outputs[i] = parse_output(p, false);

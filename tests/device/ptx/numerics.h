@@ -114,4 +114,14 @@ static inline float round_to_tf32(float value) {
     return truncate_to_tf32(isnan(value) ? NAN : float_of(bits_of(value) + 0x1000));
 }
 
+/* A bfloat16 is a float's upper half. To nearest, with ties to even. */
+static inline uint32_t bf16_bits(float value) {
+    uint32_t bits = bits_of(value);
+    return isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+static inline float float_of_bf16(uint32_t bits) {
+    return float_of(bits << 16);
+}
+
 #endif

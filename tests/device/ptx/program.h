@@ -42,6 +42,7 @@ typedef enum {
 typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM } Space;
 typedef enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX } Shuffle;
 typedef enum { VOTE_ALL, VOTE_ANY, VOTE_BALLOT } Vote;
+typedef enum { MMA_TF32, MMA_BF16 } Mma;
 /* Each of these takes three values in a row, for x, y and z. */
 typedef enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12 } Special;
 
@@ -56,7 +57,7 @@ enum { PLAIN_SHARED_LIMIT = 48 << 10 }; /* What a block may use without asking f
 
 typedef struct {
     uint8_t action;  /* An Action. */
-    uint8_t variant; /* A Space, Shuffle, Vote or Special. */
+    uint8_t variant; /* A Space, Shuffle, Vote, Mma or Special. */
     uint8_t element_bytes, element_count;
     bool is_guard_negated, has_wide_address, is_signed, is_read_only;
     Compute *compute;

@@ -70,6 +70,25 @@ START_TEST(tf32_is_opt_in) {
 }
 END_TEST
 
+START_TEST(the_compute_type_rounds_operands) {
+    static const struct {
+        cublasComputeType_t type;
+        float product;
+    } cases[] = {{CUBLAS_COMPUTE_32F, 0x1.00801p0F},
+                 {CUBLAS_COMPUTE_32F_FAST_TF32, 0x1.008p0F},
+                 {CUBLAS_COMPUTE_32F_FAST_16BF, 1}};
+    Scene s = set_scene();
+    float *operands = (float *)new_memory((float[]){cases[0].product, 1}, 2 * sizeof(float)),
+          product;
+    OK(cublasGemmEx(s.handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &one, operands, CUDA_R_32F, 1,
+                    operands + 1, CUDA_R_32F, 1, &zero, s.c, CUDA_R_32F, 1, cases[_i].type,
+                    CUBLAS_GEMM_DEFAULT));
+    OK(cuStreamSynchronize(s.stream));
+    OK(cuMemcpyDtoH(&product, (CUdeviceptr)s.c, sizeof product));
+    ck_assert_float_eq(product, cases[_i].product);
+}
+END_TEST
+
 START_TEST(leading_dimensions_cover_the_stored_rows) {
     Scene s = set_scene();
     const cublasStatus_t invalid = CUBLAS_STATUS_INVALID_VALUE;
@@ -136,6 +155,7 @@ void add_cublas_tests(Suite *suite) {
     TCase *tests = add_case(suite, "cublas");
     tcase_add_loop_test(tests, products_are_column_major, 0, 4);
     tcase_add_loop_test(tests, tf32_is_opt_in, 0, 2);
+    tcase_add_loop_test(tests, the_compute_type_rounds_operands, 0, 3);
     tcase_add_test(tests, leading_dimensions_cover_the_stored_rows);
     tcase_add_test(tests, the_product_overlaps_no_input);
     tcase_add_test(tests, a_nonzero_beta_reads_the_product);

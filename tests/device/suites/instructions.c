@@ -105,6 +105,8 @@ static const struct {
     {"cvt.rzi.s64.f32 %rd, 0f7FC00000;", UINT64_C(1) << 63},
     {"cvt.sat.f32.f32 %r, 0f7FC00000;", 0},
     {"cvt.rna.tf32.f32 %r, 0f3F801000;", 0x3f802000},
+    {"cvt.rn.bf16x2.f32 %r, 0f3F808000, 0f40018000;", 0x3f804002}, /* Two ties. */
+    {"cvt.rn.bf16x2.f32 %r, 0f7F7FFFFF, 0f7F800001;", 0x7f807fff},
     {"add.rz.f32 %r, 0f3F800000, 0f80000001;", 0x3f7fffff},
     {"add.rz.f32 %r, 0fBF800000, 0f00000001;", 0xbf7fffff},
     {"add.rp.f32 %r, 0f3F800000, 0f00000001;", 0x3f800001},
@@ -266,6 +268,36 @@ START_TEST(mma_takes_the_fragments_of_the_isa) {
 }
 END_TEST
 
+/* The layouts are those of CUTLASS's traits for SM80_16x8x16, which place a lane's values in
+ * column-major matrices: A is 16 by 16, B is stored as 8 by 16, and the sums are 16 by 8. */
+START_TEST(mma_takes_the_bf16_fragments_of_cutlass) {
+    struct {
+        uint16_t a[8], b[4];
+        float c[4];
+    } registers[32] = {0};
+    for (int lane = 0; lane < 32; lane++) {
+        for (int v = 0; v < 8; v++) {
+            int at = lane % 4 * 32 + lane / 4 + v % 2 * 16 + v / 2 % 2 * 8 + v / 4 * 128;
+            registers[lane].a[v] = (uint16_t)bf16_bits(a_at(at % 16, at / 16));
+        }
+        for (int v = 0; v < 4; v++) {
+            int at = lane % 4 * 16 + lane / 4 + v % 2 * 8 + v / 2 * 64;
+            registers[lane].b[v] = (uint16_t)bf16_bits(b_at(at / 8, at % 8));
+        }
+    }
+    float results[32][4];
+    CUfunction kernel = load_flavour(_i, "multiply_bf16");
+    run(kernel, 1, 32, new_memory(registers, sizeof registers), 0, results, sizeof results);
+    for (int i = 0; i < 32 * 4; i++) {
+        int lane = i / 4, v = i % 4, at = lane % 4 * 32 + lane / 4 + v % 2 * 16 + v / 2 * 8;
+        float expected = 0;
+        for (int k = 0; k < 16; k++)
+            expected += a_at(at % 16, k) * b_at(k, at / 16);
+        ck_assert_float_eq(results[lane][v], expected);
+    }
+}
+END_TEST
+
 static void take_tickets(CUfunction kernel, uint64_t seed, int tickets[512]) {
     CUdeviceptr counter = new_memory(NULL, sizeof(int));
     test_gpu_seed(seed);
@@ -322,6 +354,7 @@ void add_instruction_tests(Suite *suite) {
     tcase_add_loop_test(tests, grids_and_blocks_have_three_dimensions, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, vectors_move_in_whole_and_partial_warps, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, mma_takes_the_fragments_of_the_isa, 0, FLAVOUR_COUNT);
+    tcase_add_loop_test(tests, mma_takes_the_bf16_fragments_of_cutlass, 0, FLAVOUR_COUNT);
     tcase_add_test(tests, the_seed_orders_blocks_and_warps);
     tcase_add_loop_test(tests, traffic_is_counted_in_sectors_and_wavefronts, 0, 4);
 }

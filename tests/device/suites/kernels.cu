@@ -54,14 +54,21 @@ KERNEL(indices) {
 }
 
 // Registers in, registers out: the test does the placing of fragments.
+#define MULTIPLY(types) \
+    const int *r = in + 10 * threadIdx.x; \
+    float *d = (float *)out + 4 * threadIdx.x; \
+    asm("mma.sync.aligned." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " \
+        "{%8, %9}, {%10, %11, %12, %13};" \
+        : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3]) \
+        : "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]), "r"(r[4]), "r"(r[5]), "r"(r[6]), "r"(r[7]), \
+          "r"(r[8]), "r"(r[9]))
+
 KERNEL(multiply) {
-    const int *r = in + 10 * threadIdx.x;
-    float *d = (float *)out + 4 * threadIdx.x;
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-        "{%8, %9}, {%10, %11, %12, %13};"
-        : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3])
-        : "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]), "r"(r[4]), "r"(r[5]), "r"(r[6]), "r"(r[7]),
-          "r"(r[8]), "r"(r[9]));
+    MULTIPLY("m16n8k8.row.col.f32.tf32.tf32.f32");
+}
+
+KERNEL(multiply_bf16) {
+    MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32");
 }
 
 KERNEL(add) {

@@ -53,3 +53,21 @@ DEVICE void multiply_tf32(float4 &sums, float4 a, float2 b) {
         : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
           "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
 }
+
+// Two values of successive k, rounded into one register with the first in its low half.
+template <int PITCH> DEVICE float load_bf16_pair(const float *first) {
+    const float2 pair = PITCH == 1 ? *(const float2 *)first : make_float2(first[0], first[PITCH]);
+    unsigned bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair.y), "f"(pair.x));
+    return __uint_as_float(bits);
+}
+
+// The fragments of mma.m16n8k16 are those above, with the pair 2k and 2k + 1 in the place of each
+// k.
+DEVICE void multiply_bf16(float4 &sums, float4 a, float2 b) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, "
+        "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
+          "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
+}
