@@ -7,6 +7,9 @@ import pytest
 
 import harness
 
+# Every compilation in a test verifies its plans, those of the Python package included.
+os.environ["POLC_VERIFY_PLANS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):

@@ -80,6 +80,7 @@ static void put_stage(Json *json, const Unit *unit, const ListedStage *listed) {
     FOR_EACH (task, listed->stage->tasks) {
         KernelList kernels = task_kernels(unit->compiler, *task);
         json_open(json, NULL, '{');
+        json_put_int(json, "members", (*task)->members);
         json_put_int(json, "rows", (*task)->rows);
         json_put_int(json, "tiles", cpu_task_code(&unit->cpu, *task)->tiles);
         put_kernels(json, kernels.items, kernels.count);

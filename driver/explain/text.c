@@ -102,7 +102,10 @@ static void print_stage(Text *out, const Unit *unit, const ListedStage *listed, 
     text_printf(out, "%s\n", listed->is_conditional ? ", in a branch" : "");
     FOR_EACH (task, listed->stage->tasks) {
         int64_t tiles = cpu_task_code(&unit->cpu, *task)->tiles;
-        text_printf(out, "      %s in %s\n", counted(c, (*task)->rows, "row", "rows"),
+        const char *members = (*task)->members > 1
+                                  ? string_format(c, "%" PRId64 " members of ", (*task)->members)
+                                  : "";
+        text_printf(out, "      %s%s in %s\n", members, counted(c, (*task)->rows, "row", "rows"),
                     counted(c, tiles, "tile", "tiles"));
         KernelList kernels = task_kernels(c, *task);
         print_kernels(out, kernels.items, kernels.count, 8);

@@ -6,7 +6,7 @@ enum { MAX_SPANS = 16 }; /* More lines than this would not help a reader of `pol
 
 bool access_equal(const Access *a, const Access *b) {
     return a->buffer == b->buffer && a->offset == b->offset &&
-           a->indirect_stride == b->indirect_stride &&
+           a->indirect_stride == b->indirect_stride && a->member_stride == b->member_stride &&
            memcmp(a->strides, b->strides, sizeof a->strides) == 0 &&
            memcmp(a->loop_strides, b->loop_strides, sizeof a->loop_strides) == 0;
 }

@@ -15,7 +15,7 @@ const int64_t *state_offsets(Compiler *c, const Program *program) {
 }
 
 Task *task_new(Compiler *c, int64_t rows) {
-    return COPY_ARRAY(c, (&(Task){.rows = rows, .tile_rows = rows}), 1);
+    return COPY_ARRAY(c, (&(Task){.members = 1, .rows = rows, .tile_rows = rows}), 1);
 }
 
 Step *kernel_step(Compiler *c, Kernel *kernel) {
@@ -69,7 +69,7 @@ static void visit_stages(const Stages *stages, int64_t repeats, KernelVisitor *v
         if (stage->prologue)
             visit_steps(&stage->prologue->steps, repeats, visit, context);
         FOR_EACH (task, stage->tasks)
-            visit_steps(&(*task)->steps, repeats, visit, context);
+            visit_steps(&(*task)->steps, repeats * (*task)->members, visit, context);
         int64_t inner = stage->kind == STAGE_LOOP ? repeats * stage->control.count : repeats;
         for (int i = 0; i < COUNT(stage->bodies); i++)
             visit_stages(&stage->bodies[i], inner, visit, context);

@@ -36,12 +36,14 @@ typedef struct Buffer {
 } Buffer;
 
 /* The element offset + sum(strides[a] * index of axis a) + sum(loop_strides[d] * step of the
- * enclosing loop at depth d). In a local buffer, the row axis counts from the tile's first row. */
+ * enclosing loop at depth d) + member_stride * the tile's member. In a local buffer, the row axis
+ * counts from the tile's first row. */
 typedef struct {
     Buffer *buffer; /* NULL for INSTR_INDEX. */
     int64_t offset;
     int64_t strides[MAX_AXES];
     int64_t loop_strides[MAX_LOOP_DEPTH];
+    int64_t member_stride;
     /* For an instruction with an `at`: adds indirect_stride * that value, which must lie within
      * indirect_extent. If it does not, FAULT_INDEX is raised, and the load gives 0 or the store
      * does nothing. */
@@ -164,11 +166,13 @@ struct Step {
     Buffer *summed;  /* STEP_RANK_SUM, which never ends up in a task. */
 };
 
-/* `rows` rows, cut into tiles that are independent of each other. A tile runs the steps in order.
+/* `rows` rows of each of `members`, cut into tiles that are independent of each other. A tile has
+ * rows of one member, and runs the steps in order. Tiles are numbered member by member.
  * A kernel whose row axis has the size f * rows visits f indices of it for each row of the tile. */
 typedef struct {
     Steps steps;
-    int64_t rows, tile_rows; /* The last tile may be shorter. */
+    int64_t members;
+    int64_t rows, tile_rows; /* A member's last tile may be shorter. */
     int64_t local_bytes;
     int64_t workspace_offset; /* From here on, local memory is the back end's own. */
 } Task;
@@ -218,8 +222,12 @@ typedef struct {
 /* The byte offset of each state, and after them the size of the space. All targets share it. */
 const int64_t *state_offsets(Compiler *c, const Program *program);
 
-static inline int64_t task_tiles(const Task *task) {
+static inline int64_t tiles_per_member(const Task *task) {
     return (task->rows + task->tile_rows - 1) / task->tile_rows;
+}
+
+static inline int64_t task_tiles(const Task *task) {
+    return task->members * tiles_per_member(task);
 }
 
 static inline bool instr_can_fault(const Instr *instr) {
@@ -251,7 +259,8 @@ int64_t kernel_points(const Kernel *kernel);
 /* Roughly the scalar operations that it takes, a multiply-add being one. */
 int64_t kernel_work(const Kernel *kernel);
 
-/* Calls `visit` on each kernel in order, with the number of times that loops repeat it. */
+/* Calls `visit` on each kernel in order, with the number of times that loops and members repeat it.
+ */
 typedef void KernelVisitor(Kernel *kernel, int64_t repeats, void *context);
 void steps_visit(const Steps *steps, KernelVisitor *visit, void *context);
 void stages_visit(const Stages *stages, KernelVisitor *visit, void *context);

@@ -20,21 +20,23 @@ static void print_term(Text *out, bool *is_first, int64_t factor, char letter, i
     *is_first = false;
 }
 
-static void print_buffer(Text *out, const Buffer *buffer) {
+const char *plan_buffer_name(Compiler *c, const Buffer *buffer) {
     static const char *const spaces[] = {
         [SPACE_INPUT] = "input",       [SPACE_OUTPUT] = "output", [SPACE_STATE] = "state",
         [SPACE_CONSTANT] = "constant", [SPACE_CALL] = "call",     [SPACE_SCRATCH] = "scratch",
         [SPACE_CACHE] = "cache",       [SPACE_LOCAL] = "local",   [SPACE_PROLOGUE] = "prologue"};
     bool is_numbered = buffer->space <= SPACE_STATE || buffer->space == SPACE_CALL;
-    text_printf(out, "%s%d", spaces[buffer->space], is_numbered ? buffer->index : buffer->id);
+    return string_format(c, "%s%d", spaces[buffer->space],
+                         is_numbered ? buffer->index : buffer->id);
 }
 
-/* Axis a is written ia, and the step of the loop at depth d is td. */
+/* Axis a is written ia, the step of the loop at depth d is td, and the tile's member is m0. */
 static void print_access(Text *out, const Access *access, int at) {
     if (access->buffer)
-        print_buffer(out, access->buffer);
+        text_printf(out, "%s", plan_buffer_name(out->compiler, access->buffer));
     text_printf(out, "[");
     bool is_first = true;
+    print_term(out, &is_first, access->member_stride, 'm', 0);
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         print_term(out, &is_first, access->loop_strides[depth], 't', depth);
     for (int axis = 0; axis < MAX_AXES; axis++)
@@ -110,9 +112,7 @@ static void print_control(Text *out, const Control *control, bool is_loop) {
 }
 
 static void print_rank_sum(Text *out, const Buffer *summed) {
-    text_printf(out, "sum over ranks of ");
-    print_buffer(out, summed);
-    text_printf(out, "\n");
+    text_printf(out, "sum over ranks of %s\n", plan_buffer_name(out->compiler, summed));
 }
 
 static void print_steps(Text *out, const Steps *steps, int depth) {
@@ -150,8 +150,10 @@ static void print_stages(Text *out, const Stages *stages, const char *title, int
         }
         FOR_EACH (task, stage->tasks) {
             indent(out, depth + 1);
-            text_printf(out,
-                        "task: %" PRId64 " rows, tiles of %" PRId64 ", %" PRId64 " local bytes\n",
+            text_printf(out, "task: ");
+            if ((*task)->members > 1)
+                text_printf(out, "%" PRId64 " members of ", (*task)->members);
+            text_printf(out, "%" PRId64 " rows, tiles of %" PRId64 ", %" PRId64 " local bytes\n",
                         (*task)->rows, (*task)->tile_rows, (*task)->local_bytes);
             print_steps(out, &(*task)->steps, depth + 2);
         }

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "ir/plan/plan.h"
 
+/* Such as scratch12. */
+const char *plan_buffer_name(Compiler *c, const Buffer *buffer);
 void plan_print(Text *out, const Plan *plan);
 void entry_plan_print(Text *out, const EntryPlan *plan);
 

@@ -37,9 +37,10 @@ struct Target {
     bool divides_lone_kernels;
     /* Whether its library can take the operands. NULL if it has none. */
     bool (*library_accepts)(const Kernel *matmul);
-    /* The width of the panels that it wants a right operand in, or 0. `is_free` says that they
-     * would be packed between calls. NULL if it never wants any. */
-    int (*pack_panel)(const Target *target, const Kernel *matmul, bool is_free);
+    /* The width of the panels that it wants a right operand in, or 0. They would serve so many
+     * `runs` of the matmul: UNLIMITED if they are kept between calls. NULL if it never wants any.
+     */
+    int (*pack_panel)(const Target *target, const Kernel *matmul, int64_t runs);
     /* The local memory that it wants for itself in a tiled task. NULL for none. */
     int64_t (*workspace_bytes)(const Target *target, const Task *task);
 

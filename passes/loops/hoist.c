@@ -31,6 +31,10 @@ static bool is_epilogue(const Hoister *h, const Node *node) {
     return follows;
 }
 
+static bool fills_memory(const Node *node) {
+    return node->op == OP_MATMUL || node->op == OP_REDUCE || node->op == OP_GATHER;
+}
+
 static bool gains(const Hoister *h, const Node *node) {
     if (node->op == OP_RESHAPE || node->op == OP_PERMUTE)
         return is_epilogue(h, node);
@@ -38,16 +42,19 @@ static bool gains(const Hoister *h, const Node *node) {
      */
     if (op_is(node->op, ELEMENTWISE))
         return shape_long_axes(&node->type.shape) <= 1 || is_epilogue(h, node);
-    return node->op == OP_MATMUL || node->op == OP_REDUCE || node->op == OP_GATHER;
+    return fills_memory(node);
 }
 
 static void choose(Hoister *h, const Region *body, int carries) {
     for (int i = 0; i < body->arguments.count; i++)
         if (i == 0 || i > carries)
             node_map_add(&h->free, body->arguments.items[i]);
+    double unspent = h->lifter.budget;
     FOR_EACH (node, body->nodes) {
-        if (!is_free(h, *node))
+        double bytes = fills_memory(*node) ? stack_bytes(&h->lifter, *node) : 0;
+        if (!is_free(h, *node) || bytes > unspent)
             continue;
+        unspent -= bytes;
         node_map_add(&h->free, *node);
         if (gains(h, *node))
             node_map_add(&h->hoisted, *node);

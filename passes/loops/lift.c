@@ -3,11 +3,30 @@
 #include "ir/vmap.h"
 #include "passes/autodiff/residuals.h"
 
-enum { MAX_LIFTED_ELEMENTS = 1 << 28 };
+/* Lifting trades memory for larger kernels. Any scan may take what a last-level cache holds, and a
+ * large one a multiple of what it streams anyway, such as an LSTM's four gates for each input. */
+enum { BASE_BUDGET = 16 << 20, STREAMED_MULTIPLE = 4 };
+
+static double type_bytes(Type type) {
+    return (double)shape_elements(&type.shape) * dtype_bytes(type.dtype);
+}
+
+static double budget_of(const Node *scan) {
+    double streamed = 0;
+    for (int i = scan->attrs.carry_count; i < scan->input_count; i++)
+        streamed += type_bytes(scan->inputs[i]->type);
+    for (int i = scan->attrs.carry_count; i < tuple_size(scan); i++)
+        streamed += type_bytes(tuple_type(scan, i));
+    return BASE_BUDGET + STREAMED_MULTIPLE * streamed;
+}
 
 Lifter lifter_new(Builder *builder, Node *scan) {
     Compiler *c = builder->compiler;
-    return (Lifter){builder, scan, region_definitions(c, scan->regions[0]), {c}};
+    return (Lifter){builder, scan, region_definitions(c, scan->regions[0]), {c}, budget_of(scan)};
+}
+
+double stack_bytes(const Lifter *l, const Node *node) {
+    return type_bytes(node->type) * (double)l->scan->attrs.count;
 }
 
 bool can_lift(const Node *node) {
@@ -19,8 +38,13 @@ bool can_lift(const Node *node) {
 }
 
 bool is_worth_lifting(const Lifter *l, const Node *node) {
-    int64_t limit = op_is(node->op, VIEW) ? MAX_ELEMENTS : MAX_LIFTED_ELEMENTS;
-    return can_lift(node) && shape_elements(&node->type.shape) <= limit / l->scan->attrs.count;
+    if (!can_lift(node) || shape_elements(&node->type.shape) > MAX_ELEMENTS / l->scan->attrs.count)
+        return false;
+    /* A view takes no memory of its own, but needs its operand's stack. */
+    const Node *stored = op_is(node->op, VIEW) ? node->inputs[0] : node;
+    return op_is(stored->op, VIEW)
+               ? !node_map_has(&l->defined, stored) || is_worth_lifting(l, stored)
+               : stack_bytes(l, stored) <= l->budget;
 }
 
 Node *stack_of(Lifter *l, Node *value) {

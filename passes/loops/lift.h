@@ -9,11 +9,13 @@ typedef struct {
     Node *scan;
     NodeMap defined; /* By the body. */
     NodeMap wholes;  /* From values of the body to their stacks. */
+    double budget;   /* The bytes that new stacks may take. */
 } Lifter;
 
 Lifter lifter_new(Builder *builder, Node *scan);
 
-/* Whether the node's op can be lifted, and whether its stack is also of a bearable size. */
+double stack_bytes(const Lifter *l, const Node *node);
+/* Whether the node's op can be lifted, and whether its stack is also within the budget. */
 bool can_lift(const Node *node);
 bool is_worth_lifting(const Lifter *l, const Node *node);
 

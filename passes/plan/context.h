@@ -42,6 +42,8 @@ void fuse_kernels(Planner *p);
 void form_stages(Planner *p);
 /* Merges each stage that does little into the next, as far as the target accepts prologues. */
 void fold_small_stages(Planner *p);
+/* Gives each tile one member of an ensemble, in the tasks that keep them apart. */
+void separate_members(Planner *p);
 /* Sizes the tiles, and moves what never leaves one into local memory. */
 void tile_tasks(Planner *p);
 /* Fixes the offsets of scratch, which stages reuse, and of the cache. */

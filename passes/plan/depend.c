@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "ir/plan/geometry.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 enum { FEWEST_SHARED_ROWS = 4 }; /* Rather a barrier than fewer tiles than this. */
@@ -77,11 +76,15 @@ static Unit describe(Planner *p, Step *step, Phase phase) {
     return unit;
 }
 
-/* In a loop, a barrier would come at every step, which is worse than any lack of tiles. */
-static bool starves_workers(const Schedule *schedule, const Unit *a, const Unit *b) {
+/* Whether sharing tiles would leave too many workers idle. In a loop that has no barriers yet, one
+ * at every step would be worse than any lack of tiles. */
+static bool starves_workers(const Schedule *schedule, const Units *units, const Unit *a,
+                            const Unit *b) {
     const Kernel *kernel = a->step->kernel ? a->step->kernel : b->step->kernel;
-    return kernel && !kernel->loop_counts[0] &&
-           gcd(a->rows, b->rows) < min_i64(schedule->fewest_tiles, max_i64(a->rows, b->rows));
+    int64_t shared = gcd(a->rows, b->rows);
+    if (kernel && kernel->loop_counts[0])
+        return units->has_lone_unit && shared > 1 && shared < schedule->step_tiles;
+    return kernel && shared < min_i64(schedule->fewest_tiles, max_i64(a->rows, b->rows));
 }
 
 static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_period) {
@@ -96,7 +99,7 @@ static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_p
 static void add_edge(Planner *p, Units *units, User from, User to) {
     Unit *earlier = &units->items[from.unit], *later = &units->items[to.unit];
     bool needs_barrier = !lines_up(earlier, from.period, later, to.period) ||
-                         starves_workers(p->schedule, earlier, later);
+                         starves_workers(p->schedule, units, earlier, later);
     PUSH(p->compiler, earlier->after, (Edge){to.unit, needs_barrier});
     PUSH(p->compiler, later->before, (Edge){from.unit, needs_barrier});
 }
@@ -120,94 +123,12 @@ static void add_edges(Planner *p, Units *units, int index, const Touch *touch) {
         PUSH(p->compiler, users->readers, self);
 }
 
-static void place_after_sources(const Units *units, Unit *unit) {
-    FOR_EACH (edge, unit->before) {
-        int earliest = units->items[edge->unit].level + edge->needs_barrier;
-        if (earliest > unit->level)
-            unit->level = earliest;
-    }
-}
-
-/* The stage that a unit would be in if barriers after small units were free, as prologues make
- * them. `work` includes that of its sources in the same stage. */
-typedef struct {
-    int stage;
-    int64_t work;
-} Prospect;
-
-static Prospect *find_prospects(Planner *p, const Units *units) {
-    Prospect *prospects = NEW_ARRAY(p->compiler, Prospect, units->count);
-    for (int i = 0; i < units->count; i++) {
-        const Unit *unit = &units->items[i];
-        Prospect *own = &prospects[i];
-        FOR_EACH (edge, unit->before) {
-            Prospect source = prospects[edge->unit];
-            if (edge->needs_barrier && source.work > p->schedule->prologue_work)
-                source = (Prospect){source.stage + 1};
-            if (source.stage > own->stage ||
-                (source.stage == own->stage && source.work > own->work))
-                *own = source;
-        }
-        bool is_repeatable = unit->step->kind == STEP_KERNEL;
-        FOR_EACH (touch, unit->touches)
-            is_repeatable &= !(touch->writes && touch->buffer->is_mutable);
-        own->work += is_repeatable ? unit->work : p->schedule->prologue_work + 1;
-    }
-    return prospects;
-}
-
-/* A large unit that need not wait for a small one still waits beside those that do, so that the
- * stages before them hold only what a prologue can repeat. */
-static void gather_large_units(Planner *p, const Units *units) {
-    const Prospect *prospects = find_prospects(p, units);
-    Indices *stages = NEW_ARRAY(p->compiler, Indices, units->count);
-    for (int i = 0; i < units->count; i++)
-        PUSH(p->compiler, stages[prospects[i].stage], i);
-    for (const Indices *stage = stages; stage < stages + units->count; stage++) {
-        int level = 0;
-        FOR_EACH (index, *stage) {
-            Unit *unit = &units->items[*index];
-            place_after_sources(units, unit);
-            if (prospects[*index].work > p->schedule->prologue_work && unit->level > level)
-                level = unit->level;
-        }
-        FOR_EACH (index, *stage) {
-            Unit *unit = &units->items[*index];
-            if (prospects[*index].work > p->schedule->prologue_work && unit->rows > 1)
-                unit->level = level;
-            place_after_sources(units, unit);
-        }
-    }
-}
-
-/* As early as possible; then as late as it takes to join the tile of a user. */
-static void assign_levels(Planner *p, Units *units, Phase phase) {
-    bool expects_prologues = p->schedule->prologue_work > 0;
-    if (expects_prologues && phase == AFTER_FUSION)
-        gather_large_units(p, units);
-    FOR_EACH (unit, *units)
-        place_after_sources(units, unit);
-    for (int i = units->count - 1; i >= 0; i--) {
-        Unit *unit = &units->items[i];
-        int latest = INT_MAX, joining = INT_MAX;
-        FOR_EACH (edge, unit->after) {
-            int level = units->items[edge->unit].level - edge->needs_barrier;
-            if (level < latest)
-                latest = level;
-            if (!edge->needs_barrier && level < joining)
-                joining = level;
-        }
-        /* Units that are not cut would queue up on one worker, and make a prologue longer. */
-        bool may_wait = !expects_prologues || unit->rows > 1;
-        if (joining == latest && latest != INT_MAX && may_wait)
-            unit->level = latest;
-    }
-}
-
 Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {
-    Units units = {NEW_ARRAY(p->compiler, Unit, steps->count), steps->count, steps->count};
-    for (int i = 0; i < steps->count; i++)
+    Units units = {NEW_ARRAY(p->compiler, Unit, steps->count), steps->count};
+    for (int i = 0; i < steps->count; i++) {
         units.items[i] = describe(p, steps->items[i], phase);
+        units.has_lone_unit |= phase == AFTER_FUSION && units.items[i].is_alone;
+    }
     if (!p->users)
         p->users = NEW_ARRAY(p->compiler, BufferUsers, p->plan->buffers.count);
     for (int i = 0; i < units.count; i++)

@@ -28,7 +28,12 @@ typedef struct {
     int level; /* Steps of one level run between the same two barriers. */
 } Unit;
 
-typedef VEC(Unit) Units;
+typedef struct {
+    Unit *items;
+    int count;
+    bool has_lone_unit; /* Then the block has barriers, whatever else it holds. */
+} Units;
+
 typedef VEC(int) Indices;
 
 /* Before fusion, a matmul that will stand alone still lines up with its epilogue. */
@@ -40,6 +45,9 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase);
 /* Merges touches of one buffer. */
 void merge_touches(Unit *unit);
 void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel);
+
+/* levels.c */
+void assign_levels(Planner *p, const Units *units, Phase phase);
 
 /* stages.c: describes a loop or a branch, which is a single step if its rows stay apart. */
 void describe_control(Planner *p, Unit *unit, Phase phase);

@@ -276,7 +276,7 @@ void lower_entry(Planner *p) {
     p->ranks->is_mutable = true;
     Lowering l = {.planner = p,
                   .compiler = c,
-                  .uses = analyse_uses(c, entry),
+                  .uses = analyse_uses(c, p->program, entry),
                   .values = NEW_ARRAY(c, Tensor *, entry->id_count),
                   .inlined_at = NEW_ARRAY(c, int, entry->id_count),
                   .states = NEW_ARRAY(c, StateUse, p->program->states.count),

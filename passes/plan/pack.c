@@ -5,8 +5,6 @@
 #include "base/numbers.h"
 #include "ir/plan/geometry.h"
 
-#include <string.h>
-
 typedef struct Block {
     struct Block *outer;
     Steps *steps;
@@ -57,34 +55,35 @@ static void leave_loop(Buffer *buffer, bool writes, void *context) {
         packer->operands[buffer->id].in_loops &= ~packer->depth_bit;
 }
 
-static bool is_fixed_state(const Packer *packer, const Access *access) {
-    return access->buffer->space == SPACE_STATE &&
-           !packer->operands[access->buffer->id].is_written && !access_moves_in_loops(access);
-}
+/* Where a matmul's panels can be made, and how many of its runs they then serve. */
+typedef struct {
+    Block *block; /* NULL for between calls. */
+    int64_t runs;
+} Home;
 
-static bool is_fixed_between_calls(const Packer *packer, const Kernel *pack) {
-    for (int axis = 0; axis < pack->axis_count; axis++)
-        if (pack->axes[axis].extent.bound)
+static bool is_fixed_between_calls(const Packer *packer, const Kernel *matmul) {
+    const Access *source = &matmul->accesses.items[1];
+    for (int axis = 0; axis < matmul->axis_count; axis++)
+        if (matmul->axes[axis].extent.bound && source->strides[axis])
             return false;
-    return is_fixed_state(packer, &pack->accesses.items[0]);
+    return source->buffer->space == SPACE_STATE &&
+           !packer->operands[source->buffer->id].is_written && !access_moves_in_loops(source);
 }
 
-/* The outermost block that the pack can move to, or NULL for between calls. */
-static Block *hoist(const Packer *packer, Kernel *pack) {
-    const Access *source = &pack->accesses.items[0];
-    if (is_fixed_between_calls(packer, pack)) {
-        memset(pack->loop_counts, 0, sizeof pack->loop_counts);
-        return NULL;
-    }
-    Block *block = packer->block;
-    for (; block->loop; block = block->outer) {
-        int depth = block->loop->control.depth;
+static Home find_home(const Packer *packer, const Kernel *matmul) {
+    if (is_fixed_between_calls(packer, matmul))
+        return (Home){NULL, UNLIMITED};
+    const Access *source = &matmul->accesses.items[1];
+    Home home = {packer->block, 1};
+    for (; home.block->loop; home.block = home.block->outer) {
+        int depth = home.block->loop->control.depth;
         if (source->loop_strides[depth] ||
             packer->operands[source->buffer->id].in_loops >> depth & 1)
             break;
-        pack->loop_counts[depth] = 0;
+        home.runs =
+            min_i64(home.runs, INT32_MAX) * min_i64(home.block->loop->control.count, INT32_MAX);
     }
-    return block;
+    return home;
 }
 
 static bool is_within(const Block *block, const Block *outer) {
@@ -113,13 +112,15 @@ static Access new_panels(Planner *p, const Kernel *pack, Space space) {
 }
 
 /* Emits the pack, unless its panels are ready. Returns the one that makes them. */
-static const Kernel *emit_pack(Packer *packer, Kernel *pack) {
+static const Kernel *emit_pack(Packer *packer, Kernel *pack, Block *home) {
     Planner *p = packer->planner;
     Ready **list = &packer->operands[pack->accesses.items[0].buffer->id].ready;
     for (const Ready *ready = *list; ready; ready = ready->next)
         if (is_within(packer->block, ready->block) && same_pack(ready->pack, pack))
             return ready->pack;
-    Block *home = hoist(packer, pack);
+    for (const Block *left = packer->block; left != home; left = left->outer)
+        if (left->loop)
+            pack->loop_counts[left->loop->control.depth] = 0;
     PUSH(p->compiler, pack->accesses, new_panels(p, pack, home ? SPACE_SCRATCH : SPACE_CACHE));
     if (!home)
         pack->row_axis = NO_VALUE;
@@ -132,7 +133,7 @@ static const Kernel *emit_pack(Packer *packer, Kernel *pack) {
 
 /* The pack has the axes of the matmul that the operand moves along. If the matmul's rows are among
  * those, each tile packs its own part. */
-static void pack_operand(Packer *packer, Kernel *matmul, int panel) {
+static void pack_operand(Packer *packer, Kernel *matmul, int panel, Block *home) {
     Compiler *c = packer->planner->compiler;
     Access *operand = &matmul->accesses.items[1];
     Kernel *pack = kernel_clone(c, matmul);
@@ -154,7 +155,7 @@ static void pack_operand(Packer *packer, Kernel *matmul, int panel) {
     }
     kernel_select_axes(pack, axes, count);
 
-    const Access *panels = &emit_pack(packer, pack)->accesses.items[1];
+    const Access *panels = &emit_pack(packer, pack, home)->accesses.items[1];
     *operand = (Access){panels->buffer};
     for (int axis = 0; axis < count; axis++)
         operand->strides[axes[axis]] = panels->strides[axis];
@@ -167,10 +168,10 @@ static void pack_step(Packer *packer, Step *step) {
     const Target *target = packer->planner->target;
     Kernel *kernel = step->kernel;
     if (kernel && kernel->kind == KERNEL_MATMUL) {
-        int panel =
-            target->pack_panel(target, kernel, is_fixed_state(packer, &kernel->accesses.items[1]));
+        Home home = find_home(packer, kernel);
+        int panel = target->pack_panel(target, kernel, home.runs);
         if (panel)
-            pack_operand(packer, kernel, panel);
+            pack_operand(packer, kernel, panel, home.block);
     }
     if (step->kind == STEP_LOOP) {
         packer->depth_bit = 1U << step->control.depth;

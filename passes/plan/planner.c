@@ -1,5 +1,6 @@
 #include "passes/plan/planner.h"
 
+#include "ir/plan/verify/verify.h"
 #include "passes/plan/context.h"
 
 #include <string.h>
@@ -20,6 +21,8 @@ static const struct {
     {"plan-fuse", fuse_kernels},
     {"plan-stages", form_stages},
     {"plan-prologues", fold_small_stages},
+    /* After prologues, which copy kernels that must still cover all members. */
+    {"plan-members", separate_members},
     /* Once tasks are final: only then is it known which buffers stay within one. */
     {"plan-tiles", tile_tasks},
     {"plan", place_buffers},
@@ -38,6 +41,8 @@ EntryPlan plan_entry(Compiler *c, const PlanRequest *request, const Entry *entry
         /* Before verifying: a broken plan is the one that most needs to be seen. */
         if (request->stop_after && strcmp(request->stop_after, STEPS[i].name) == 0)
             break;
+        if (request->verify)
+            plan_verify(c, &plan, STEPS[i].name);
     }
     return plan;
 }

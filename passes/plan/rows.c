@@ -6,7 +6,7 @@
 #include "ir/plan/geometry.h"
 
 enum {
-    MANY_ROWS = 16,
+    MANY_ROWS = 16, /* Enough to give each thread of a CPU a tile. A matmul is content with half. */
     TINY_WORK = 8192, /* Not worth sharing out, unless it lines up with something that is. */
 };
 
@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     Compiler *compiler;
+    const Schedule *schedule;
     VEC(Item) items;
     Hint *hints; /* By buffer id. */
     int buffer_count;
@@ -33,7 +34,7 @@ static void collect(Kernel *kernel, int64_t repeats, void *context) {
 }
 
 static int candidate_count(const Kernel *kernel) {
-    return kernel->axis_count - (kernel->kind == KERNEL_MATMUL ? 2 : 0);
+    return kernel->kind == KERNEL_MATMUL ? n_axis(kernel) : kernel->axis_count;
 }
 
 /* Weights are written along their own rows, which say nothing of the batch that reads them. */
@@ -87,13 +88,34 @@ static int own_axis(const Kernel *kernel) {
     return best;
 }
 
+/* With many small members, a tile takes one through its whole step: weight gradients do not cross
+ * members, and its weights stay in cache from the forward pass to the optimizer. */
+static int member_axis(const Schedule *schedule, const Kernel *kernel) {
+    if (kernel->kind != KERNEL_MATMUL || m_size(kernel) > schedule->member_rows)
+        return NO_VALUE;
+    const Access *weights = &kernel->accesses.items[1];
+    for (int axis = 0; axis < m_axis(kernel) && weights->buffer->space == SPACE_STATE; axis++)
+        if (weights->strides[axis] && kernel->axes[axis].extent.size >= schedule->members_as_rows)
+            return axis;
+    return NO_VALUE;
+}
+
+/* A scatter into a few rows of a table can only be cut into columns. What sweeps the whole table,
+ * such as its optimizer, must not be. */
+static bool picks_from_table(const Kernel *kernel, const Access *access) {
+    return kernel->row_axis != NO_VALUE &&
+           access->indirect_stride > access->strides[kernel->row_axis] &&
+           access->buffer->elements > kernel_points(kernel);
+}
+
 static void leave_hints(Inference *inference, int position, bool by_writes) {
     const Kernel *kernel = inference->items.items[position].kernel;
     for (int i = 0; i < kernel->accesses.count; i++) {
         const Access *access = &kernel->accesses.items[i];
         if (!access->buffer || kernel_writes(kernel, i) != by_writes)
             continue;
-        int64_t period = row_period(kernel, access, kernel->row_axis);
+        int64_t period =
+            picks_from_table(kernel, access) ? 0 : row_period(kernel, access, kernel->row_axis);
         Hint *hint = &inference->hints[access->buffer->id];
         /* A weight gradient reads across the rows, and must not outvote a reader along them. */
         if (by_writes || period > hint->period)
@@ -115,6 +137,8 @@ static void spread_forward(Inference *inference, Choosers choosers) {
     for (int position = 0; position < inference->items.count; position++) {
         const Item *item = &inference->items.items[position];
         Kernel *kernel = item->kernel;
+        if (kernel->row_axis == NO_VALUE)
+            kernel->row_axis = member_axis(inference->schedule, kernel);
         if (kernel->row_axis == NO_VALUE)
             kernel->row_axis = hinted_axis(inference, kernel, false);
         Choosers needed = kernel->loop_counts[0] ? LOOPS_CHOOSE : ALL_CHOOSE;
@@ -144,6 +168,7 @@ static void spread_backward(Inference *inference, bool follows_any_reader) {
 
 void infer_row_axes(Planner *p) {
     Inference inference = {.compiler = p->compiler,
+                           .schedule = p->schedule,
                            .hints = NEW_ARRAY(p->compiler, Hint, p->plan->buffers.count),
                            .buffer_count = p->plan->buffers.count};
     stages_visit(&p->plan->stages, collect, &inference);

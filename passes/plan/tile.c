@@ -6,7 +6,7 @@
 #include "ir/plan/geometry.h"
 #include "passes/plan/lifetimes.h"
 
-enum { LOCAL_ALIGNMENT = 64 };
+enum { LOCAL_ALIGNMENT = 64 }; /* A cache line, and the widest vector. */
 
 typedef struct {
     const Task *owner;
@@ -89,7 +89,7 @@ static void note_steps(Lifetimes *lifetimes, const Steps *steps) {
 static int64_t local_elements(const Tiler *t, const Buffer *buffer, const Task *task,
                               int64_t rows) {
     int64_t period = t->buffers[buffer->id].period;
-    return ceil_div(buffer->elements, period) * (period / task->rows * rows);
+    return ceil_div(buffer->elements, period) * (period / task->rows * rows) / task->members;
 }
 
 /* Lays out the task's own buffers for a tile of `rows`, and returns the bytes that they take. */
@@ -118,23 +118,34 @@ typedef struct {
     const Task *task;
 } Shrinking;
 
+/* Packs the periods of `from` elements closer together, `to` apart. */
+static void shrink_period(Access *access, int64_t from, int64_t to) {
+    int64_t *terms[MAX_AXES + MAX_LOOP_DEPTH + 1] = {&access->indirect_stride};
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        terms[1 + axis] = &access->strides[axis];
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        terms[1 + MAX_AXES + depth] = &access->loop_strides[depth];
+    for (int i = 0; i < COUNT(terms); i++)
+        if (*terms[i] % from == 0)
+            *terms[i] = *terms[i] / from * to;
+    access->offset = access->offset / from * to + access->offset % from;
+}
+
 static void shrink_accesses(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     const Shrinking *shrinking = context;
+    const Task *task = shrinking->task;
     FOR_EACH (access, kernel->accesses) {
         if (!access->buffer || access->buffer->space != SPACE_LOCAL)
             continue;
-        int64_t from = shrinking->tiler->buffers[access->buffer->id].period;
-        int64_t to = from / shrinking->task->rows * shrinking->task->tile_rows;
-        int64_t *terms[MAX_AXES + MAX_LOOP_DEPTH + 1] = {&access->indirect_stride};
-        for (int axis = 0; axis < MAX_AXES; axis++)
-            terms[1 + axis] = &access->strides[axis];
-        for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
-            terms[1 + MAX_AXES + depth] = &access->loop_strides[depth];
-        for (int i = 0; i < COUNT(terms); i++)
-            if (*terms[i] % from == 0)
-                *terms[i] = *terms[i] / from * to;
-        access->offset = access->offset / from * to + access->offset % from;
+        int64_t period = shrinking->tiler->buffers[access->buffer->id].period;
+        int64_t all_members = access->member_stride * task->members;
+        if (all_members)
+            shrink_period(access, all_members, access->member_stride);
+        if (all_members && all_members < period)
+            period /= task->members;
+        access->member_stride = 0;
+        shrink_period(access, period, period / task->rows * task->tile_rows);
     }
 }
 

@@ -1,101 +1,99 @@
+/* Nodes are numbered in the order that they run, through all regions, and then visited backward. */
 #include "passes/plan/uses.h"
-
-#include <limits.h>
 
 enum { MAX_INLINED = 200 }; /* Keeps kernels, and so compile time, bounded. */
 
 typedef struct {
     const Region *region;
-    const Node *host; /* The node whose kernel holds every use so far. */
-    bool is_shared;   /* There is no such node. */
-    int last_use;     /* The position in its region of the last kernel that reads its memory. */
-    int guests;       /* Nodes inlined into this one. */
+    int position, end; /* `end` is past those of its regions. */
+    const Node *host;  /* The node whose kernel holds every use so far. */
+    bool is_shared;    /* There is no such node. */
+    int last_use;      /* The position of the last kernel that reads its memory. */
+    int guests;        /* Nodes inlined into this one. */
 } Facts;
 
+/* A region that is being visited. */
+typedef struct Nesting {
+    const struct Nesting *outer;
+    const Region *region;
+    const Node *owner;
+} Nesting;
+
 typedef struct {
-    Compiler *compiler;
     Facts *facts;
     NodeUse *uses;
+    int *next_writes; /* By state: a position, or 0 if there is none. */
+    int count;
 } Analysis;
 
-typedef struct {
-    const State *state;
-    int position;
-} Write;
+static void number_nodes(Analysis *a, const Region *region) {
+    FOR_EACH (argument, region->arguments)
+        a->facts[(*argument)->id].region = region;
+    FOR_EACH (item, region->nodes) {
+        const Node *node = *item;
+        Facts *facts = &a->facts[node->id];
+        facts->region = region;
+        facts->position = ++a->count;
+        for (int i = 0; i < node_region_count(node); i++)
+            number_nodes(a, node->regions[i]);
+        facts->end = a->count;
+    }
+    a->count++; /* For its results. */
+}
 
-typedef VEC(Write) Writes;
-
-static void note_use(Analysis *a, const Node *node, const Node *host, int position) {
+/* A loop uses what it takes from outside until its last step. A branch does so only in passing. */
+static void note_use(Analysis *a, const Nesting *nesting, const Node *node, const Node *host,
+                     int position) {
     Facts *facts = &a->facts[node->id];
+    for (; nesting->region != facts->region; nesting = nesting->outer) {
+        host = NULL;
+        if (nesting->owner->op == OP_SCAN)
+            position = a->facts[nesting->owner->id].end;
+    }
     facts->is_shared |= !host || (facts->host && facts->host != host);
     facts->host = host;
     if (position > facts->last_use)
         facts->last_use = position;
 }
 
-/* To `outer`, everything within a nested region happens at the position of the region's node. */
-static void note_nested(Analysis *a, const Region *outer, const Region *nested, int position,
-                        Writes *writes) {
-    FOR_EACH (item, nested->nodes) {
-        const Node *node = *item;
-        for (int i = 0; i < node->input_count; i++)
-            if (a->facts[node->inputs[i]->id].region == outer)
-                note_use(a, node->inputs[i], NULL, position);
-        if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
-            PUSH(a->compiler, *writes, (Write){node->attrs.state, position});
-        for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
-            note_nested(a, outer, node->regions[i], position, writes);
-    }
-    FOR_EACH (result, nested->results)
-        if (a->facts[(*result)->id].region == outer)
-            note_use(a, *result, NULL, position);
-}
+static void analyse_region(Analysis *a, const Nesting *nesting);
 
-/* `writes` holds those after the read, from the last to the first. */
-static int next_write(const Writes *writes, const State *state) {
-    for (int i = writes->count - 1; i >= 0; i--)
-        if (writes->items[i].state == state)
-            return writes->items[i].position;
-    return INT_MAX;
-}
-
-static void analyse_node(Analysis *a, const Region *region, int position, Writes *writes) {
-    const Node *node = region->nodes.items[position];
+static void analyse_node(Analysis *a, const Nesting *nesting, const Node *node) {
     const Facts *facts = &a->facts[node->id];
     NodeUse *use = &a->uses[node->id];
     use->is_inlined = op_is(node->op, ELEMENTWISE) && facts->host && !facts->is_shared &&
                       a->facts[facts->host->id].guests++ < MAX_INLINED;
-    if (node->op == OP_READ)
-        use->needs_snapshot = next_write(writes, node->attrs.state) <= facts->last_use;
+    if (node->op == OP_READ) {
+        int next_write = a->next_writes[node->attrs.state->index];
+        use->needs_snapshot = next_write && next_write <= facts->last_use;
+    }
     if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
-        PUSH(a->compiler, *writes, (Write){node->attrs.state, position});
+        a->next_writes[node->attrs.state->index] = facts->position;
+    for (int i = node_region_count(node) - 1; i >= 0; i--)
+        analyse_region(a, &(Nesting){nesting, node->regions[i], node});
 
     bool can_host = op_is(node->op, ELEMENTWISE) || node->op == OP_REDUCE;
     const Node *host = use->is_inlined ? facts->host : can_host ? node : NULL;
-    int when = use->is_inlined || op_is(node->op, VIEW) ? facts->last_use : position;
+    int when = use->is_inlined || op_is(node->op, VIEW) ? facts->last_use : facts->end;
     for (int i = 0; i < node->input_count; i++)
-        if (a->facts[node->inputs[i]->id].region == region)
-            note_use(a, node->inputs[i], host, when);
-    for (int i = 0; i < COUNT(node->regions) && node->regions[i]; i++)
-        note_nested(a, region, node->regions[i], position, writes);
+        note_use(a, nesting, node->inputs[i], host, when);
 }
 
-static void analyse_region(Analysis *a, const Region *region) {
-    FOR_EACH (node, region->nodes)
-        a->facts[(*node)->id].region = region;
+static void analyse_region(Analysis *a, const Nesting *nesting) {
+    const Region *region = nesting->region;
+    const Node *last =
+        region->nodes.count ? region->nodes.items[region->nodes.count - 1] : nesting->owner;
+    int end = last ? a->facts[last->id].end + (last != nesting->owner) : 0;
     FOR_EACH (result, region->results)
-        if (a->facts[(*result)->id].region == region)
-            note_use(a, *result, NULL, region->nodes.count);
-    Writes writes = {0};
-    for (int position = region->nodes.count - 1; position >= 0; position--)
-        analyse_node(a, region, position, &writes);
-    FOR_EACH (node, region->nodes)
-        for (int i = 0; i < COUNT((*node)->regions) && (*node)->regions[i]; i++)
-            analyse_region(a, (*node)->regions[i]);
+        note_use(a, nesting, *result, NULL, end);
+    for (int i = region->nodes.count - 1; i >= 0; i--)
+        analyse_node(a, nesting, region->nodes.items[i]);
 }
 
-const NodeUse *analyse_uses(Compiler *c, const Entry *entry) {
-    Analysis a = {c, NEW_ARRAY(c, Facts, entry->id_count), NEW_ARRAY(c, NodeUse, entry->id_count)};
-    analyse_region(&a, entry->body);
+const NodeUse *analyse_uses(Compiler *c, const Program *program, const Entry *entry) {
+    Analysis a = {NEW_ARRAY(c, Facts, entry->id_count), NEW_ARRAY(c, NodeUse, entry->id_count),
+                  NEW_ARRAY(c, int, program->states.count)};
+    number_nodes(&a, entry->body);
+    analyse_region(&a, &(Nesting){NULL, entry->body});
     return a.uses;
 }

@@ -10,6 +10,6 @@ typedef struct {
 } NodeUse;
 
 /* One for each node id. */
-const NodeUse *analyse_uses(Compiler *c, const Entry *entry);
+const NodeUse *analyse_uses(Compiler *c, const Program *program, const Entry *entry);
 
 #endif

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from generate import generate
+from schedules import random_schedules
 from shrink import shrink
 
 BUILD = Path(os.environ.get("POLC_BUILD", Path(__file__).parents[2] / "build")).resolve()
@@ -26,9 +27,14 @@ MODES = {
     "cuda-guard": (*CUDA, "--guard"),
     "cpu-avx2": ("--target", "cpu", "--cpu", "x86-64-v3"),
     "cpu-baseline": ("--target", "cpu", "--cpu", "x86-64-v2"),
+    **{f"cpu-{name}": ("--target", "cpu", "--schedule", name) for name in ("stepwise", "members")},
     **{
-        f"cuda-{name}": (*CUDA, "--schedule", name) for name in ("auto", "rows", "layers", "cublas")
+        f"cuda-{name}": (*CUDA, "--schedule", name)
+        for name in ("auto", "rows", "mixed", "layers", "stepwise", "members", "cublas")
     },
+    # Each entry gets a schedule of its own, with every field drawn from its whole range.
+    "cpu-random": ("--target", "cpu"),
+    "cuda-random": CUDA,
 }
 
 
@@ -45,7 +51,11 @@ def polc(*arguments):
         [BUILD / "polc", *arguments],
         capture_output=True,
         errors="replace",
-        env={**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, paths))},
+        env={
+            **os.environ,
+            "LD_LIBRARY_PATH": ":".join(filter(None, paths)),
+            "POLC_VERIFY_PLANS": "1",
+        },
         timeout=600,
     )
     if done.returncode == 0:
@@ -71,8 +81,13 @@ def check_source(source, mode):
     with tempfile.TemporaryDirectory() as folder:
         model, artifact = Path(folder) / "model.ir", Path(folder) / "model.so"
         model.write_text(source)
-        failure = polc(model, "-o", artifact, *MODES[mode]) or polc("check", artifact)
-        if mode == "cpu":
+        flags = MODES[mode]
+        if mode.endswith("-random"):
+            schedule = Path(folder) / "schedule"
+            schedule.write_text(random_schedules(source, mode.split("-")[0]))
+            flags += ("--schedule", schedule)
+        failure = polc(model, "-o", artifact, *flags) or polc("check", artifact)
+        if mode in ("cpu", "cpu-random"):
             for entry in re.findall(r"^entry (large\w*)", source, re.MULTILINE):
                 failure = failure or compare_threads(artifact, entry)
         return failure

@@ -7,7 +7,7 @@ import math
 import re
 
 from programs import BOUND, Statement, Value, lines_of, listed
-from writer import SIZES, Writer, replaced
+from writer import SIZES, STYLES, Writer, replaced
 
 MAX_NESTING = 2
 
@@ -165,11 +165,13 @@ class Generator(Writer):
     def layer(self, x):
         if self.smooth or not x.shape or x.shape[-1] == BOUND:
             return
-        width, members = self.size(), self.random.choice((0, 0, 2, 3))
+        width, members = self.size(), self.random.choice((0, 0, 0, 2, 3, 5, 17))
         hidden, activation = self.size(), self.random.choice(("relu", "tanh"))
         layer = f"mlp({x.shape[-1]}, [{hidden}], {width}, activation={activation})"
         shape = (*x.shape[:-1], width)
-        if members:
+        if len(x.shape) > 2 and BOUND not in x.shape[:1] and self.chance(self.style.own_batches):
+            layer = f"ensemble({x.shape[0]}, {layer}, in_dim=0)"
+        elif members:
             layer, shape = f"ensemble({members}, {layer})", (members, *shape)
         if self.fits(shape):
             self.let(f"{self.module(layer)}({x})", shape)
@@ -177,7 +179,7 @@ class Generator(Writer):
     def recur(self, x):
         if len(x.shape) != 3 or BOUND in x.shape[1:] or x.shape[1] > 17 or self.smooth:
             return
-        kind, hidden = self.random.choice(("lstm", "gru")), self.random.choice(SIZES)
+        kind, hidden = self.random.choice(("lstm", "gru")), self.random.choice(self.style.cells)
         layer = f"{kind}({x.shape[2]}, {hidden}, num_layers={self.random.choice((1, 1, 2))})"
         shape = (*x.shape[:2], hidden)
         if self.fits(shape) and self.nesting < MAX_NESTING:
@@ -362,13 +364,13 @@ class Generator(Writer):
 def generate(seed, poisons=False):
     """One program in twenty is large enough for threads to share. With `poisons`, a loss is
     now and then infinite."""
-    large_styles = ("large", "large_tall", "large_wide")
+    large_styles = [name for name in STYLES if name.startswith("large")]
     style = "usual" if seed % 20 else large_styles[seed // 20 % len(large_styles)]
     generator = Generator(seed, style, poisons)
     generator.start()
     if generator.style.rows:
-        generator.layer(generator.values[0])
-    if generator.chance(0.5):
+        getattr(generator, generator.style.ends_with)(generator.values[0])
+    if generator.chance(0.8 if generator.style.middles else 0.5):
         generator.random.choice((generator.gradient, generator.minimize))(None)
     if poisons:
         generator.minimize(None)

@@ -19,6 +19,13 @@ SEEDS = {
     "cuda-rows": range(301, 316),
     "cuda-layers": range(321, 336),
     "cuda-cublas": range(341, 349),
+    "cpu-stepwise": range(381, 400),
+    "cpu-members": range(401, 420),
+    "cpu-random": range(420, 480),
+    "cuda-mixed": range(481, 486),
+    "cuda-stepwise": range(486, 496),
+    "cuda-members": range(501, 511),
+    "cuda-random": range(521, 536),
     "cuda-guard": range(361, 366),
 }
 FOUND = Path(__file__).with_name("found.ir")

@@ -20,6 +20,10 @@ class Style:
     max_elements: int
     rows: tuple = ()  # If given, the sizes of the first input's first axis, and of the bound.
     sizes: tuple = ()  # If given, most other sizes.
+    middles: tuple = ()  # If given, the first input has three axes, and these sizes in the middle.
+    cells: tuple = SIZES  # The widths of recurrent layers.
+    own_batches: float = 0.3  # How often a layer is an ensemble with a batch for each member.
+    ends_with: str = "layer"  # The step that a large program is sure to have.
 
 
 STYLES = {
@@ -28,6 +32,10 @@ STYLES = {
     "large": Style(150_000, (256, 301, 520), (6, 17, 64, 100, 130)),  # Threads share it.
     "large_tall": Style(150_000, (2050, 4100, 8192), (1, 3, 6, 17)),  # Its sums are split.
     "large_wide": Style(400_000, (3, 21, 50), (530, 600)),  # Its matmuls are blocked.
+    # Its recurrence goes step by step.
+    "large_loop": Style(30_000, (1, 5, 16), (), (2, 3, 6), (264, 300), ends_with="recur"),
+    # Its tiles take whole members, or rows of one.
+    "large_ensemble": Style(200_000, (6, 16, 33, 70), (4, 17, 32), (1, 9, 40, 300), own_batches=1),
 }
 
 
@@ -74,6 +82,8 @@ class Writer:
             shape = tuple(self.size() for _ in range(self.random.choice((1, 2, 2, 2, 3, 3, 4))))
             if self.style.rows:
                 shape = (self.random.choice(self.style.rows), self.size(), *shape[2:])
+            if self.style.middles:
+                shape = (shape[0], self.random.choice(self.style.middles), shape[1])
             if self.chance(0.2):
                 shape = (BOUND, *shape[1:])
             if self.fits(shape):

@@ -107,6 +107,7 @@ const char *element_expression(const Emitter *e, const Access *access, unsigned 
     Text sum = {e->compiler};
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         add_term(e, &sum, "t", depth, access->loop_strides[depth]);
+    add_term(e, &sum, "member", NO_VALUE, access->member_stride);
     bool is_local = access->buffer && access->buffer->space == SPACE_LOCAL;
     if (tiling && tiling->row_axis != NO_VALUE && !is_local)
         add_term(e, &sum, "first_row", NO_VALUE, access->strides[tiling->row_axis]);

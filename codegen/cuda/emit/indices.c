@@ -1,6 +1,7 @@
 #include "codegen/cuda/emit/indices.h"
 
 #include "base/numbers.h"
+#include "ir/plan/geometry.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,9 +15,8 @@ static bool needs_wide_indices(const Kernel *kernel) {
             int64_t reach = llabs(access->offset);
             for (int axis = 0; axis < kernel->axis_count; axis++)
                 reach += llabs(access->strides[axis]) * kernel->axes[axis].extent.size;
-            for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
-                reach = access->loop_strides[depth] ? INT64_MAX : reach;
-            largest = max_i64(largest, reach);
+            bool has_other_terms = access_moves_in_loops(access) || access->member_stride;
+            largest = max_i64(largest, has_other_terms ? INT64_MAX : reach);
         } else {
             largest = max_i64(largest, access->buffer->elements);
         }
@@ -38,8 +38,13 @@ const char *axis_size(const Emitter *e, int axis) {
 static void emit_sizes(Emitter *e) {
     const Tiling *tiling = e->tiling;
     const char *type = index_type(e);
+    const char *tile = "block";
+    if (tiling->tiles_per_member) {
+        emit_line(e, "const %s member = block / %" PRId64 ";", type, tiling->tiles_per_member);
+        tile = string_format(e->compiler, "(block %% %" PRId64 ")", tiling->tiles_per_member);
+    }
     if (tiling->row_axis != NO_VALUE)
-        emit_line(e, "const %s first_row = (%s)block * %" PRId64 ";", type, type,
+        emit_line(e, "const %s first_row = (%s)%s * %" PRId64 ";", type, type, tile,
                   tiling->extents[tiling->row_axis]);
     for (int axis = 0; axis < tiling->kernel->axis_count; axis++) {
         if (!axis_is_ragged(tiling, axis))

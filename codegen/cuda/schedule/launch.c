@@ -85,7 +85,7 @@ static void add_launch(Lister *lister, Launch launch) {
 
 /* The task's kernel, if that is all that it has. */
 static const Kernel *lone_kernel(const Task *task) {
-    if (task->steps.count != 1 || task->local_bytes > 0)
+    if (task->steps.count != 1 || task->local_bytes > 0 || task->members > 1)
         return NULL;
     return task->steps.items[0]->kind == STEP_KERNEL ? task->steps.items[0]->kernel : NULL;
 }

@@ -33,6 +33,11 @@ enum {
 /* One block does all that is small, to save launches at the price of idle SMs. */
 #define SERIAL(work) .serial_work = (work), .fewest_tiles = 0
 
+/* Splitting a step's sum would add a kernel to each step. */
+#define STEPWISE(weights)                                                                          \
+    WITH_PROLOGUES, .loop_weights = (weights), .tile_weights = LAUNCH_WEIGHTS,                     \
+        .whole_sum_weights = LAUNCH_WEIGHTS
+
 static const Candidate candidates[] = {
     /* Narrow layers: a block takes rows through the whole step, so launches are fewest. */
     {{"rows", DEFAULTS, WITH_PROLOGUES}},
@@ -44,8 +49,21 @@ static const Candidate candidates[] = {
     {{"mixed", DEFAULTS, SERIAL(128 << 10), .tile_weights = LAUNCH_WEIGHTS, .rival_tasks = 2}},
     /* Wide layers and few rows: each matmul has the whole GPU. */
     {{"layers", DEFAULTS, .tile_weights = 0}},
+    /* A cell whose weights fit no SM: split its columns over all, and pay launches at each step. */
+    {{"stepwise", DEFAULTS, STEPWISE(0), .step_tiles = SM_COUNT}, HAS_RECURRENCE},
+    /* A long sum with few results needs splitting too, and small kernels may share their tiles. */
+    {{"stepwise", DEFAULTS, STEPWISE(0), .whole_sum_weights = UNLIMITED}, HAS_RECURRENCE},
+    /* A cell with wide and narrow layers, as in a world model. */
+    {{"mixed", DEFAULTS, STEPWISE(LAUNCH_WEIGHTS)}, HAS_RECURRENCE},
+    /* Many small networks: a block takes one through its whole step, optimizer included. */
+    {{"members", DEFAULTS, WITH_PROLOGUES, .members_as_rows = 4, .member_rows = TILE_ROW_LIMIT,
+      .gradients_alone = false},
+     HAS_MEMBERS},
+    /* A few of them: a block takes rows of one, and fetches only that one's weights. */
+    {{"members", DEFAULTS, WITH_PROLOGUES, .members_apart = 2}, HAS_MEMBERS},
     /* For comparisons: cuBLAS gets every matmul that it can take. */
-    {{"cublas", DEFAULTS, .tile_weights = 0, .library_work = 0, .library_extent = 1},
+    {{"cublas", DEFAULTS, .loop_weights = 0, .tile_weights = 0, .library_work = 0,
+      .library_extent = 1},
      .on_request = true},
 };
 

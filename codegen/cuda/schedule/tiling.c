@@ -150,11 +150,13 @@ Tiling tile_kernel(const Kernel *kernel, const Setting *setting) {
     for (int axis = 0; axis < kernel->axis_count; axis++)
         tiling.extents[axis] = kernel->axes[axis].extent.size;
     const Task *task = setting->task;
-    if (task && task_tiles(task) > 1) {
+    if (task && tiles_per_member(task) > 1) {
         tiling.row_axis = kernel->row_axis;
         tiling.extents[kernel->row_axis] /= task->rows;
         tiling.extents[kernel->row_axis] *= task->tile_rows;
     }
+    if (task && task->members > 1)
+        tiling.tiles_per_member = tiles_per_member(task);
     order_axes(&tiling);
     if (kernel->kind == KERNEL_MATMUL)
         return tile_matmul(tiling, setting);

@@ -26,6 +26,7 @@ typedef struct {
     const Kernel *kernel;
     TilingKind kind;
     int row_axis;              /* The axis of which this covers one tile; NO_VALUE for all of it. */
+    int64_t tiles_per_member;  /* 0 unless its task has several members. */
     int64_t extents[MAX_AXES]; /* What it covers. */
     int order[MAX_AXES];       /* The axes, from the fastest to the slowest. */
     int lanes, width;          /* As in emit/device/reduce.cuh. */

@@ -30,6 +30,7 @@ static bool loads_vectors(const Tiling *tiling, const Access *access, int axis) 
     Dim extent = kernel->axes[axis].extent;
     bool is_aligned = access->strides[axis] == 1 && !extent.bound && extent.size % VECTOR == 0 &&
                       tiling->extents[axis] % VECTOR == 0 && access->offset % VECTOR == 0 &&
+                      access->member_stride % VECTOR == 0 &&
                       access->buffer->offset % (VECTOR * (int)sizeof(float)) == 0;
     for (int other = 0; other < kernel->axis_count; other++)
         if (other != axis && kernel->axes[other].extent.size > 1)

@@ -17,8 +17,9 @@ typedef struct {
     const Entry *entry;
     const Task *task;
     Value parameters[PARAMETER_COUNT];
-    int64_t share; /* The rows in each of the tiles that the runtime knows of. */
-    Value tile;
+    int64_t share;               /* The rows in each of the tiles that the runtime knows of. */
+    Value member;                /* NULL if there is only one. */
+    Value tile;                  /* Among those of the member. */
     Value tiles_at_once;         /* NULL if it is always 1. */
     Value steps[MAX_LOOP_DEPTH]; /* Of the loops open within the task; the frame has the others. */
 } TaskCode;
@@ -67,6 +68,8 @@ static Value access_base(const TaskCode *t, const Access *access, const Value *s
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (access->loop_strides[depth])
             offset = add(e, offset, scaled(e, loop_step(t, depth), access->loop_strides[depth]));
+    if (access->member_stride)
+        offset = add(e, offset, scaled(e, t->member, access->member_stride));
     if (!buffer)
         return offset;
     Value space = space_address(t, buffer->space, buffer->index);
@@ -193,7 +196,7 @@ static const Kernel *alone_kernel(const Task *task) {
 static int64_t count_tiles(const TaskCode *t) {
     const Kernel *kernel = alone_kernel(t->task);
     if (!kernel)
-        return ceil_div(t->task->rows, t->share);
+        return t->task->members * ceil_div(t->task->rows, t->share);
     int64_t sizes[MAX_AXES], tiles = 1;
     tile_sizes(t, kernel, sizes);
     for (int axis = 0; axis < kernel->axis_count; axis++)
@@ -203,7 +206,7 @@ static int64_t count_tiles(const TaskCode *t) {
 
 CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
     TaskCode t = {e, entry, task, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
-    CpuTaskCode code = {task, symbol, count_tiles(&t), steps_cost(&task->steps)};
+    CpuTaskCode code = {task, symbol, count_tiles(&t), task->members * steps_cost(&task->steps)};
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
     Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);
     LLVMGetParams(function.value, t.parameters);
@@ -211,6 +214,11 @@ CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const ch
                      ? repeat_begin(e, integer(e, 0), integer(e, 1), 1)
                      : loop_begin(e, t.parameters[FIRST_TILE], t.parameters[END_TILE], 1);
     t.tile = tiles.index;
+    if (task->members > 1) {
+        Value each = integer(e, tiles_per_member(task));
+        t.member = LLVMBuildUDiv(e->builder, tiles.index, each, "");
+        t.tile = LLVMBuildURem(e->builder, tiles.index, each, "");
+    }
     if (t.share < task->tile_rows)
         tiles.step = t.tiles_at_once = at_most(e, subtract(e, tiles.end, t.tile), integer(e, 2));
     emit_steps(&t, &task->steps);

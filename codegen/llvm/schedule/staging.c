@@ -2,17 +2,18 @@
 
 #include "base/numbers.h"
 
+/* Sized for a 32 KiB L1 of 8 ways, and an L2 of 512 KiB or more. */
 enum {
-    DISTANT_BYTES = 128 << 10,
-    L1_WAY = 1024, /* In floats: addresses this far apart fall into the same set. */
-    L1_WAYS = 6,   /* Those of a set that one operand may take. */
-    ONE_ROW_VECTORS = 8,
-    FEW_VECTORS = 16,
-    REUSES = 4,             /* By register tiles, that pay for packing within a tile. */
-    MANY_ROWS = 512,        /* That pay for packing in a stage of its own. */
-    STATEFUL_EPILOGUE = 4,  /* Distant accesses, as an optimizer has. */
-    PREFETCHING_DEPTH = 64, /* Gives a register tile the time to fetch for its epilogue. */
-    MOST_STAGED = 64 << 10, /* In floats, for each operand. */
+    DISTANT_BYTES = 128 << 10, /* A few buffers of this size push each other out of L2. */
+    L1_WAY = 1024,             /* In floats: addresses this far apart fall into the same set. */
+    L1_WAYS = 6,               /* Those of a set that one operand may take. */
+    ONE_ROW_VECTORS = 8,       /* The sums under way that two multipliers of latency 4 need. */
+    FEW_VECTORS = 16,          /* In a wider matmul, one narrow panel hardly counts. */
+    REUSES = 4,                /* Uses that pay for a copy: by register tiles, blocks or runs. */
+    MANY_ROWS = 512,           /* That pay for packing in a stage of its own. */
+    STATEFUL_EPILOGUE = 4,     /* Distant accesses, as an optimizer has. */
+    PREFETCHING_DEPTH = 64,    /* Gives a register tile the time to fetch for its epilogue. */
+    MOST_STAGED = 64 << 10,    /* In floats, for each operand: half of L2. */
 };
 
 bool is_distant(const Buffer *buffer) {
@@ -75,23 +76,21 @@ Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile
 }
 
 /* A batch of activations is left out, since packing it would take it out of its tiles. */
-static bool is_much_reused(const Kernel *matmul) {
-    Dim rows = matmul->axes[m_axis(matmul)].extent;
-    for (int depth = 0; depth < MAX_LOOP_DEPTH && matmul->loop_counts[depth]; depth++)
-        rows.size = min_i64(rows.size, MANY_ROWS) * matmul->loop_counts[depth];
+static bool is_much_reused(const Kernel *matmul, int64_t runs) {
     bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
-    return !rows.bound && rows.size >= MANY_ROWS && (is_weight || matmul->axis_count == 3);
+    bool has_batch_axes = m_axis(matmul) > 0;
+    return !matmul->axes[m_axis(matmul)].extent.bound &&
+           runs >= ceil_div(MANY_ROWS, m_size(matmul)) && (is_weight || !has_batch_axes);
 }
 
-/* A matmul that is placed alone packs each block as it goes, and so again for each block of rows.
- */
-int pack_panel(const Target *target, const Kernel *matmul, bool is_free) {
+int pack_panel(const Target *target, const Kernel *matmul, int64_t runs) {
     int n = n_axis(matmul), width = panel_width(target->machine, matmul);
     bool is_usable = matmul->accesses.items[1].strides[n] == 1 && !matmul->axes[n].extent.bound;
-    bool pays = matmul->placement == PLACE_ALONE
-                    ? is_free || (!is_usable && m_size(matmul) > 4 * BLOCK_ROWS)
-                    : !is_usable || (is_much_reused(matmul) && thrashes(matmul, 1, width));
-    return pays ? width : 0;
+    if (matmul->placement == PLACE_IN_ROWS)
+        return !is_usable || (is_much_reused(matmul, runs) && thrashes(matmul, 1, width)) ? width
+                                                                                          : 0;
+    /* Otherwise it packs each block as it goes: again at each run, and for each block of rows. */
+    return runs >= REUSES || (!is_usable && m_size(matmul) > REUSES * BLOCK_ROWS) ? width : 0;
 }
 
 typedef struct {

@@ -8,10 +8,10 @@
 /* The most that a matmul which is placed alone works on at once, and where in its workspace each
  * part goes, in floats. Rows there are padded. */
 enum {
-    BLOCK_ROWS = 256,
-    BLOCK_COLUMNS = 384,
-    BLOCK_DEPTH = 256,
-    WIDEST_PANEL = 128,
+    BLOCK_DEPTH = 256,   /* A panel of this depth stays in L1. */
+    BLOCK_ROWS = 256,    /* The left block stays in L2. */
+    BLOCK_COLUMNS = 384, /* Whole panels of any width, and enough of them to pay for that block. */
+    WIDEST_PANEL = 128,  /* That of one row, with AVX-512. */
     WORKSPACE_RIGHT = 0,
     WORKSPACE_LEFT = WORKSPACE_RIGHT + BLOCK_DEPTH * WIDEST_PANEL,
     WORKSPACE_SUMS = WORKSPACE_LEFT + (BLOCK_ROWS + 16) * (BLOCK_DEPTH + 16),
@@ -37,7 +37,7 @@ typedef struct {
 Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows);
 
 /* As Target has them. */
-int pack_panel(const Target *target, const Kernel *matmul, bool is_free);
+int pack_panel(const Target *target, const Kernel *matmul, int64_t runs);
 int64_t workspace_bytes(const Target *target, const Task *task);
 
 #endif

@@ -11,11 +11,11 @@ enum {
 };
 
 #define DEFAULTS                                                                                   \
-    .tile_weights = UNCACHED_WEIGHTS, .loop_weights = UNLIMITED,                                   \
+    .tile_weights = UNCACHED_WEIGHTS, .loop_weights = UNCACHED_WEIGHTS,                            \
     .whole_sum_weights = UNCACHED_WEIGHTS,                                                         \
     .shortest_piece = 192, /* Its operands stay in L2, and its result is small beside them. */     \
-        .members_as_rows = UNLIMITED, .member_rows = 1, .members_apart = UNLIMITED,                \
-    .repeats_expansions = true, .serial_work = 100000, /* About what a barrier costs. */           \
+        .members_as_rows = 8, .member_rows = 1024, .members_apart = 4, .repeats_expansions = true, \
+    .serial_work = 100000, /* About what a barrier costs. */                                       \
         .tile_work = TILE_WORK,                                                                    \
     .tile_rows = 32,              /* Eight register tiles for each fetch of a panel. */            \
         .task_tiles = 8,          /* With halved tiles, work for 16 threads. */                    \
@@ -23,6 +23,9 @@ enum {
 
 static const Candidate candidates[] = {
     {{"rows", DEFAULTS}},
+    /* These two force what the first does only for large models, to compare it and to test it. */
+    {{"stepwise", DEFAULTS, .loop_weights = 0}, .on_request = true},
+    {{"members", DEFAULTS, .members_as_rows = 4, .members_apart = 2}, .on_request = true},
 };
 
 static void add_work(Kernel *kernel, int64_t repeats, void *total) {

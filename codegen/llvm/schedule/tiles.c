@@ -13,7 +13,6 @@ enum {
     SHORTEST_RUN = 64,  /* And a pass over memory. */
     MANY_TILES = 64,    /* Enough for any number of threads that a step of this size can use. */
     HALVED_TILE_WORK = 8 * TILE_WORK, /* Each half still hides the cost of fetching its weights. */
-    ENOUGH_BLOCKS = 12,               /* Shared evenly by 2, 3, 4 or 6 threads. */
 };
 
 int64_t kernel_cost(const Kernel *kernel) {
@@ -74,8 +73,9 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
                        .multiple = 1, .usual = 1};
     steps_visit(&task->steps, add_needs, &needs);
     int64_t worthwhile = schedule->tile_work / (needs.cost / task->rows + 1);
-    int64_t rows = max_i64(worthwhile, min_i64(needs.usual, task->rows / schedule->task_tiles));
-    if (needs.cost < schedule->task_tiles / 2 * schedule->tile_work)
+    int64_t rows = max_i64(worthwhile,
+                           min_i64(needs.usual, task->members * task->rows / schedule->task_tiles));
+    if (task->members * needs.cost < schedule->task_tiles / 2 * schedule->tile_work)
         rows = max_i64(rows, needs.run);
     rows = min_i64(rows, schedule->cached_bytes / (local_bytes_per_row + 1));
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
@@ -86,35 +86,46 @@ int64_t share_rows(const Task *task) {
     int64_t half = task->tile_rows / 2, tiles = task_tiles(task);
     bool is_even = half && task->tile_rows % 2 == 0 && task->rows % half == 0;
     bool is_worthwhile = tiles < MANY_TILES && steps_cost(&task->steps) / tiles >= HALVED_TILE_WORK;
-    return is_even && is_worthwhile ? half : task->tile_rows;
+    return is_even && is_worthwhile && task->members == 1 ? half : task->tile_rows;
 }
 
 /* The size of equal parts, each a multiple of `unit` and at most `most`. */
 static int64_t even_part(int64_t size, int64_t most, int64_t unit) {
-    int64_t parts = ceil_div(size, most / unit * unit);
+    int64_t parts = ceil_div(size, max_i64(most / unit, 1) * unit);
     return min_i64(size, round_up(ceil_div(size, parts), unit));
 }
 
+/* Large blocks copy less, and small ones give more threads work. So each is taken if it gives
+ * enough tiles: a dozen, which 2, 3, 4 or 6 threads share evenly, or fewer as the copying grows
+ * dearer. */
+static const struct {
+    int rows, columns, enough;
+} blocks[] = {
+    {BLOCK_ROWS, BLOCK_COLUMNS, 12},        {BLOCK_ROWS, BLOCK_COLUMNS / 2, 12},
+    {BLOCK_ROWS / 2, BLOCK_COLUMNS / 2, 6}, {BLOCK_ROWS / 2, BLOCK_COLUMNS / 4, 4},
+    {BLOCK_ROWS / 2, BLOCK_COLUMNS / 8, 0},
+};
+
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
-    int n = n_axis(kernel), m = n - 1;
+    int n = n_axis(kernel), m = m_axis(kernel);
     int64_t columns = n_size(kernel), depth = k_size(kernel), batch = 1;
     for (int axis = 0; axis < n; axis++) {
         out_sizes[axis] = 1;
         batch *= axis < m ? kernel->axes[axis].extent.size : 1;
     }
-    out_sizes[n + 1] = depth;
+    out_sizes[k_axis(kernel)] = depth;
     if (kernel->kind == KERNEL_PACK) {
-        int64_t panels = ceil_div(TILE_WORK, kernel->panel * depth * 2 * PACK_SLOWDOWN);
+        int64_t element_cost = kernel_cost(kernel) / kernel_points(kernel);
+        int64_t panels = ceil_div(TILE_WORK, kernel->panel * depth * element_cost);
         out_sizes[n] = min_i64(columns, panels * kernel->panel);
         return;
     }
-    /* Large blocks copy less, and small ones give more threads work. */
     int64_t rows = m_size(kernel);
-    for (int halvings = 0; halvings < 3; halvings++) {
-        out_sizes[m] = even_part(rows, BLOCK_ROWS >> halvings / 2, isa->tile_rows);
-        out_sizes[n] =
-            even_part(columns, BLOCK_COLUMNS >> (halvings + 1) / 2, panel_width(isa, kernel));
-        if (batch * ceil_div(rows, out_sizes[m]) * ceil_div(columns, out_sizes[n]) >= ENOUGH_BLOCKS)
+    for (int i = 0; i < COUNT(blocks); i++) {
+        out_sizes[m] = even_part(rows, blocks[i].rows, isa->tile_rows);
+        out_sizes[n] = even_part(columns, blocks[i].columns, panel_width(isa, kernel));
+        if (batch * ceil_div(rows, out_sizes[m]) * ceil_div(columns, out_sizes[n]) >=
+            blocks[i].enough)
             break;
     }
 }
