@@ -97,10 +97,21 @@ static bool refuse(const polc_tensor_info *info, const char *problem, polc_statu
                 problem);
 }
 
+static bool is_on_gpu(polc_device device) {
+    return device.type == POLC_CUDA || device.type == CUDA_MANAGED;
+}
+
+static bool is_type_accepted(const Expectation *expected, const polc_tensor_info *info,
+                             const polc_tensor *tensor) {
+    return dtype_equal(tensor->dtype, info->dtype) ||
+           (expected->converts && info->role == POLC_INPUT && is_on_gpu(tensor->device) &&
+            gpu_converts(tensor->dtype, info->dtype));
+}
+
 static bool accept_shape(const Expectation *expected, const polc_tensor *tensor, Operand *operand,
                          polc_status *status) {
     const polc_tensor_info *info = operand->info;
-    if (!dtype_equal(tensor->dtype, info->dtype) || tensor->ndim != info->ndim ||
+    if (!is_type_accepted(expected, info, tensor) || tensor->ndim != info->ndim ||
         (info->ndim && !tensor->shape))
         return refuse_type(expected, info, tensor, status);
     for (int axis = 0; axis < info->ndim; axis++) {
@@ -117,7 +128,7 @@ static bool accept_shape(const Expectation *expected, const polc_tensor *tensor,
 
 static bool accept_device(const Expectation *expected, polc_device device, Operand *operand,
                           polc_status *status) {
-    operand->on_device = device.type == POLC_CUDA || device.type == CUDA_MANAGED;
+    operand->on_device = is_on_gpu(device);
     if (device.type == POLC_DEFAULT_DEVICE || device.type == POLC_CPU || device.type == PINNED_HOST)
         return true;
     if (!operand->on_device)
@@ -126,7 +137,7 @@ static bool accept_device(const Expectation *expected, polc_device device, Opera
         return refuse(operand->info, "is on a GPU, but the model is on the CPU", status);
     if (device.type == POLC_CUDA && device.id != expected->device.id)
         return refuse(operand->info, "is on another GPU than the model", status);
-    if ((uintptr_t)operand->data % (uintptr_t)element_bytes(operand->info->dtype))
+    if ((uintptr_t)operand->data % (uintptr_t)element_bytes(operand->dtype))
         return refuse(operand->info, "is not aligned to its elements", status);
     return true;
 }
@@ -144,6 +155,7 @@ bool accept_array(const Expectation *expected, const polc_tensor_info *info, con
         return refuse(info, "is NULL", status);
     out_operand->info = info;
     out_operand->data = (char *)data;
+    out_operand->dtype = info->dtype;
     out_operand->on_device = false;
     for (int axis = 0; axis < info->ndim; axis++)
         out_operand->shape[axis] = expected_size(expected, info, axis);
@@ -158,6 +170,7 @@ bool accept_tensor(const Expectation *expected, const polc_tensor_info *info,
         return accept_array(expected, info, NULL, out_operand, status);
     out_operand->info = info;
     out_operand->data = (char *)tensor->data + tensor->byte_offset;
+    out_operand->dtype = tensor->dtype;
     if (!accept_shape(expected, tensor, out_operand, status) ||
         !accept_device(expected, tensor->device, out_operand, status))
         return false;

@@ -9,6 +9,7 @@ typedef struct {
     polc_device device;           /* The model's. */
     const polc_entry_info *entry; /* NULL for state. */
     int64_t *bounds;              /* Each is 0 until a tensor, or the caller, gives it a value. */
+    bool converts; /* Whether inputs on the GPU may have other types, as `gpu_converts` allows. */
 } Expectation;
 
 /* Like "f32[N <= 64, 17]". */

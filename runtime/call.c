@@ -54,7 +54,7 @@ bool model_run_init(Model *model, polc_status *status) {
 
 static Expectation expectation_of(const Model *model, DeviceCall *call) {
     return (Expectation){model->handle.device, model->info->entries[call->entry],
-                         call->words + WORD_BOUNDS};
+                         call->words + WORD_BOUNDS, .converts = true};
 }
 
 typedef struct {

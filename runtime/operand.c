@@ -3,7 +3,8 @@
 void operand_lay_out(Operand *operand, const int64_t *strides) {
     const polc_tensor_info *info = operand->info;
     int width = element_bytes(info->dtype);
-    bool is_packed = ((uintptr_t)operand->data & (uintptr_t)(width - 1)) == 0;
+    bool is_packed = dtype_equal(operand->dtype, info->dtype) &&
+                     ((uintptr_t)operand->data & (uintptr_t)(width - 1)) == 0;
     int64_t elements = 1, packed_stride = 1;
     for (int axis = info->ndim - 1; axis >= 0; axis--) {
         int64_t stride = strides ? strides[axis] : elements;
@@ -26,7 +27,7 @@ void operand_extent(const Operand *operand, char **out_first, char **out_end) {
         else
             last += reach;
     }
-    int width = element_bytes(operand->info->dtype);
+    int width = element_bytes(operand->dtype);
     *out_first = operand->data + first * width;
     *out_end = operand->data + (last + 1) * width;
 }

@@ -401,7 +401,8 @@ static inline polc_status polc_call_dense(polc_model *model, int32_t entry,
 }
 
 /* Queues an entry, on device tensors, on the caller's CUstream (NULL is the default stream), and
- * does not wait. polc_synchronize reports what went wrong meanwhile. On the CPU it just calls. */
+ * does not wait. The stream may be capturing. polc_synchronize reports what went wrong meanwhile.
+ * On the CPU it just calls. */
 static inline polc_status polc_call_async(polc_model *model, int32_t entry,
                                           const polc_tensor *inputs, int32_t input_count,
                                           const polc_tensor *outputs, int32_t output_count,

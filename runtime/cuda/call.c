@@ -60,9 +60,6 @@ static bool check_device_operands(const Call *c, const Side *side) {
         const Operand *operand = &side->operands[i];
         if (!needs_transfer(c, side, i))
             continue;
-        if ((uintptr_t)operand->data % element_bytes(operand->info->dtype) != 0)
-            return FAIL(c->status, POLC_INVALID_ARGUMENT,
-                        "the device tensor for '%s' is not aligned", operand->info->name);
         if (crosses_ports(c, side, operand))
             return FAIL(c->status, POLC_INVALID_ARGUMENT,
                         "the tensor for '%s' overlaps a view that the call is about to overwrite",
@@ -71,12 +68,27 @@ static bool check_device_operands(const Call *c, const Side *side) {
     return true;
 }
 
+static int source_kind(const Operand *operand) {
+    if (dtype_equal(operand->dtype, operand->info->dtype))
+        return TRANSFER_AS_IS;
+    switch (operand->dtype.code) {
+    case POLC_INT: return TRANSFER_SIGNED;
+    case POLC_FLOAT: return TRANSFER_FLOAT;
+    case POLC_BFLOAT: return TRANSFER_BFLOAT;
+    default: return TRANSFER_UNSIGNED;
+    }
+}
+
 /* Axes that are contiguous at both ends become one. */
 static TransferCopy describe_copy(const Operand *operand, char *packed, bool is_input) {
-    int bytes = element_bytes(operand->info->dtype);
-    TransferCopy copy = {is_input ? operand->data : packed, is_input ? packed : operand->data, 1,
-                         bytes};
-    int64_t packed_stride = bytes;
+    int bytes = element_bytes(operand->dtype);
+    TransferCopy copy = {.source = is_input ? operand->data : packed,
+                         .target = is_input ? packed : operand->data,
+                         .elements = 1,
+                         .source_kind = source_kind(operand),
+                         .source_bytes = bytes,
+                         .target_bytes = element_bytes(operand->info->dtype)};
+    int64_t packed_stride = copy.target_bytes;
     for (int axis = operand->info->ndim - 1; axis >= 0; axis--) {
         int64_t size = operand->shape[axis], own_stride = operand->strides[axis] * bytes;
         int64_t source_stride = is_input ? own_stride : packed_stride;
@@ -145,7 +157,8 @@ static bool send_inputs(const Call *c) {
     GpuEntry *entry = c->entry;
     const Side *side = &c->inputs;
     size_t words_size = sizeof entry->words;
-    bool are_there = entry->has_words && memcmp(entry->words, c->call->words, words_size) == 0;
+    bool are_there = entry->has_words && !entry->was_captured &&
+                     memcmp(entry->words, c->call->words, words_size) == 0;
     bool needs_words = entry->code->reads_faults || (entry->code->reads_words && !are_there);
     entry->has_words = false;
     for (int i = 0, run_start = 0; i < side->count; i++) {
@@ -216,21 +229,42 @@ static bool queue_call(const Call *c, double *seconds) {
            transfer_operands(c, &c->outputs, false);
 }
 
+/* The launches themselves go into the caller's graph, since a graph cannot be launched there. Nor
+ * can a capture wait for earlier calls, so the caller orders its replays after them. */
+static bool capture_call(const Call *c) {
+    c->gpu->was_captured = c->entry->was_captured = true;
+    return send_inputs(c) && entry_issue(c->gpu, c->entry, c->stream, c->status) &&
+           transfer_operands(c, &c->outputs, false);
+}
+
 bool gpu_drain(Gpu *gpu, polc_status *status) {
-    if (!gpu->is_async_pending)
+    if (!gpu->is_async_pending && !gpu->was_captured)
         return true;
-    if (!DRIVER(gpu, status, cuStreamWaitEvent, gpu->stream, gpu->async_done, 0) ||
-        !gpu_wait(gpu, status))
+    if (gpu->is_async_pending &&
+        !(DRIVER(gpu, status, cuStreamWaitEvent, gpu->stream, gpu->async_done, 0) &&
+          gpu_wait(gpu, status)))
         return false;
-    for (GpuEntry *entry = gpu->entries; entry < gpu->entries + gpu->entry_count; entry++)
-        if (entry->has_unread_faults && !download_ports(gpu, entry, 0, gpu->async_faults, status))
+    /* The caller's graph may have been replayed at any time, on any stream. */
+    if (gpu->was_captured &&
+        !driver_check(&gpu->driver, gpu->driver.cuCtxSynchronize(), "cuCtxSynchronize", status))
+        return false;
+    for (GpuEntry *entry = gpu->entries; entry < gpu->entries + gpu->entry_count; entry++) {
+        bool may_have_faults =
+            entry->has_unread_faults || (entry->was_captured && entry->code->can_fault);
+        if (may_have_faults && !download_ports(gpu, entry, 0, gpu->async_faults, status))
             return false;
+    }
     gpu->is_async_pending = false;
     return true;
 }
 
 static bool call_async(const Call *c) {
     Gpu *gpu = c->gpu;
+    CUstreamCaptureStatus capture;
+    if (!DRIVER(gpu, c->status, cuStreamIsCapturing, c->stream, &capture))
+        return false;
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return capture_call(c);
     if (gpu->is_async_pending &&
         !DRIVER(gpu, c->status, cuStreamWaitEvent, c->stream, gpu->async_done, 0))
         return false;

@@ -1,8 +1,6 @@
 /* Acquires and releases what a model holds on the GPU. */
 #include "runtime/cuda/gpu.h"
 
-#include <sched.h>
-
 enum { PLAIN_SHARED_BYTES = 48 << 10 }; /* A kernel must ask for more than this. */
 
 bool gpu_open(Gpu *gpu, polc_status *status) {
@@ -27,17 +25,8 @@ bool gpu_order(Gpu *gpu, CUstream stream, CUstream waiter, polc_status *status) 
 }
 
 bool gpu_wait(Gpu *gpu, polc_status *status) {
-    if (!gpu->nccl)
-        return DRIVER(gpu, status, cuStreamSynchronize, gpu->stream);
-    /* If a rank has died, a plain wait would never end. */
-    for (;;) {
-        CUresult result = gpu->driver.cuStreamQuery(gpu->stream);
-        if (!nccl_is_healthy(gpu, status))
-            return false;
-        if (result != CUDA_ERROR_NOT_READY)
-            return driver_check(&gpu->driver, result, "cuStreamQuery", status);
-        sched_yield();
-    }
+    return gpu->nccl ? nccl_wait(gpu, status)
+                     : DRIVER(gpu, status, cuStreamSynchronize, gpu->stream);
 }
 
 CUdeviceptr gpu_memory(const Gpu *gpu, const GpuEntry *entry, CudaMemory memory) {
@@ -169,8 +158,7 @@ static void release_memory(const Gpu *gpu, CUdeviceptr memory) {
 static void finish_work(Gpu *gpu) {
     const Driver *driver = &gpu->driver;
     polc_status ignored;
-    if (gpu->is_async_pending)
-        gpu_drain(gpu, &ignored);
+    gpu_drain(gpu, &ignored);
     if (gpu->library_stream)
         driver->cuStreamSynchronize(gpu->library_stream);
     if (gpu->stream)

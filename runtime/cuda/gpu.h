@@ -21,6 +21,7 @@ typedef struct {
     int64_t words[WORD_COUNT]; /* What the ports hold, if `has_words`. */
     bool has_words;
     bool has_unread_faults; /* Its fault words may be set, and nobody has looked. */
+    bool was_captured;      /* By the caller, whose replays change the ports unseen. */
 } GpuEntry;
 
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     CUevent async_done;      /* After the latest asynchronous call. */
     CUevent timers[2];
     bool is_async_pending;
+    bool was_captured;                 /* Any entry. */
     int64_t async_faults[FAULT_WORDS]; /* Read from the device, and not yet reported. */
 
     Blas *blas; /* NULL unless the model needs it, as is `nccl`. */
@@ -65,6 +67,8 @@ CUdeviceptr gpu_memory(const Gpu *gpu, const GpuEntry *entry, CudaMemory memory)
  */
 bool entry_warm_up(Gpu *gpu, const GpuEntry *entry, polc_status *status);
 bool entry_capture(Gpu *gpu, GpuEntry *entry, polc_status *status);
+/* Queues the entry's launches one by one. */
+bool entry_issue(Gpu *gpu, const GpuEntry *entry, CUstream stream, polc_status *status);
 /* Queues the entry's work. With `seconds`, which needs the model's own stream, waits for each
  * launch and adds up its time. */
 bool entry_launch(Gpu *gpu, const GpuEntry *entry, CUstream stream, double *seconds,
@@ -85,7 +89,9 @@ bool nccl_load(Gpu *gpu, polc_status *status);
 bool nccl_connect(Gpu *gpu, polc_status *status);
 void nccl_close(Gpu *gpu);
 bool nccl_sum(Gpu *gpu, CUdeviceptr values, int64_t count, CUstream stream, polc_status *status);
-/* False once the communicator has failed, as when a rank has died. */
+/* False once the communicator has failed. */
 bool nccl_is_healthy(Gpu *gpu, polc_status *status);
+/* Waits for the model's own stream, but gives the communicator up at a deadline. */
+bool nccl_wait(Gpu *gpu, polc_status *status);
 
 #endif

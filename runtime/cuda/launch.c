@@ -114,6 +114,10 @@ static bool issue_entry(Issuer issuer) {
     return false;
 }
 
+bool entry_issue(Gpu *gpu, const GpuEntry *entry, CUstream stream, polc_status *status) {
+    return issue_entry((Issuer){gpu, entry, stream, NULL, status});
+}
+
 bool entry_launch(Gpu *gpu, const GpuEntry *entry, CUstream stream, double *seconds,
                   polc_status *status) {
     if (entry->graph && !seconds)
@@ -151,7 +155,7 @@ bool entry_capture(Gpu *gpu, GpuEntry *entry, polc_status *status) {
     if (!DRIVER(gpu, status, cuStreamBeginCapture, gpu->stream,
                 CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return false;
-    bool issued = issue_entry((Issuer){gpu, entry, gpu->stream, NULL, status});
+    bool issued = entry_issue(gpu, entry, gpu->stream, status);
     /* A capture must be ended however it went. */
     polc_status ignored;
     CUgraph graph = NULL;

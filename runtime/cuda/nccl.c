@@ -3,6 +3,13 @@
 
 #include "runtime/ranks.h"
 
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define TIMEOUT_VARIABLE "POLC_RANK_TIMEOUT"
+enum { DEFAULT_TIMEOUT_SECONDS = 600 }; /* As PyTorch's, for NCCL. */
+
 /* The part of NCCL 2's ABI that is used here. The CUDA toolkit does not come with nccl.h. */
 enum { NCCL_SUCCESS = 0, NCCL_IN_PROGRESS = 7, NCCL_FLOAT32 = 7, NCCL_SUM = 0 };
 
@@ -20,6 +27,7 @@ struct Nccl {
                          void *communicator, CUstream stream);
     const char *(*ncclGetErrorString)(int error);
     void *communicator;
+    long timeout_seconds;
 };
 
 #define NCCL_SYMBOL(function) {#function, offsetof(Nccl, function)}
@@ -29,6 +37,15 @@ struct Nccl {
 static bool check(const Nccl *nccl, int result, const char *what, polc_status *status) {
     return result == NCCL_SUCCESS || FAIL(status, POLC_COLLECTIVE_FAILED, "NCCL: %s failed: %s",
                                           what, nccl->ncclGetErrorString(result));
+}
+
+static bool read_timeout(Nccl *nccl, polc_status *status) {
+    const char *text = getenv(TIMEOUT_VARIABLE);
+    char *end = "";
+    nccl->timeout_seconds = text && *text ? strtol(text, &end, 10) : DEFAULT_TIMEOUT_SECONDS;
+    return (nccl->timeout_seconds > 0 && !*end) ||
+           FAIL(status, POLC_INVALID_ARGUMENT,
+                TIMEOUT_VARIABLE " must be a whole number of seconds, above 0");
 }
 
 bool nccl_load(Gpu *gpu, polc_status *status) {
@@ -41,7 +58,8 @@ bool nccl_load(Gpu *gpu, polc_status *status) {
     gpu->nccl = heap_allocate(gpu->setup->heap, sizeof *gpu->nccl, status);
     Library library = {"libnccl.so.2", "nccl/lib", "install nvidia-nccl-cu13 with pip, or NCCL 2",
                        symbols, sizeof symbols / sizeof *symbols};
-    return gpu->nccl && library_load(&library, gpu->nccl, status);
+    return gpu->nccl && read_timeout(gpu->nccl, status) &&
+           library_load(&library, gpu->nccl, status);
 }
 
 bool nccl_connect(Gpu *gpu, polc_status *status) {
@@ -91,4 +109,27 @@ bool nccl_is_healthy(Gpu *gpu, polc_status *status) {
         return true;
     abort_communicator(gpu);
     return false;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* NCCL need not notice that a rank on the same machine has died: its kernel then spins for ever. */
+bool nccl_wait(Gpu *gpu, polc_status *status) {
+    long timeout = gpu->nccl->timeout_seconds;
+    for (double start = now(); now() - start < (double)timeout; sched_yield()) {
+        CUresult result = gpu->driver.cuStreamQuery(gpu->stream);
+        if (!nccl_is_healthy(gpu, status))
+            return false;
+        if (result != CUDA_ERROR_NOT_READY)
+            return driver_check(&gpu->driver, result, "cuStreamQuery", status);
+    }
+    abort_communicator(gpu);
+    return FAIL(status, POLC_COLLECTIVE_FAILED,
+                "the other ranks did not answer in %ld s, so one may have died; " TIMEOUT_VARIABLE
+                " sets this limit",
+                timeout);
 }

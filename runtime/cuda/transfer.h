@@ -5,12 +5,15 @@
 
 enum { TRANSFER_COPIES = 8, TRANSFER_RANK = 8, TRANSFER_WORDS = 13 };
 
+/* What a source's elements are, if they must be converted: to a float of 4 bytes, or an integer. */
+enum { TRANSFER_AS_IS, TRANSFER_SIGNED, TRANSFER_UNSIGNED, TRANSFER_FLOAT, TRANSFER_BFLOAT };
+
 /* Axes are listed fastest first, with strides in bytes. */
 typedef struct {
     const char *source;
     char *target;
     long long elements;
-    int element_bytes, rank;
+    int source_kind, source_bytes, target_bytes, rank;
     struct {
         long long size, source_stride, target_stride;
     } axes[TRANSFER_RANK];

@@ -197,6 +197,86 @@ START_TEST(the_guard_skips_an_update_without_the_host) {
 }
 END_TEST
 
+static void begin_capture(const Caller *caller) {
+    DRIVER_OK(cuStreamBeginCapture(caller->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
+
+static CUgraphExec end_capture(const Caller *caller) {
+    CUgraph graph;
+    CUgraphExec executable;
+    DRIVER_OK(cuStreamEndCapture(caller->stream, &graph));
+    DRIVER_OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    DRIVER_OK(cuGraphDestroy(graph));
+    return executable;
+}
+
+START_TEST(each_replay_of_the_callers_graph_is_a_call) {
+    Caller caller = new_caller(_i ? ARTIFACT("library") : ARTIFACT("guarded"));
+    float batch[BATCH_FLOATS], loss, expected;
+    fill_batch(batch, 1);
+    polc_tensor input = on_device(upload(&caller, 0, batch, sizeof batch), F32, 2, DIMS(6, 4));
+    EXPECT_OK(polc_call_async(caller.model, UPDATE, &input, 1, NULL, 0, caller.stream));
+    begin_capture(&caller);
+    for (int i = 0; i < 2; i++)
+        EXPECT_OK(polc_call_async(caller.model, UPDATE, &input, 1, NULL, 0, caller.stream));
+    CUgraphExec graph = end_capture(&caller);
+    EXPECT_OK(polc_synchronize(caller.model));
+    for (int i = 0; i < 3; i++)
+        DRIVER_OK(cuGraphLaunch(graph, caller.stream));
+    EXPECT_OK(call_update(caller.model, &loss));
+
+    polc_model *plain;
+    EXPECT_OK(polc_create(&caller.artifact, NULL, &plain));
+    for (int i = 0; i < 1 + 3 * 2 + 1; i++)
+        EXPECT_OK(call_update(plain, &expected));
+    ck_assert(loss == expected);
+    polc_destroy(plain);
+    DRIVER_OK(cuGraphExecDestroy(graph));
+    free_caller(&caller);
+}
+END_TEST
+
+START_TEST(replays_and_calls_keep_their_own_bounds) {
+    Caller caller = new_caller(ARTIFACT("guarded"));
+    polc_tensor inputs[] = {
+        on_device(upload(&caller, 0, x, sizeof x), F32, 2, DIMS(2, 3)),
+        on_device(upload(&caller, 256, shift, sizeof shift), F32, 1, DIMS(3)),
+    };
+    polc_tensor outputs[] = {{0}, on_device(caller.memory + 512, F32, 0, NULL)};
+    float y[12], total;
+    EXPECT_OK(call_affine(caller.model, 2, y, &total));
+    begin_capture(&caller);
+    EXPECT_OK(polc_call_async(caller.model, AFFINE, inputs, 2, outputs, 2, caller.stream));
+    CUgraphExec graph = end_capture(&caller);
+    for (int i = 0; i < 2; i++) {
+        EXPECT_OK(call_affine(caller.model, 4, y, &total));
+        ck_assert(total == 78);
+        DRIVER_OK(cuGraphLaunch(graph, caller.stream));
+        download(&caller, &total, outputs[1].data, sizeof total);
+        ck_assert(total == 21);
+    }
+    DRIVER_OK(cuGraphExecDestroy(graph));
+    free_caller(&caller);
+}
+END_TEST
+
+START_TEST(a_fault_in_any_replay_is_reported) {
+    Caller caller = new_caller(ARTIFACT("guarded"));
+    polc_tensor input = on_device(caller.memory, I64, 1, DIMS(2));
+    begin_capture(&caller);
+    EXPECT_OK(polc_call_async(caller.model, LOOKUP, &input, 1, NULL, 0, caller.stream));
+    CUgraphExec graph = end_capture(&caller);
+    for (int64_t position = 0; position < 4; position++) {
+        upload(&caller, 0, (int64_t[]){0, position}, 2 * sizeof position);
+        DRIVER_OK(cuGraphLaunch(graph, caller.stream));
+        ck_assert_int_eq(polc_synchronize(caller.model).code,
+                         position < 2 ? POLC_OK : POLC_INDEX_OUT_OF_RANGE);
+    }
+    DRIVER_OK(cuGraphExecDestroy(graph));
+    free_caller(&caller);
+}
+END_TEST
+
 static bool is_cublas_loaded(void) {
     void *handle = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
     return handle && dlclose(handle) == 0;
@@ -286,6 +366,9 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_call_on_views_is_the_graph_alone);
     tcase_add_test(tests, a_fault_in_a_queued_call_is_reported_once);
     tcase_add_test(tests, the_guard_skips_an_update_without_the_host);
+    tcase_add_loop_test(tests, each_replay_of_the_callers_graph_is_a_call, 0, 2);
+    tcase_add_test(tests, replays_and_calls_keep_their_own_bounds);
+    tcase_add_test(tests, a_fault_in_any_replay_is_reported);
     tcase_add_test(tests, cublas_is_loaded_only_when_used_and_runs_on_a_branch_of_the_graph);
     tcase_add_loop_test(tests, any_driver_call_may_fail, 0, 2);
     tcase_add_test(tests, the_callers_context_is_left_as_it_was);

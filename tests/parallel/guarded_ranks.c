@@ -1,4 +1,5 @@
-/* One rank of test_ranks.py's guarded model. Only rank 1 is given a NaN, and only once. */
+/* One rank of test_ranks.py's guarded model. Only rank 1 is given a NaN, and only once.
+ * With a second argument, rank 1 then leaves, and rank 0 goes on alone. */
 #define POLC_MPI_PIECE 16 /* So that arrays go in several pieces. */
 #include "polc_mpi.h"
 
@@ -36,7 +37,7 @@ int main(int argc, char **argv) {
     polc_options options = {.device_id = ranks.rank, .threads = 1, .collectives = &ranks};
     polc_artifact artifact;
     polc_model *model = NULL;
-    if (argc != 2 || polc_open(argv[1], &artifact).code != POLC_OK ||
+    if (argc < 2 || polc_open(argv[1], &artifact).code != POLC_OK ||
         polc_create(&artifact, &options, &model).code != POLC_OK)
         return EXIT_FAILURE;
 
@@ -48,6 +49,11 @@ int main(int argc, char **argv) {
     MPI_Bcast(&on_rank_0, 1, MPI_FLOAT, 0, world);
     expect(after != before && after == on_rank_0, "one new value on all ranks");
     printf("rank %d: skipped, then trained\n", ranks.rank);
+    if (argc > 2 && ranks.rank == 0) {
+        for (int call = 0; call < 2; call++)
+            expect(update(model, 1) == POLC_COLLECTIVE_FAILED, "an error, and not a hang");
+        printf("rank 0: gave up\n");
+    }
 
     polc_destroy(model);
     polc_close(&artifact);

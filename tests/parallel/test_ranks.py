@@ -188,6 +188,15 @@ def test_the_guard_skips_on_all_ranks_together(build, compiled_device):
     ]
 
 
+def test_on_cuda_the_wait_for_a_rank_that_has_gone_has_a_deadline(build):
+    artifact = build(SOURCE, {"B": 8}, (*PARALLEL, "--guard")).artifact("cuda")
+    program = harness.BUILD / "tests/parallel/guarded_ranks"
+    done = job(*[("env", "POLC_RANK_TIMEOUT=5", program, artifact, "leave")] * 2)
+    assert "rank 0: gave up" in done.stdout and "test GPU" not in done.stderr
+    command = "env", "POLC_RANK_TIMEOUT=soon", *rank_command(artifact, "update")
+    assert "whole number of seconds" in job(command, command, check=False).stderr
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [

@@ -41,14 +41,26 @@ bool capture_is_valid(const Stream *stream) {
 }
 
 bool capture_allows_unsafe_call(void) {
+    if (caller.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+        return true;
     for (Capture *capture = driver.captures; capture; capture = capture->next) {
         bool is_own = pthread_equal(capture->thread, pthread_self());
-        if (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
-            (is_own && capture->mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+        if (is_own ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                   : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                         caller.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
             return refuse(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                           "this call is unsafe during a capture");
     }
     return true;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    if (call_begin(__func__, 0) && require_pointer(mode)) {
+        CUstreamCaptureMode before = caller.capture_mode;
+        caller.capture_mode = *mode;
+        *mode = before;
+    }
+    return call_end();
 }
 
 static Capture *capture_in_context(bool must_block) {

@@ -77,6 +77,7 @@ typedef struct {
 typedef struct {
     Context *contexts[CONTEXT_STACK_LIMIT];
     int depth;
+    CUstreamCaptureMode capture_mode; /* Which captures bar its unsafe calls. */
     char function[FUNCTION_NAME_BYTES];
     CallTraits traits;
     CUresult result;

@@ -195,6 +195,7 @@ static Event *find_uncaptured_event(CUevent handle) {
 
 CUresult cuEventSynchronize(CUevent hEvent) {
     Event *event = call_begin(__func__, IN_CONTEXT) ? find_uncaptured_event(hEvent) : NULL;
+    event = event && capture_allows_unsafe_call() ? event : NULL;
     if (event) {
         driver.counters.host_waits++;
         task_wait(event->task);
@@ -204,6 +205,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
 
 CUresult cuEventQuery(CUevent hEvent) {
     Event *event = call_begin(__func__, IN_CONTEXT) ? find_uncaptured_event(hEvent) : NULL;
+    event = event && capture_allows_unsafe_call() ? event : NULL;
     if (event)
         task_query(event->task);
     return call_end();

@@ -44,7 +44,6 @@ typedef struct {
     long sums_done;
     const void *posted_sum; /* The one in progress. */
     bool has_run;           /* Outside a capture. */
-    ncclResult_t async_error;
 } Communicator;
 
 typedef struct {
@@ -188,12 +187,13 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int rank_count, ncclUniqueId id,
     return finish_call(gpu);
 }
 
+/* Ranks on one machine talk through memory, so NCCL does not learn that one has died. */
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error) {
     const Services *gpu = test_gpu_services();
     const Communicator *self =
         gpu->begin(__func__, 0) ? gpu->find(OBJECT_COMMUNICATOR, comm) : NULL;
     if (self)
-        *error = self->async_error;
+        *error = ncclSuccess;
     return finish_call(gpu);
 }
 
@@ -240,13 +240,14 @@ static WorkResult post(const Services *gpu, Communicator *self, const Sum *sum) 
 static WorkResult await_ranks(const Services *gpu, Communicator *self, const Sum *sum,
                               bool is_awaited) {
     WorkResult result = WORK_DONE;
+    bool is_hopeless = false;
     for (int i = 0; i < self->rank_count; i++) {
         const Rank *rank = &self->group->ranks[i];
         bool lives = is_alive(self, i); /* First, since it may post and then leave. */
         const Signature *theirs = &rank->signatures[self->sums_done % 2];
         if (rank->sums_posted <= self->sums_done) {
             result = WORK_NOT_READY;
-            self->async_error = lives ? self->async_error : ncclRemoteError;
+            is_hopeless |= !lives;
         } else if (theirs->count != sum->signature.count) {
             return gpu->fault("the ranks disagree on the count");
         } else if (theirs->is_captured != sum->signature.is_captured) {
@@ -255,8 +256,9 @@ static WorkResult await_ranks(const Services *gpu, Communicator *self, const Sum
     }
     if (result == WORK_DONE)
         return result;
-    if (self->async_error && is_awaited)
-        return gpu->fault("a rank has gone, so this wait would never end; poll and abort instead");
+    if (is_hopeless && is_awaited)
+        return gpu->fault(
+            "a rank has gone, so this wait would never end; poll until a deadline, and abort");
     pause_briefly();
     return result;
 }

@@ -121,10 +121,12 @@ static void outlive_a_rank_by_polling(Rank *self) {
     if (self->rank == 1)
         return;
     OK(sum(self, ELEMENTS));
-    ncclResult_t error = ncclSuccess;
-    while (error == ncclSuccess && cuStreamQuery(self->stream) == CUDA_ERROR_NOT_READY)
+    for (int poll = 0; poll < 500; poll++) {
+        ncclResult_t error;
+        ck_assert_int_eq(cuStreamQuery(self->stream), CUDA_ERROR_NOT_READY);
         OK(ncclCommGetAsyncError(self->comm, &error));
-    ck_assert_int_eq(error, ncclRemoteError);
+        ck_assert_int_eq(error, ncclSuccess);
+    }
     OK(ncclCommAbort(self->comm));
     OK(cuStreamSynchronize(self->stream));
 }

@@ -1,6 +1,35 @@
 // Moves a caller's device tensors, of any strides, to or from an entry's ports.
 
 #if IS_FIRST_MODULE
+DEVICE u64 load_bits(const char *source, int bytes) {
+    if (bytes == 4)
+        return *(const unsigned *)source;
+    if (bytes == 8)
+        return *(const u64 *)source;
+    return bytes == 2 ? *(const unsigned short *)source : *(const u8 *)source;
+}
+
+// Scaling by 2^112 moves the exponent's bias from 15 to 127, for subnormals too.
+DEVICE float half_to_float(unsigned bits) {
+    const unsigned sign = bits >> 15 << 31, magnitude = (bits & 0x7fff) << 13;
+    const bool is_finite = (bits & 0x7c00) != 0x7c00;
+    const float scaled = __uint_as_float(magnitude) * 0x1p112f;
+    return __uint_as_float(sign | (is_finite ? __float_as_uint(scaled) : magnitude | 0x7f800000));
+}
+
+DEVICE u64 convert_bits(u64 bits, const TransferCopy &copy) {
+    const int spare = 64 - 8 * copy.source_bytes;
+    const i64 extended = (i64)(bits << spare) >> spare;
+    const bool to_float = copy.target_bytes == 4;
+    if (copy.source_kind == TRANSFER_SIGNED)
+        return to_float ? __float_as_uint((float)extended) : extended;
+    if (copy.source_kind == TRANSFER_UNSIGNED)
+        return to_float ? __float_as_uint((float)bits) : bits;
+    if (copy.source_kind == TRANSFER_BFLOAT)
+        return bits << 16;
+    return __float_as_uint(spare ? half_to_float(bits) : (float)__longlong_as_double(bits));
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
     polc_transfer(const __grid_constant__ Transfer transfer) {
     if (transfer.words_target && blockIdx.x + blockIdx.y == 0 && threadIdx.x < TRANSFER_WORDS)
@@ -20,12 +49,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             target += index * copy.axes[axis].target_stride;
             rest = outer;
         }
-        if (copy.element_bytes == 4)
-            *(unsigned *)target = *(const unsigned *)source;
-        else if (copy.element_bytes == 8)
-            *(u64 *)target = *(const u64 *)source;
+        u64 bits = load_bits(source, copy.source_bytes);
+        if (copy.source_kind != TRANSFER_AS_IS)
+            bits = convert_bits(bits, copy);
+        if (copy.target_bytes == 4)
+            *(unsigned *)target = bits;
+        else if (copy.target_bytes == 8)
+            *(u64 *)target = bits;
         else
-            *target = *source;
+            *target = bits;
     }
 }
 #endif
