@@ -14,7 +14,8 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/polc)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
-Python_add_library(polc_python MODULE WITH_SOABI ${sources})
+Python_add_library(polc_python MODULE WITH_SOABI ${sources} ../runtime/status.c
+                   ../runtime/cuda/library.c)
 target_link_libraries(polc_python PRIVATE Python::NumPy ${CMAKE_DL_LIBS})
 set_target_properties(polc_python PROPERTIES
   OUTPUT_NAME _native C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,28 +1,6 @@
 #include "python/native/borrow.h"
 
-/* DLPack 1's DLManagedTensorVersioned, and the start of its DLPackExchangeAPI. */
-typedef struct VersionedTensor {
-    uint32_t major, minor;
-    void *context;
-    void (*release)(struct VersionedTensor *self);
-    uint64_t flags;
-    polc_tensor tensor;
-} VersionedTensor;
-
-typedef struct {
-    uint32_t major, minor;
-    const void *older, *allocate;
-    int (*export)(void *object, VersionedTensor **out_tensor);
-} ExchangeApi;
-
-enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1 };
-
-typedef struct {
-    const polc_tensor_info *info;
-    bool is_written;
-    Loan *loan;
-    polc_tensor *tensor;
-} Request;
+#include "runtime/operand.h"
 
 int numpy_type(polc_dtype dtype) {
     switch (dtype.code) {
@@ -33,10 +11,14 @@ int numpy_type(polc_dtype dtype) {
     }
 }
 
-void loan_end(Loan *loan) {
-    Py_XDECREF(loan->owner);
-    if (loan->managed && loan->managed->release)
-        loan->managed->release(loan->managed);
+void hold_end(Hold hold) {
+    Py_XDECREF(hold.owner);
+    if (hold.managed && hold.managed->release)
+        hold.managed->release(hold.managed);
+}
+
+void loan_end(const Loan *loan) {
+    hold_end(loan->hold);
 }
 
 /* Only an input is padded, and only where the padding can be right. */
@@ -78,7 +60,23 @@ static bool take_array(const Request *request, PyObject *value) {
     given.shape = PyArray_DIMS(array);
     given.strides = PyArray_IS_C_CONTIGUOUS(array) ? NULL : PyArray_STRIDES(array);
     take_layout(request, &given, given.dtype.bits / 8);
-    request->loan->owner = Py_NewRef(value);
+    request->loan->hold = (Hold){Py_NewRef(value)};
+    return true;
+}
+
+static bool refuse_dimensions(const Request *request) {
+    polc_status status =
+        polc_make_status(POLC_INVALID_ARGUMENT, request->info->name, " has too many dimensions");
+    return require(&status);
+}
+
+bool borrow_tensor(const Request *request, const polc_tensor *given, Hold hold) {
+    if (given->ndim > MOST_DIMENSIONS) {
+        hold_end(hold);
+        return refuse_dimensions(request);
+    }
+    take_layout(request, given, 1);
+    request->loan->hold = hold;
     return true;
 }
 
@@ -100,74 +98,53 @@ static bool take_converted(const Request *request, PyObject *value) {
     return is_taken;
 }
 
-static const ExchangeApi *exchange_api(PyObject *value) {
-    static PyObject *name;
-    if (!name)
-        name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    PyObject *capsule = name ? PyObject_GetAttr((PyObject *)Py_TYPE(value), name) : NULL;
-    const ExchangeApi *api = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
-    return api && api->major == DLPACK_MAJOR ? api : NULL;
-}
-
-/* PyTorch's host tensors, without the microseconds that its __dlpack__ spends in Python. */
+/* PyTorch's host tensors. */
 static bool take_exchanged(const Request *request, PyObject *value) {
-    const ExchangeApi *api = exchange_api(value);
-    VersionedTensor *managed = NULL;
-    if (!api || api->export(value, &managed) != 0) {
-        PyErr_Clear();
-        return false;
-    }
-    request->loan->managed = managed;
-    const polc_tensor *given = &managed->tensor;
-    if (given->device.type == POLC_CPU && given->ndim <= MOST_DIMENSIONS &&
-        memcmp(&given->dtype, &request->info->dtype, sizeof given->dtype) == 0 &&
-        !(request->is_written && (managed->flags & DLPACK_READ_ONLY))) {
-        take_layout(request, given, 1);
-        return true;
-    }
-    loan_end(request->loan);
-    request->loan->managed = NULL;
+    VersionedTensor *managed = dlpack_exchange(value);
+    const polc_tensor *given = managed ? &managed->tensor : NULL;
+    if (given && given->device.type == POLC_CPU && given->ndim <= MOST_DIMENSIONS &&
+        dtype_equal(given->dtype, request->info->dtype) &&
+        !(request->is_written && (managed->flags & DLPACK_READ_ONLY)))
+        return borrow_tensor(request, given, (Hold){.managed = managed});
+    hold_end((Hold){.managed = managed});
     return false;
 }
 
-/* The capsule is not consumed, so its producer frees the tensor with it. */
 static bool take_capsule(const Request *request, PyObject *value) {
     if (!PyCapsule_IsValid(value, "dltensor"))
         return false;
     const polc_tensor *given = PyCapsule_GetPointer(value, "dltensor");
-    if (given->ndim > MOST_DIMENSIONS)
-        return false;
-    take_layout(request, given, 1);
-    request->loan->owner = Py_NewRef(value);
-    return true;
+    return given->ndim <= MOST_DIMENSIONS &&
+           borrow_tensor(request, given, (Hold){Py_NewRef(value)});
 }
 
-static bool take_adapted(const Request *request, PyObject *value) {
+PyObject *call_helper(const char *name, PyObject *value, const Request *request, PyObject *extra) {
     const polc_tensor_info *info = request->info;
     PyObject *arrays = PyImport_ImportModule("polc._arrays");
     if (!arrays)
-        return false;
-    PyObject *adapted = PyObject_CallMethod(arrays, "adapt", "ONsii", value,
-                                            PyArray_DescrFromType(numpy_type(info->dtype)),
-                                            info->name, (int)info->role, request->is_written);
+        return NULL;
+    PyObject *wanted = PyObject_CallMethod(arrays, "Wanted", "siN", info->name, (int)info->role,
+                                           PyArray_DescrFromType(numpy_type(info->dtype)));
+    PyObject *result =
+        wanted ? PyObject_CallMethod(arrays, name, "OOO", value, wanted, extra) : NULL;
+    Py_XDECREF(wanted);
     Py_DECREF(arrays);
+    return result;
+}
+
+static bool take_adapted(const Request *request, PyObject *value) {
+    PyObject *adapted =
+        call_helper("adapt", value, request, request->is_written ? Py_True : Py_False);
     if (!adapted)
         return false;
-    bool is_taken = take_array(request, adapted) || take_capsule(request, adapted);
+    bool is_taken = take_array(request, adapted);
     Py_DECREF(adapted);
-    if (is_taken)
-        return true;
-    polc_status status =
-        polc_make_status(POLC_INVALID_ARGUMENT, info->name, " has too many dimensions");
-    return require(&status);
+    return is_taken || refuse_dimensions(request);
 }
 
 bool borrow(PyObject *value, const polc_tensor_info *info, bool is_written, Loan *out_loan,
             polc_tensor *out_tensor) {
     Request request = {info, is_written, out_loan, out_tensor};
-    out_loan->owner = NULL;
-    out_loan->managed = NULL;
     return take_array(&request, value) || take_converted(&request, value) ||
            take_capsule(&request, value) || take_exchanged(&request, value) ||
            take_adapted(&request, value);

@@ -1,5 +1,6 @@
-/* _native.Entry: the call of one entry. The package's subclass adds what CUDA tensors need. */
-#include "python/native/borrow.h"
+/* _native.Entry: the call of one entry. The package's subclass describes it, and explains misuse.
+ */
+#include "python/native/route.h"
 
 typedef struct {
     PyObject base;
@@ -16,13 +17,15 @@ typedef struct {
     Loan *loans;
     polc_tensor *tensors;
     int count; /* Borrowed so far. */
+    Route route;
 } Call;
 
 enum { STACK_TENSORS = 24 };
 
 static bool add_tensor(Call *call, PyObject *value, const polc_tensor_info *info) {
-    if (!borrow(value, info, info->role == POLC_OUTPUT, &call->loans[call->count],
-                &call->tensors[call->count]))
+    Request request = {info, info->role == POLC_OUTPUT, &call->loans[call->count],
+                       &call->tensors[call->count]};
+    if (!route_borrow(&call->route, value, &request))
         return false;
     call->count++;
     return true;
@@ -51,7 +54,7 @@ static PyObject *new_output(const Call *call, const polc_tensor_info *info) {
             shape[axis] =
                 shape[axis] / call->entry->info->bounds[bound]->limit * bound_value(call, bound);
     }
-    return PyArray_SimpleNew(info->ndim, shape, numpy_type(info->dtype));
+    return route_new_output(&call->route, info, shape);
 }
 
 static bool add_all(Call *call, PyObject *inputs, PyObject *outputs, PyObject *result) {
@@ -69,27 +72,32 @@ static bool add_all(Call *call, PyObject *inputs, PyObject *outputs, PyObject *r
     return true;
 }
 
-/* `stream` is NULL for a call that waits. */
-static bool run(const Call *call, void *const *stream) {
+static bool run(const Call *call) {
+    const Route *route = &call->route;
+    if (!route_begin(route))
+        return false;
     const Entry *entry = call->entry;
     int32_t inputs = entry->info->input_count, outputs = entry->info->output_count;
     polc_model *model = entry->instance->model;
     const polc_tensor *tensors = call->tensors;
     PyThreadState *thread = PyEval_SaveThread();
     polc_status status =
-        stream ? polc_call_async(model, entry->index, tensors, inputs, tensors + inputs, outputs,
-                                 *stream)
-               : polc_call_index(model, entry->index, tensors, inputs, tensors + inputs, outputs);
+        route->is_queued
+            ? polc_call_async(model, entry->index, tensors, inputs, tensors + inputs, outputs,
+                              route->stream)
+            : polc_call_index(model, entry->index, tensors, inputs, tensors + inputs, outputs);
     PyEval_RestoreThread(thread);
-    return require(&status);
+    return route_end(route, call->loans, call->count) && require(&status);
 }
 
-/* The tuples have the right lengths. Without `outputs`, it makes NumPy arrays. */
+/* The tuples have the right lengths. Without `outputs`, it makes new arrays. */
 static PyObject *call_on(const Entry *entry, PyObject *inputs, PyObject *outputs,
-                         void *const *stream) {
+                         PyObject *stream) {
     Loan loans[STACK_TENSORS];
     polc_tensor tensors[STACK_TENSORS];
     Call call = {entry, loans, tensors};
+    if (!route_choose(&call.route, entry->instance, inputs, outputs, stream))
+        return NULL;
     size_t total = (size_t)entry->info->input_count + (size_t)entry->info->output_count;
     if (total > STACK_TENSORS) {
         call.loans = PyMem_Malloc(total * (sizeof *loans + sizeof *tensors));
@@ -98,7 +106,7 @@ static PyObject *call_on(const Entry *entry, PyObject *inputs, PyObject *outputs
         call.tensors = (polc_tensor *)(call.loans + total);
     }
     PyObject *result = entry->result_type->tp_alloc(entry->result_type, entry->info->output_count);
-    if (result && !(add_all(&call, inputs, outputs, result) && run(&call, stream)))
+    if (result && !(add_all(&call, inputs, outputs, result) && run(&call)))
         Py_CLEAR(result);
     for (int i = 0; i < call.count; i++)
         loan_end(&call.loans[i]);
@@ -107,14 +115,16 @@ static PyObject *call_on(const Entry *entry, PyObject *inputs, PyObject *outputs
     return result;
 }
 
-/* The inputs in order, if the arguments are exactly the inputs. Otherwise NULL, with no error. */
-static PyObject *plain_inputs(const Entry *entry, PyObject *arguments, PyObject *keywords) {
+static bool has_length(PyObject *tuple, Py_ssize_t length) {
+    return PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == length;
+}
+
+/* The inputs in order, or NULL if one is missing. */
+static PyObject *gather_inputs(const Entry *entry, PyObject *arguments, PyObject *keywords) {
     Py_ssize_t given = PyTuple_GET_SIZE(arguments), count = entry->info->input_count;
-    if (given + (keywords ? PyDict_GET_SIZE(keywords) : 0) != count)
-        return NULL;
     if (given == count)
         return Py_NewRef(arguments);
-    PyObject *inputs = PyTuple_New(count);
+    PyObject *inputs = given < count && keywords ? PyTuple_New(count) : NULL;
     for (Py_ssize_t i = 0; inputs && i < count; i++) {
         PyObject *value = i < given
                               ? PyTuple_GET_ITEM(arguments, i)
@@ -124,48 +134,40 @@ static PyObject *plain_inputs(const Entry *entry, PyObject *arguments, PyObject 
         else
             Py_CLEAR(inputs);
     }
-    PyErr_Clear();
     return inputs;
 }
 
-static bool may_need_a_stream(const Entry *entry, PyObject *inputs) {
-    if (entry->instance->model->device.type != POLC_CUDA)
-        return false;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(inputs); i++)
-        if (!PyArray_Check(PyTuple_GET_ITEM(inputs, i)))
-            return true;
-    return false;
+/* NULL if it is None or absent, or if an input has its name. It counts off the `spare` keywords. */
+static PyObject *take_option(const Entry *entry, PyObject *keywords, const char *name,
+                             Py_ssize_t *spare) {
+    const polc_entry_info *info = entry->info;
+    if (*spare <= 0 || !keywords || polc_find_tensor(info->inputs, info->input_count, name) >= 0)
+        return NULL;
+    PyObject *value = PyDict_GetItemString(keywords, name);
+    *spare -= value != NULL;
+    return value == Py_None ? NULL : value;
+}
+
+static PyObject *as_tuple(PyObject *out) {
+    return PyTuple_Check(out) || PyList_Check(out) ? PySequence_Tuple(out) : PyTuple_Pack(1, out);
 }
 
 static PyObject *entry_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     const Entry *entry = (Entry *)self;
-    PyObject *inputs = plain_inputs(entry, arguments, keywords);
-    PyObject *result = inputs && !may_need_a_stream(entry, inputs)
-                           ? call_on(entry, inputs, NULL, NULL)
-                           : PyObject_CallMethod(self, "_call_in_general", "OO", arguments,
-                                                 keywords ? keywords : Py_None);
+    Py_ssize_t spare = PyTuple_GET_SIZE(arguments) + (keywords ? PyDict_GET_SIZE(keywords) : 0) -
+                       entry->info->input_count;
+    PyObject *out = take_option(entry, keywords, "out", &spare);
+    PyObject *stream = take_option(entry, keywords, "stream", &spare);
+    PyObject *inputs = spare == 0 ? gather_inputs(entry, arguments, keywords) : NULL;
+    PyObject *outputs = inputs && out ? as_tuple(out) : NULL, *result = NULL;
+    if (inputs && (!out || (outputs && has_length(outputs, entry->info->output_count))))
+        result = call_on(entry, inputs, outputs, stream);
+    else if (!PyErr_Occurred())
+        result =
+            PyObject_CallMethod(self, "_refuse", "OO", arguments, keywords ? keywords : Py_None);
     Py_XDECREF(inputs);
+    Py_XDECREF(outputs);
     return result;
-}
-
-static bool has_length(PyObject *tuple, Py_ssize_t length) {
-    return PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == length;
-}
-
-static PyObject *entry_launch(PyObject *self, PyObject *arguments) {
-    const Entry *entry = (Entry *)self;
-    PyObject *inputs, *outputs, *stream;
-    if (!PyArg_ParseTuple(arguments, "OOO", &inputs, &outputs, &stream))
-        return NULL;
-    if (!has_length(inputs, entry->info->input_count) ||
-        (outputs != Py_None && !has_length(outputs, entry->info->output_count)))
-        return PyErr_Format(PyExc_TypeError, "%s() has %d inputs and %d outputs", entry->info->name,
-                            entry->info->input_count, entry->info->output_count);
-    void *handle = stream == Py_None ? NULL : PyLong_AsVoidPtr(stream);
-    if (PyErr_Occurred())
-        return NULL;
-    return call_on(entry, inputs, outputs == Py_None ? NULL : outputs,
-                   stream == Py_None ? NULL : &handle);
 }
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -201,8 +203,6 @@ static void entry_dealloc(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyMethodDef methods[] = {{"_launch", entry_launch, METH_VARARGS}, {NULL}};
-
 PyTypeObject entry_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "polc._native.Entry",
@@ -211,5 +211,4 @@ PyTypeObject entry_type = {
     .tp_new = entry_new,
     .tp_dealloc = entry_dealloc,
     .tp_call = entry_call,
-    .tp_methods = methods,
 };

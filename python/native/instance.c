@@ -1,5 +1,5 @@
 /* _native.Instance. Whatever may wait for the model, a file or a GPU runs without the GIL. */
-#include "python/native/borrow.h"
+#include "python/native/streams.h"
 
 static polc_model *model_of(PyObject *self) {
     return ((Instance *)self)->model;
@@ -36,6 +36,8 @@ static PyObject *instance_new(PyTypeObject *type, PyObject *arguments, PyObject 
 static void instance_dealloc(PyObject *self) {
     Instance *instance = (Instance *)self;
     polc_destroy(instance->model);
+    streams_close(instance->streams);
+    Py_XDECREF(instance->torch_hooks);
     polc_close(&instance->artifact);
     Py_TYPE(self)->tp_free(self);
 }
@@ -135,7 +137,9 @@ static PyObject *instance_synchronize(PyObject *self, PyObject *unused) {
     (void)unused;
     PyThreadState *thread = PyEval_SaveThread();
     polc_status status = polc_synchronize(model_of(self));
-    return resume(thread, &status);
+    PyEval_RestoreThread(thread);
+    streams_release(((Instance *)self)->streams, true);
+    return require(&status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef methods[] = {

@@ -20,6 +20,8 @@ typedef struct {
     PyObject base;
     polc_artifact artifact;
     polc_model *model;
+    struct Streams *streams; /* This and the hooks are NULL until a call needs them. */
+    PyObject *torch_hooks;
 } Instance;
 
 extern PyTypeObject instance_type, entry_type;
@@ -28,5 +30,6 @@ extern PyTypeObject instance_type, entry_type;
 bool require(const polc_status *status);
 /* The artifact's entries, state and sources, as dicts and lists. */
 PyObject *describe_artifact(const polc_info *info);
+PyObject *native_download(PyObject *module, PyObject *arguments);
 
 #endif

@@ -3,10 +3,22 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+import torch
+
 import harness
+from polc import _arrays
 
 
-def test_device_arrays_are_used_on_their_stream():
+def test_the_arrays_of_other_libraries():
     harness.require("cuda")
-    done = harness.execute(sys.executable, Path(__file__).with_name("device_arrays.py"))
-    assert "input 'x' is on a GPU, but the model is on the CPU" in done.stdout
+    cases = Path(__file__).parent / "on_gpu" / "cases.py"
+    harness.execute(sys.executable, "-m", "pytest", "-q", "--noconftest", cases)
+
+
+def test_pytorch_has_what_its_stand_in_has():
+    hooks = _arrays.torch_hooks(1)
+    assert hooks.current_stream or not torch.version.cuda
+    assert hooks.empty_options[2] == {"dtype": torch.float32, "device": torch.device("cuda:1")}
+    capsule = hooks.to_dlpack(torch.ones(2, requires_grad=True))
+    assert np.array_equal(torch.from_dlpack(capsule), [1, 1])
