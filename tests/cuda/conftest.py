@@ -1,4 +1,6 @@
 import json
+import re
+import tempfile
 
 import pytest
 
@@ -22,3 +24,17 @@ def counted(tmp_path):
         return json.loads(report.read_text())
 
     return run
+
+
+@pytest.fixture
+def scheduled(tmp_path):
+    """scheduled(source, field=value, ...) gives the flags that set those fields in every entry."""
+
+    def flags(source, **fields):
+        lines = "".join(f"{name} = {value}\n" for name, value in fields.items())
+        with tempfile.NamedTemporaryFile("w", dir=tmp_path, delete=False) as file:
+            for entry in re.findall(r"^ *entry (\w+)", source, re.MULTILINE):
+                file.write(f"[cuda {entry}]\n{lines}")
+        return ["--schedule", file.name]
+
+    return flags

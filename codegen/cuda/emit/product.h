@@ -1,4 +1,4 @@
-/* What the two printers of matmuls share. They write straight-line code, which NVRTC compiles
+/* What the printers of matmuls share. They write straight-line code, which NVRTC compiles
  * several times faster than templates and unrolled loops that mean the same.
  *
  * The operands are a and b, for the tiling's sides 0 and 1, and each is a tile of lines along k. */

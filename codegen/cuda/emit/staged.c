@@ -1,90 +1,10 @@
 /* Matmuls in which a block computes a tile of the product from panels in shared memory.
  *
- * A panel keeps its operand's own orientation, so global loads are coalesced whichever stride is
- * 1, and is padded so that neither its stores nor its loads meet in a bank. Where the tile is too
- * small to occupy the block, groups of threads split k. Their sums meet in shared memory, which
- * also lets the epilogue run along b's lines, as the output does. */
-#include "codegen/cuda/emit/product.h"
-
-#include "base/numbers.h"
+ * Where the tile is too small to occupy the block, groups of threads split k. Their sums meet in
+ * shared memory, which also lets the epilogue run along b's lines, as the output does. */
+#include "codegen/cuda/emit/panel.h"
 
 #include <inttypes.h>
-
-/* `depth` of k for every line of an operand, as rows that are contiguous in global memory. */
-typedef struct {
-    Operand operand;
-    int rows, run, pitch;
-    int rows_a_load, loads; /* The block loads so many rows at once, so many times. */
-    int line_pitch, k_pitch;
-    int start; /* In the workspace. */
-} Panel;
-
-static Panel emit_panel(Emitter *e, Operand operand, int start) {
-    const Tiling *tiling = e->tiling;
-    const Side *side = operand.side;
-    Panel panel = {operand, side->along_k ? side->tile : tiling->depth,
-                   side->along_k ? tiling->depth : side->tile, staged_panel_pitch(tiling, side)};
-    panel.rows_a_load = THREADS * side->vector / panel.run;
-    panel.loads = (int)ceil_div(panel.rows, panel.rows_a_load);
-    panel.line_pitch = side->along_k ? panel.pitch : 1;
-    panel.k_pitch = side->along_k ? 1 : panel.pitch;
-    panel.start = start;
-    char name = operand.name;
-    emit_line(e, "const int %c_%s = threadIdx.x * %d / %d, %c_%s = threadIdx.x * %d %% %d;", name,
-              side->along_k ? "line" : "k", side->vector, panel.run, name,
-              side->along_k ? "k" : "line", side->vector, panel.run);
-    emit_line(e, "%c += %s + %s;", name,
-              times_stride(e, string_format(e->compiler, "%c_line", name), operand.line_stride),
-              times_stride(e, string_format(e->compiler, "%c_k", name), operand.k_stride));
-    for (int load = 0; load < panel.loads; load++)
-        emit_line(e, "%s %c_next%d;", side->vector > 1 ? "float4" : "float", name, load);
-    return panel;
-}
-
-/* A small panel leaves some threads with nothing to move. */
-static Text panel_has_work(const Emitter *e, const Panel *panel) {
-    Text condition = {e->compiler};
-    if (panel->rows < panel->rows_a_load)
-        add_condition(&condition, "threadIdx.x < %d", THREADS * panel->rows / panel->rows_a_load);
-    return condition;
-}
-
-/* From k = `next` on, into registers. What lies past the operand's end is zero. */
-static void emit_fetch(Emitter *e, const Panel *panel) {
-    const Tiling *tiling = e->tiling;
-    const Operand *operand = &panel->operand;
-    int k = k_axis(tiling->kernel);
-    bool is_vector = operand->side->vector > 1;
-    for (int load = 0; load < panel->loads; load++) {
-        int row = load * panel->rows_a_load;
-        int line = operand->side->along_k ? row : 0, ahead = operand->side->along_k ? 0 : row;
-        Text exists = panel_has_work(e, panel);
-        if (operand->is_ragged)
-            add_condition(&exists, "%c_line + %d < %c_lines", operand->name, line, operand->name);
-        if (axis_is_ragged(tiling, k) || tiling->extents[k] % tiling->depth != 0)
-            add_condition(&exists, "next + %c_k + %d < %s", operand->name, ahead, axis_size(e, k));
-        const char *value =
-            string_format(e->compiler, "%s(%c + %s + %" PRId64 ")", is_vector ? "load4" : "*",
-                          operand->name, times_stride(e, "next", operand->k_stride),
-                          line * operand->line_stride + ahead * operand->k_stride);
-        if (exists.size)
-            value = string_format(e->compiler, "%s ? %s : %s", text_string(&exists), value,
-                                  is_vector ? "make_float4(0, 0, 0, 0)" : "0");
-        emit_line(e, "%c_next%d = %s;", operand->name, load, value);
-    }
-}
-
-static void emit_commit(Emitter *e, const Panel *panel) {
-    char name = panel->operand.name;
-    Text has_work = panel_has_work(e, panel);
-    open_if(e, &has_work);
-    for (int load = 0; load < panel->loads; load++)
-        emit_line(e, "store_shared(workspace + %c_line * %d + %c_k * %d + %d, %s(%c_next%d));",
-                  name, panel->line_pitch, name, panel->k_pitch,
-                  panel->start + load * panel->rows_a_load * panel->pitch,
-                  e->tiling->precision == CUDA_TF32 ? "to_tf32" : "", name, load);
-    close_if(e, &has_work);
-}
 
 /* How the threads, or on tensor cores the warps, of a group share out the tile. */
 typedef struct {
@@ -112,12 +32,12 @@ static void emit_places(Emitter *e, const Cores *cores) {
 }
 
 /* A thread takes every `peers`-th line if lines run along k, and otherwise runs of four. */
-static void emit_scalar_loads(Emitter *e, const Panel *panel, int count, int peers) {
+static void emit_scalar_loads(Emitter *e, const Panel *panel, int first, int peers) {
     bool along_k = panel->operand.side->along_k;
     char name = panel->operand.name;
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < first + 4; i++) {
         int line = (along_k ? i : i / 4 * 4) * peers, d = along_k ? 0 : i % 4;
-        emit_line(e, "const float4 %c_%d = load4(workspace + %c_peer * %d + k * %d + %d);", name, i,
+        emit_line(e, "const float4 %c_%d = load4(filled + %c_peer * %d + k * %d + %d);", name, i,
                   name, along_k ? panel->pitch : 4, panel->k_pitch,
                   panel->start + line * panel->line_pitch + d * panel->k_pitch);
     }
@@ -129,15 +49,18 @@ static const char *scalar_name(const Emitter *e, const Panel *panel, int line, i
                          along_k ? line : line / 4 * 4 + d, "xyzw"[along_k ? d : line % 4]);
 }
 
+/* Four lines of a at a time, so that few of them need registers at once. */
 static void emit_scalar_step(Emitter *e, const Panel *panels, const Cores *cores) {
-    emit_scalar_loads(e, &panels[0], cores->rows, cores->down);
-    emit_scalar_loads(e, &panels[1], 4, cores->across);
-    for (int d = 0; d < 4; d++)
-        for (int i = 0; i < cores->rows; i++)
-            for (int j = 0; j < 4; j++)
-                emit_line(e, "s%d.%c = fmaf(%s, %s, s%d.%c);", i, "xyzw"[j],
-                          scalar_name(e, &panels[0], i, d), scalar_name(e, &panels[1], j, d), i,
-                          "xyzw"[j]);
+    emit_scalar_loads(e, &panels[1], 0, cores->across);
+    for (int first = 0; first < cores->rows; first += 4) {
+        emit_scalar_loads(e, &panels[0], first, cores->down);
+        for (int d = 0; d < 4; d++)
+            for (int i = first; i < first + 4; i++)
+                for (int j = 0; j < 4; j++)
+                    emit_line(e, "s%d.%c = fmaf(%s, %s, s%d.%c);", i, "xyzw"[j],
+                              scalar_name(e, &panels[0], i, d), scalar_name(e, &panels[1], j, d), i,
+                              "xyzw"[j]);
+    }
 }
 
 /* The register of a fragment that has the line `line`, in the first or the second half of a step.
@@ -149,7 +72,9 @@ static const char *fragment_register(const Emitter *e, const Panel *panel, int l
     if (tiling->precision == CUDA_BF16)
         return string_format(e->compiler, "load_bf16_pair<%d>(%c_own + %d)", panel->k_pitch, name,
                              first);
-    return string_format(e->compiler, "%c_own[%d]", name, first);
+    /* A copy through registers has rounded it already. */
+    return string_format(e->compiler, "%s(%c_own[%d])", tiling->is_async ? "to_tf32" : "", name,
+                         first);
 }
 
 /* A warp multiplies 4 * rows lines of a by 32 of b. */
@@ -159,7 +84,7 @@ static void emit_tensor_step(Emitter *e, const Panel *panels, const Cores *cores
     for (const Panel *panel = a; panel <= b; panel++)
         emit_line(
             e,
-            "const float *%c_own = workspace + (%c_peer * %d + quad) * %d + (k + in_quad * %d) * "
+            "const float *%c_own = filled + (%c_peer * %d + quad) * %d + (k + in_quad * %d) * "
             "%d + %d;",
             panel->operand.name, panel->operand.name, panel == a ? 4 * cores->rows : 32,
             panel->line_pitch, is_bf16 ? 2 : 1, panel->k_pitch, panel->start);
@@ -177,27 +102,47 @@ static void emit_tensor_step(Emitter *e, const Panel *panels, const Cores *cores
     }
 }
 
-/* Each round's loads are under way while the round before is multiplied. */
-static void emit_rounds(Emitter *e, const Panel *panels, const Cores *cores) {
+static void emit_turns(Emitter *e, const Panel *panels, const Cores *cores) {
     const Tiling *tiling = e->tiling;
-    const char *size = axis_size(e, k_axis(tiling->kernel));
-    emit_line(e, "#pragma unroll 1");
-    emit_open(e, "for (%s next = 0;; next += %d)", index_type(e), tiling->depth);
-    emit_open(e, "if (next < %s)", size);
-    emit_fetch(e, &panels[0]);
-    emit_fetch(e, &panels[1]);
-    emit_close(e, "");
-    emit_open(e, "if (next > 0)");
     open_for(e, "turn", tiling->depth / (cores->groups * cores->step), cores->rows > 4 ? 1 : 2);
     emit_line(e, "const int k = (turn * %d + group) * %d;", cores->groups, cores->step);
     (uses_tensor_cores(tiling) ? emit_tensor_step : emit_scalar_step)(e, panels, cores);
     emit_close(e, "");
+}
+
+/* Each round's loads are under way while the round before is multiplied. They wait in registers,
+ * or go straight to a second pair of panels, which saves those registers and a barrier. */
+static void emit_rounds(Emitter *e, const Panel *panels, const Cores *cores) {
+    const Tiling *tiling = e->tiling;
+    const char *size = axis_size(e, k_axis(tiling->kernel));
+    int pair = panel_end(&panels[1]);
+    if (tiling->is_async && tiling->passes > 1)
+        emit_line(e, "__syncthreads(); // The last tile's sums are where the first copies go.");
+    emit_line(e, "#pragma unroll 1");
+    emit_open(e, "for (%s next = 0;; next += %d)", index_type(e), tiling->depth);
+    if (tiling->is_async) {
+        emit_line(e, "float *filling = workspace + (next & %d ? %d : 0);", tiling->depth, pair);
+        emit_line(e, "const float *filled = workspace + (next & %d ? 0 : %d);", tiling->depth,
+                  pair);
+    } else {
+        emit_line(e, "const float *filled = workspace;");
+    }
+    emit_open(e, "if (next < %s)", size);
+    emit_panel_fetch(e, &panels[0]);
+    emit_panel_fetch(e, &panels[1]);
     emit_close(e, "");
+    emit_open(e, "if (next > 0)");
+    emit_turns(e, panels, cores);
+    emit_close(e, "");
+    if (tiling->is_async)
+        emit_line(e, "finish_copies();");
     emit_line(e, "__syncthreads();");
     emit_line(e, "if (next >= %s) break;", size);
-    emit_commit(e, &panels[0]);
-    emit_commit(e, &panels[1]);
-    emit_line(e, "__syncthreads();");
+    if (!tiling->is_async) {
+        emit_panel_commit(e, &panels[0]);
+        emit_panel_commit(e, &panels[1]);
+        emit_line(e, "__syncthreads();");
+    }
     emit_close(e, "");
 }
 
@@ -269,7 +214,7 @@ static void emit_tile(Emitter *e) {
     Panel panels[2];
     for (int side = 0; side < 2; side++) {
         operands[side] = emit_operand(e, side, false);
-        panels[side] = emit_panel(e, operands[side], side ? panels[0].rows * panels[0].pitch : 0);
+        panels[side] = declare_panel(e, operands[side], side ? panel_end(&panels[0]) : 0);
     }
     if (batches == 1)
         emit_batch_loads(e, operands, "0");

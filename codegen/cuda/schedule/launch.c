@@ -110,12 +110,22 @@ static double add_library_calls(Lister *lister, const Kernel *matmul, const Laun
     return cycles;
 }
 
-static Part make_part(const Lister *lister, const Task *task, double sms) {
+static Setting lone_setting(const LaunchList *list, const Launch *launch, double sms) {
+    const Schedule *schedule = &list->plan->schedule;
+    bool may_copy = schedule->async_copies && list->machine->archs.items[0] >= AMPERE;
+    return (Setting){.sms = sms,
+                     .precision = list->machine->precision,
+                     .async_bytes = may_copy ? SHARED_BYTES - workspace_offset(launch, NULL) : 0,
+                     .smallest_tile = schedule->smallest_tile};
+}
+
+static Part make_part(const Lister *lister, const Launch *launch, const Task *task, double sms) {
     CudaPrecision precision = lister->list->machine->precision;
     const Kernel *kernel = lone_kernel(task);
     Part part = {task, .is_alone = kernel != NULL, .blocks = task_tiles(task)};
     if (kernel) {
-        part.tiling = tile_kernel(kernel, &(Setting){.sms = sms, .precision = precision});
+        Setting setting = lone_setting(lister->list, launch, sms);
+        part.tiling = tile_kernel(kernel, &setting);
         part.blocks = part.tiling.blocks;
     }
     part.cost = kernel ? part.tiling.cost : task_cost(lister->compiler, task, precision);
@@ -137,7 +147,8 @@ static void share_sms(const Lister *lister, Launch *launch) {
         total += part_use(part);
     FOR_EACH (part, launch->parts)
         if (part->is_alone)
-            *part = make_part(lister, part->task, fmax(1, SM_COUNT * part_use(part) / total));
+            *part =
+                make_part(lister, launch, part->task, fmax(1, SM_COUNT * part_use(part) / total));
 }
 
 /* Blocks start in order, so the slowest go first. */
@@ -219,7 +230,7 @@ static void add_tasks(Lister *lister, const Stage *stage, const Launch *context)
         if (goes_to_library(*task, context))
             library += add_library_calls(lister, lone_kernel(*task), context);
         else
-            PUSH(lister->compiler, launch.parts, make_part(lister, *task, SM_COUNT));
+            PUSH(lister->compiler, launch.parts, make_part(lister, &launch, *task, SM_COUNT));
     }
     if (launch.parts.count > 0)
         own = add_kernel_launch(lister, launch);

@@ -4,7 +4,10 @@
 
 #include "codegen/cuda/cuda.h"
 
-enum { AMPERE = 80 }; /* The first with TF32 and bfloat16. */
+enum {
+    AMPERE = 80,             /* The first with TF32, bfloat16 and asynchronous copies. */
+    SHARED_BYTES = 96 << 10, /* What a block can have on every card from then on. */
+};
 
 typedef VEC(int) Archs; /* Oldest first. */
 

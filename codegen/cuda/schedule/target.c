@@ -5,8 +5,7 @@
 #include "base/numbers.h"
 
 enum {
-    SHARED_BYTES = 96 << 10,       /* What a block can have on every card from sm_80 on. */
-    OLDER_SHARED_BYTES = 64 << 10, /* And on sm_75. */
+    OLDER_SHARED_BYTES = 64 << 10, /* What a block can have on sm_75. */
     PROLOGUE_BYTES = 20 << 10,     /* Of those: the statistics of a few thousand rows. */
     PROLOGUE_WORK = 1 << 18,       /* More would take a block longer than a launch, in any case. */
     TILE_ROW_LIMIT = 4 * THREADS,  /* A longer tile only makes each thread loop. */
@@ -23,6 +22,7 @@ enum {
     .gradients_alone = true,     /* Their long sums suit tiles of their own. */                    \
         .library_work = 1 << 28, /* About 10 us, beside which the lost epilogue is little. */      \
         .library_extent = 128,   /* The side of cuBLAS's own tiles. */                             \
+        .async_copies = true,    /* Where the cost model finds that they win. */                   \
         .shortest_piece = 192,   /* A few rounds of a block's staged loads. */                     \
         .members_as_rows = UNLIMITED, .member_rows = 1, .members_apart = UNLIMITED,                \
     .serial_work = 16 * THREADS, /* A block is through with it in a fraction of a launch. */       \
@@ -113,7 +113,7 @@ static Price price(Compiler *c, const Target *target, const EntryPlan *plan) {
 }
 
 Target describe_gpu(const CudaMachine *machine) {
-    int shared_bytes = machine->archs.items[0] < 80 ? OLDER_SHARED_BYTES : SHARED_BYTES;
+    int shared_bytes = machine->archs.items[0] < AMPERE ? OLDER_SHARED_BYTES : SHARED_BYTES;
     return (Target){.device = ON_CUDA,
                     .candidates = candidates,
                     .candidate_count = COUNT(candidates),

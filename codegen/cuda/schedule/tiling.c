@@ -53,6 +53,17 @@ static double tiling_score(const Tiling *tiling, const Setting *setting) {
     return grid_cycles(tiling->cost, tiling->blocks, sms) + use / 8;
 }
 
+/* By how many elements a matmul's tile is smaller than the schedule wants. */
+static int64_t tile_shortfall(const Tiling *tiling, const Setting *setting) {
+    return max_i64(0, setting->smallest_tile - tiling->sides[0].tile * tiling->sides[1].tile);
+}
+
+static bool is_better(const Tiling *a, const Tiling *b, const Setting *setting) {
+    if (tile_shortfall(a, setting) != tile_shortfall(b, setting))
+        return tile_shortfall(a, setting) < tile_shortfall(b, setting);
+    return tiling_score(a, setting) < tiling_score(b, setting);
+}
+
 void tiling_consider(Tiling *best, Tiling candidate, Cost piece, const Setting *setting) {
     int64_t pieces = ceil_div(candidate.units, tiling_units_per_piece(&candidate));
     candidate.passes = setting->task ? pieces : passes_in_grid(&candidate, pieces);
@@ -60,7 +71,7 @@ void tiling_consider(Tiling *best, Tiling candidate, Cost piece, const Setting *
     if (candidate.kind == TILING_POINTS && !tiling_has_inner_loop(&candidate))
         piece.waiting /= (double)min_i64(candidate.batch, candidate.passes);
     cost_add(&candidate.cost, piece, (double)candidate.passes);
-    if (!best->kernel || tiling_score(&candidate, setting) < tiling_score(best, setting))
+    if (!best->kernel || is_better(&candidate, best, setting))
         *best = candidate;
 }
 

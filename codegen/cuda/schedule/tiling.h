@@ -38,6 +38,7 @@ typedef struct {
     int batch;           /* The runs of the body whose early loads are issued together. */
     int held_steps;      /* Of a streamed matmul's weights, kept in registers throughout a loop. */
     CudaPrecision precision;
+    bool is_async; /* A staged matmul has two pairs of panels, and fills them with cp.async. */
     int workspace_bytes;
     Cost cost;
 } Tiling;
@@ -49,6 +50,8 @@ typedef struct {
     CudaPrecision precision;
     const Control *loop; /* The private loop that the kernel is the body of, or NULL. */
     int held_floats;     /* What a thread may keep of a matmul's right operand between its runs. */
+    int64_t async_bytes; /* The shared memory that a matmul may have if it copies asynchronously. */
+    int64_t smallest_tile; /* As in Schedule. */
 } Setting;
 
 Tiling tile_kernel(const Kernel *kernel, const Setting *setting);

@@ -12,13 +12,19 @@ enum {
     EPILOGUE_CODE_LIMIT = 96, /* Instructions that copies of an epilogue may add. */
     HELD_SUMS = 16,           /* With more, a thread has room for only half as many held weights. */
     STAGED_BATCH = 4,
+    ASYNC_BATCH = 8, /* A thread has up to 64 outputs, and each batch waits for its loads. */
     GRID_WORKSPACE_BYTES = 48 << 10,
 };
 
-static const struct {
+typedef struct {
     int rows, columns;
-} staged_tiles[] = {{16, 32},  {32, 32},  {16, 64}, {32, 64}, {64, 32},
-                    {16, 128}, {32, 128}, {64, 64}, {128, 64}};
+    bool is_async;
+} StagedTile;
+
+/* Asynchronous copies leave the registers free for twice as many sums. */
+static const StagedTile staged_tiles[] = {
+    {16, 32},  {32, 32}, {16, 64},  {32, 64},        {64, 32},        {16, 128},
+    {32, 128}, {64, 64}, {128, 64}, {128, 64, true}, {64, 128, true}, {128, 128, true}};
 
 static const Access *side_access(const Tiling *tiling, const Side *side) {
     return &tiling->kernel->accesses.items[side->access];
@@ -184,7 +190,7 @@ static void try_streamed(Tiling *best, Tiling start, const Setting *setting) {
 }
 
 int staged_sums_per_thread(const Tiling *tiling) {
-    return tiling->sides[0].tile * tiling->sides[1].tile > 16 * THREADS ? 32 : 16;
+    return (int)max_i64(16, tiling->sides[0].tile * tiling->sides[1].tile / THREADS);
 }
 
 int staged_groups(const Tiling *tiling) {
@@ -214,36 +220,43 @@ int staged_panel_pitch(const Tiling *tiling, const Side *side) {
 int staged_sums_pitch(const Tiling *tiling) {
     const Side *columns = &tiling->sides[1];
     return columns->tile + (uses_tensor_cores(tiling) ? 8
-                            : columns->along_k        ? columns->tile / 4
+                            : columns->along_k        ? columns->tile / 4 % WARP
                                                       : 0);
 }
 
-/* Room for both panels, and later for every group's sums. */
+/* Room for the panels, and later for every group's sums. */
 static int staged_workspace_bytes(const Tiling *tiling) {
     int panels = 0;
     for (const Side *side = tiling->sides; side < tiling->sides + 2; side++)
         panels += (side->along_k ? side->tile : tiling->depth) * staged_panel_pitch(tiling, side);
     int sums = staged_groups(tiling) * tiling->sides[0].tile * staged_sums_pitch(tiling);
-    return (int)(max_i64(panels, sums) * (int)sizeof(float));
+    return (int)(max_i64(tiling->is_async ? 2 * panels : panels, sums) * (int)sizeof(float));
 }
 
 static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
     double rounds = (double)ceil_div(tiling->extents[k_axis(tiling->kernel)], tiling->depth);
     double elements = tiling->sides[0].tile * tiling->sides[1].tile;
     double fmas = elements * tiling->depth / THREADS;
-    double loads = fmas * (staged_sums_per_thread(tiling) == 16 ? 1 / 8.0 : 3 / 32.0);
+    /* A thread's tile is so many rows by four columns, and it loads vectors of each. */
+    double rows = staged_sums_per_thread(tiling) / 4.0;
+    double loads = fmas * (rows + 4) / (4 * rows * VECTOR);
     double instructions = fmas + loads, wavefronts = 2 * loads;
     if (uses_tensor_cores(tiling)) {
         instructions = fmas / (2 * staged_step(tiling)) + loads;
         wavefronts = 0.75 * loads;
+        /* What was not rounded on its way into a panel is rounded on its way out. */
+        if (tiling->is_async || tiling->precision == CUDA_BF16)
+            instructions += wavefronts;
     }
+    /* Through registers, an operand is loaded and then stored, between two barriers. */
+    double moves = tiling->is_async ? 1 : 2;
     double bytes = 0, live = 1;
     for (int i = 0; i < 2; i++) {
         const Side *side = &tiling->sides[i];
         double floats = (double)side->tile * tiling->depth / THREADS;
         double lines = (double)min_i64(side->tile, side_extent(tiling, i));
-        instructions += 4 * floats / side->vector;
-        wavefronts += 2 * floats;
+        instructions += 2 * moves * floats / side->vector;
+        wavefronts += moves * floats;
         bytes += lines * line_bytes(tiling, i);
         live *= lines;
     }
@@ -256,7 +269,7 @@ static Cost staged_cost(const Tiling *tiling, const BodyCost *body) {
     return (Cost){
         /* Each round's loads are under way during the round before. */
         .waiting = L2_LATENCY + (rounds - 1) * fmax(0, L2_LATENCY - round) +
-                   (rounds + 1) * 3 * SHARED_LATENCY + late_batches * body->load_latency +
+                   (rounds + 1) * (moves + 1) * SHARED_LATENCY + late_batches * body->load_latency +
                    2 * body->instructions,
         .busy = busy_cycles(warps, rounds * instructions + sums + finishes * body->instructions,
                             rounds * wavefronts + sums + finishes * body->accesses, bytes),
@@ -275,31 +288,44 @@ static bool output_is_transposed(const Tiling *tiling) {
     return votes > 0;
 }
 
-static void try_staged(Tiling *best, Tiling tiling, const Setting *setting) {
+static int64_t workspace_limit(const Tiling *tiling, const Setting *setting) {
+    if (!tiling->is_async)
+        return setting->task ? ROW_WORKSPACE_BYTES : GRID_WORKSPACE_BYTES;
+    for (const Side *side = tiling->sides; side < tiling->sides + 2; side++)
+        if (is_in_shared_memory(side_access(tiling, side)->buffer))
+            return 0;
+    return setting->async_bytes;
+}
+
+static void try_staged_tile(Tiling *best, Tiling tiling, StagedTile tile, const Setting *setting) {
+    /* No padding keeps both the stores and the fragments of so narrow a panel apart. */
+    if (uses_tensor_cores(&tiling) && !tiling.sides[0].along_k && tile.rows < WARP)
+        return;
     BodyCost body = body_cost(tiling.kernel);
-    int workspace_limit = setting->task ? ROW_WORKSPACE_BYTES : GRID_WORKSPACE_BYTES;
+    tiling.sides[0].tile = tile.rows;
+    tiling.sides[1].tile = tile.columns;
+    tiling.is_async = tile.is_async;
+    tiling.units = count_tiles(&tiling);
+    int outputs = tile.rows * tile.columns / THREADS;
+    tiling.batch = tiling_batch(&tiling, &body,
+                                (int)min_i64(outputs, tile.is_async ? ASYNC_BATCH : STAGED_BATCH));
+    int least_depth = (int)max_i64(WARP, staged_groups(&tiling) * staged_step(&tiling));
+    for (tiling.depth = least_depth; tiling.depth <= 4 * WARP; tiling.depth *= 2) {
+        int held = (tile.rows + tile.columns) * tiling.depth / THREADS;
+        tiling.workspace_bytes = staged_workspace_bytes(&tiling);
+        if (held <= FLOATS_IN_FLIGHT && tiling.workspace_bytes <= workspace_limit(&tiling, setting))
+            tiling_consider(best, tiling, staged_cost(&tiling, &body), setting);
+    }
+}
+
+static void try_staged(Tiling *best, Tiling tiling, const Setting *setting) {
     tiling.kind = TILING_STAGED;
     tiling.lanes = THREADS;
     tiling.width = 1;
     tiling.precision = setting->precision;
     choose_sides(&tiling, output_is_transposed(&tiling));
-    for (int i = 0; i < COUNT(staged_tiles); i++) {
-        /* No padding keeps both the stores and the fragments of so narrow a panel apart. */
-        if (uses_tensor_cores(&tiling) && !tiling.sides[0].along_k && staged_tiles[i].rows < WARP)
-            continue;
-        tiling.sides[0].tile = staged_tiles[i].rows;
-        tiling.sides[1].tile = staged_tiles[i].columns;
-        tiling.units = count_tiles(&tiling);
-        int outputs = staged_tiles[i].rows * staged_tiles[i].columns / THREADS;
-        tiling.batch = tiling_batch(&tiling, &body, (int)min_i64(outputs, STAGED_BATCH));
-        int least_depth = (int)max_i64(WARP, staged_groups(&tiling) * staged_step(&tiling));
-        for (tiling.depth = least_depth; tiling.depth <= 4 * WARP; tiling.depth *= 2) {
-            int held = (staged_tiles[i].rows + staged_tiles[i].columns) * tiling.depth / THREADS;
-            tiling.workspace_bytes = staged_workspace_bytes(&tiling);
-            if (held <= FLOATS_IN_FLIGHT && tiling.workspace_bytes <= workspace_limit)
-                tiling_consider(best, tiling, staged_cost(&tiling, &body), setting);
-        }
-    }
+    for (int i = 0; i < COUNT(staged_tiles); i++)
+        try_staged_tile(best, tiling, staged_tiles[i], setting);
 }
 
 Tiling tile_matmul(Tiling start, const Setting *setting) {

@@ -302,6 +302,8 @@ bool warp_access(Warp *warp, const Instruction *instruction, LaneMask lanes) {
             combine_atomically(&request);
         else
             move(&request);
+        if (instruction->is_async)
+            warp_start_copies(warp, request.region, request.offsets, request.bytes, request.lanes);
         if (warp->block->machine->counts_traffic)
             count_traffic(warp->block->launch->counters, instruction, request.region->space,
                           request.offsets, request.lanes);

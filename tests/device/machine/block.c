@@ -119,6 +119,8 @@ bool machine_launch(Machine *m, const Launch *launch) {
     }
     launch->counters->launches++;
     bool succeeded = run_grid(&block, warps, warp_count);
+    for (int i = 0; i < warp_count; i++)
+        warp_release(&warps[i]);
     free(warps);
     return succeeded;
 }

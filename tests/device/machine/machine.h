@@ -16,6 +16,8 @@ typedef struct {
     Stamp *writers, *readers, *byte_writers, *byte_readers;
 } Shadow;
 #define STAMP_SPLIT UINT32_MAX
+/* The writer of a word that an asynchronous copy is filling. */
+#define STAMP_IN_FLIGHT (UINT32_MAX - 1)
 
 /* Memory at consecutive generic addresses. The host cannot reach a device address. */
 typedef struct {

@@ -80,6 +80,8 @@ static Stamp add_reader(const Check *check, Stamp earlier) {
 static bool check_cell(const Check *check, Stamp *writer, Stamp *reader) {
     const Timeline *timeline = &check->machine->timeline;
     AccessKind kind = check->access.kind;
+    if (*writer == STAMP_IN_FLIGHT)
+        return fail(check, "copy in flight", ", before the wait for its cp.async");
     if (kind != ACCESS_WRITE && *writer < oldest_relevant(check))
         return fail(check, "uninitialised", "");
     if (kind == ACCESS_READ_ONLY && *writer >= timeline->task)

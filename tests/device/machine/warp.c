@@ -138,12 +138,15 @@ static PathStop step(Warp *warp, Path path, LaneMask lanes) {
     case DO_LOAD:
     case DO_STORE:
     case DO_ATOMIC: return warp_access(warp, instruction, lanes) ? PATH_GOES_ON : PATH_FAULTED;
+    case DO_FINISH_COPIES: warp_finish_copies(warp, lanes); return PATH_GOES_ON;
     case DO_BRANCH:
         add_path(warp,
                  (Path){warp->block->launch->kernel->code.items + instruction->offset, lanes});
         add_path(warp, others);
         return PATH_ENDED;
     case DO_EXIT:
+        if (!warp_may_exit(warp, lanes))
+            return PATH_FAULTED;
         exit_lanes(warp, lanes);
         add_path(warp, others);
         return PATH_ENDED;

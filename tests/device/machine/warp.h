@@ -28,6 +28,12 @@ typedef struct {
     bool is_waiting; /* For other lanes to reach it. */
 } Path;
 
+/* The stamps of the words that a lane's asynchronous copies are filling. */
+typedef struct {
+    Stamp **items;
+    size_t count, capacity;
+} Copies;
+
 typedef struct {
     Banks banks;
     Block *block;
@@ -36,6 +42,7 @@ typedef struct {
     Stamp barrier;              /* The last of the block's or of its own. */
     int path_count;
     Path paths[LANES];
+    Copies copies[LANES];
 } Warp;
 
 typedef enum { WARP_EXITED, WARP_AT_BARRIER, WARP_FAULTED } WarpStop;
@@ -70,6 +77,15 @@ WarpStop warp_run(Warp *warp);
 
 /* access.c */
 bool warp_access(Warp *warp, const Instruction *instruction, LaneMask lanes);
+
+/* async.c */
+/* Bars all use of what the lanes have just stored, until they wait for it. */
+void warp_start_copies(Warp *warp, const Region *region, const uint64_t *offsets, unsigned bytes,
+                       LaneMask lanes);
+void warp_finish_copies(Warp *warp, LaneMask lanes);
+/* Fails if one of the lanes has something left to wait for. */
+bool warp_may_exit(Warp *warp, LaneMask lanes);
+void warp_release(Warp *warp);
 
 /* exchange.c */
 bool warp_shuffle(Warp *warp, const Instruction *instruction, LaneMask lanes);

@@ -211,6 +211,48 @@ static bool decode_reduction(Parser *p, Word modifiers) {
     return decode_atomic_access(p, modifiers, false);
 }
 
+static Ref differs_from(Parser *p, Ref value, uint32_t constant) {
+    Ref differs = new_register(p, false).ref;
+    emit_form(p, "setp.ne.u32", differs, value, constant_row(p, constant, false));
+    return differs;
+}
+
+/* cp.async [target], [source], bytes, bytes to read. It becomes a load, if there is anything to
+ * read, and a store that lands late. Reading only a part is not known, and traps. */
+static bool decode_copy(Parser *p, Word modifiers) {
+    if (p->module->target < 80 || p->blank.guard != NO_REF)
+        return false;
+    if (word_is(modifiers, ".async.wait_all"))
+        return emit(p, DO_FINISH_COPIES);
+    bool bypasses_l1 = word_is(modifiers, ".async.cg.shared.global");
+    if (!bypasses_l1 && !word_is(modifiers, ".async.ca.shared.global"))
+        return false;
+    Instruction load = p->blank, store = p->blank;
+    parse_address(p, &store);
+    comma(p);
+    parse_address(p, &load);
+    comma(p);
+    int64_t bytes = lexer_take_number(&p->lexer);
+    if (bytes != 16 && (bypasses_l1 || (bytes != 4 && bytes != 8)))
+        return false;
+    Ref wanted = parse_next_input(p, false), is_partial = differs_from(p, wanted, (uint32_t)bytes);
+    load.guard = differs_from(p, wanted, 0);
+    emit_form(p, "and.pred", is_partial, is_partial, load.guard);
+    emit(p, DO_TRAP)->guard = is_partial;
+    load.variant = SPACE_GLOBAL;
+    store.variant = SPACE_SHARED;
+    store.is_async = true;
+    load.element_bytes = store.element_bytes = 4;
+    load.element_count = store.element_count = (uint8_t)(bytes / 4);
+    for (int i = 0; i < load.element_count; i++) {
+        load.outputs[i] = store.inputs[1 + i] = new_register(p, false).ref;
+        emit_form(p, "mov.u32", load.outputs[i], constant_row(p, 0, false), NO_REF);
+    }
+    append(p, &load, DO_LOAD);
+    append(p, &store, DO_STORE);
+    return true;
+}
+
 static bool is_plain_or_uniform(Word modifiers) {
     return modifiers.length == 0 || word_is(modifiers, ".uni");
 }
@@ -327,6 +369,7 @@ static bool decode(Parser *p, Word mnemonic) {
         {"ret", decode_return},    {"call", decode_call},   {"exit", decode_exit},
         {"trap", decode_trap},     {"bar", decode_barrier}, {"shfl", decode_shuffle},
         {"vote", decode_vote},     {"mma", decode_mma},     {"mov", decode_move},
+        {"cp", decode_copy},
     };
     for (int i = 0; i < COUNT(decoders); i++) {
         Word modifiers = mnemonic;

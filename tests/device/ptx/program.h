@@ -29,6 +29,7 @@ typedef enum {
     DO_LOAD,    /* The first input of a memory access is its address. */
     DO_STORE,
     DO_ATOMIC, /* Its `compute` combines the old value with the second input. */
+    DO_FINISH_COPIES,
     DO_BRANCH,
     DO_EXIT,
     DO_TRAP,
@@ -60,6 +61,7 @@ typedef struct {
     uint8_t variant; /* A Space, Shuffle, Vote, Mma or Special. */
     uint8_t element_bytes, element_count;
     bool is_guard_negated, has_wide_address, is_signed, is_read_only;
+    bool is_async; /* A store that lands only at DO_FINISH_COPIES. */
     Compute *compute;
     Ref guard, outputs[MAX_OUTPUTS], inputs[MAX_INPUTS];
     int32_t line;

@@ -230,6 +230,16 @@ START_TEST(vectors_move_in_whole_and_partial_warps) {
 }
 END_TEST
 
+START_TEST(a_copy_that_reads_nothing_gives_zeros) {
+    const int values[] = {5, 6, 7}, expected[] = {5, 6, 7, 0, 0};
+    int results[COUNT(expected)];
+    CUfunction kernel = load_flavour(_i, "copy_first");
+    run(kernel, 1, COUNT(results), new_memory(values, sizeof values), COUNT(values), results,
+        sizeof results);
+    ck_assert_mem_eq(results, expected, sizeof results);
+}
+END_TEST
+
 static float a_at(int row, int k) {
     return (float)(row * 8 + k);
 }
@@ -353,6 +363,7 @@ void add_instruction_tests(Suite *suite) {
     tcase_add_loop_test(tests, shuffles_keep_to_their_segments_and_votes_count, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, grids_and_blocks_have_three_dimensions, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, vectors_move_in_whole_and_partial_warps, 0, FLAVOUR_COUNT);
+    tcase_add_loop_test(tests, a_copy_that_reads_nothing_gives_zeros, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, mma_takes_the_fragments_of_the_isa, 0, FLAVOUR_COUNT);
     tcase_add_loop_test(tests, mma_takes_the_bf16_fragments_of_cutlass, 0, FLAVOUR_COUNT);
     tcase_add_test(tests, the_seed_orders_blocks_and_warps);

@@ -71,6 +71,21 @@ KERNEL(multiply_bf16) {
     MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32");
 }
 
+__device__ void start_copy(int *target, const int *source, int bytes = 4) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" : : "r"((unsigned)__cvta_generic_to_shared(target)), "l"(source), "r"(bytes) : "memory");
+}
+
+__device__ void finish_copies() {
+    asm volatile("cp.async.wait_all;" : : : "memory");
+}
+
+KERNEL(copy_first) {
+    dynamic[threadIdx.x] = -1;
+    start_copy(dynamic + threadIdx.x, in + threadIdx.x, threadIdx.x < n ? 4 : 0);
+    finish_copies();
+    out[threadIdx.x] = dynamic[threadIdx.x];
+}
+
 KERNEL(add) {
     out[THREAD] = in[THREAD] + n;
 }
@@ -228,6 +243,45 @@ KERNEL(read_only_load_after_write) {
     (n ? in : out)[THREAD] = 1;
     __syncthreads();
     out[THREAD] += __ldg(in + THREAD);
+}
+
+KERNEL(read_before_copy_lands) {
+    start_copy(dynamic + threadIdx.x, in + THREAD);
+    if (!n)
+        finish_copies();
+    __syncthreads();
+    out[THREAD] = dynamic[threadIdx.x];
+    finish_copies();
+}
+
+KERNEL(barrier_before_copy_lands) {
+    start_copy(dynamic + threadIdx.x, in + THREAD);
+    __syncthreads();
+    finish_copies();
+    if (!n)
+        __syncthreads();
+    out[THREAD] = dynamic[threadIdx.x ^ 1];
+}
+
+KERNEL(copy_over_what_is_read) {
+    dynamic[threadIdx.x] = 1;
+    __syncthreads();
+    out[THREAD] = dynamic[threadIdx.x ^ 1];
+    if (!n)
+        __syncthreads();
+    start_copy(dynamic + threadIdx.x, in + THREAD);
+    finish_copies();
+}
+
+KERNEL(exit_before_copy_lands) {
+    start_copy(dynamic + threadIdx.x, in + THREAD);
+    if (!n)
+        finish_copies();
+}
+
+KERNEL(copy_from_past_end) {
+    start_copy(dynamic + threadIdx.x, in + THREAD + 1, THREAD < 127 + n ? 4 : 0);
+    finish_copies();
 }
 
 KERNEL(lanes_skip_barrier) {

@@ -17,6 +17,27 @@ DEVICE void store_shared(float *target, float4 v) {
                  : "memory");
 }
 
+// Copies FLOATS from global to shared memory, or zeros if they do not exist. The thread goes on at
+// once. A vector bypasses L1, which nothing smaller may do.
+template <int FLOATS> DEVICE void start_copy(float *target, const float *source, bool exists) {
+    const unsigned address = __cvta_generic_to_shared(target), bytes = exists ? 4 * FLOATS : 0;
+    if constexpr (FLOATS == 4)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                     :
+                     : "r"(address), "l"(source), "r"(bytes)
+                     : "memory");
+    else
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
+                     :
+                     : "r"(address), "l"(source), "r"(bytes)
+                     : "memory");
+}
+
+// Waits for this thread's copies. Other threads see them after the next barrier.
+DEVICE void finish_copies() {
+    asm volatile("cp.async.wait_all;" : : : "memory");
+}
+
 // One round of adding up sums over lanes DISTANCE apart. Of two sums, each lane keeps one and
 // hands its partner the other, so n sums take about n shuffles in all.
 template <int DISTANCE> DEVICE float trade(float lower, float upper) {
