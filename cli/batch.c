@@ -14,25 +14,19 @@ uint64_t random_next(Random *random) {
     return bits ^ (bits >> 31);
 }
 
-static double random_fraction(Random *random) {
+double random_fraction(Random *random) {
     return ((double)(random_next(random) >> 12) + 0.5) * 0x1p-52;
 }
 
-static double random_float(Random *random, InputStyle style) {
-    if (style >= INPUTS_POSITIVE)
-        return 0.05 + 0.9 * random_fraction(random);
+double random_normal(Random *random) {
     double radius = sqrt(-2 * log(random_fraction(random)));
     return radius * cos(2 * M_PI * random_fraction(random));
 }
 
-static int64_t random_integer(Random *random, const polc_tensor_info *info, InputStyle style) {
-    int64_t limit = style == INPUTS_VARIED ? 8 : style == INPUTS_TAME ? 1 : 2;
-    if (info->dtype.code == POLC_BOOL)
-        return style == INPUTS_TAME || random_next(random) % 2;
-    if (info->index_limit > 0)
-        limit = info->index_limit;
-    else if (info->dtype.code == POLC_UINT && style <= INPUTS_USUAL)
-        limit = 256;
+static int64_t random_integer(Random *random, const polc_tensor_info *info) {
+    int64_t limit = info->index_limit > 0           ? info->index_limit
+                    : info->dtype.code == POLC_UINT ? 256
+                                                    : 2;
     return (int64_t)(random_next(random) % (uint64_t)limit);
 }
 
@@ -43,15 +37,15 @@ int64_t tensor_elements(const polc_tensor *tensor) {
     return count;
 }
 
-void batch_randomise(Batch *batch, Random *random, InputStyle style) {
+void batch_randomise(Batch *batch, Random *random) {
     for (int32_t i = 0; i < batch->entry->input_count; i++) {
         const polc_tensor *tensor = &batch->inputs[i];
         for (int64_t j = 0, count = tensor_elements(tensor); j < count; j++) {
             Scalar value;
             if (tensor->dtype.code == POLC_FLOAT)
-                value.f = random_float(random, style);
+                value.f = random_normal(random);
             else
-                value.i = random_integer(random, batch->entry->inputs[i], style);
+                value.i = random_integer(random, batch->entry->inputs[i]);
             scalar_put(tensor->dtype, tensor->data, j, value);
         }
     }
@@ -139,7 +133,7 @@ Batch batch_for_options(Session *session, int32_t entry, Random *random) {
     if (session->options.inputs)
         read_inputs(session, &batch, session->options.inputs);
     else
-        batch_randomise(&batch, random, INPUTS_USUAL);
+        batch_randomise(&batch, random);
     return batch;
 }
 

@@ -16,20 +16,16 @@ typedef struct {
 } Random;
 
 uint64_t random_next(Random *random);
-
-/* From the most varied to the most likely to be valid. Inputs that are known to be indices are
- * always drawn from their whole range. */
-typedef enum {
-    INPUTS_VARIED,   /* Standard normal floats, and integers below 8. */
-    INPUTS_USUAL,    /* The same floats, and integers that are 0 or 1. */
-    INPUTS_POSITIVE, /* Floats within (0, 1), as logarithms and probabilities need. */
-    INPUTS_TAME,     /* The same floats, integers that are 0, and bools that are true. */
-} InputStyle;
+/* Within (0, 1). */
+double random_fraction(Random *random);
+double random_normal(Random *random);
 
 /* With room for every bound at its limit, and each bound set to that. */
 Batch batch_new(Session *session, int32_t entry);
 void batch_set_bounds(Batch *batch, const int64_t *bounds);
-void batch_randomise(Batch *batch, Random *random, InputStyle style);
+/* Standard normal floats, and integers that are 0 or 1. Bytes, and inputs that are known to be
+ * indices, are drawn from their whole range. */
+void batch_randomise(Batch *batch, Random *random);
 /* From --inputs, or else at random. Only the names are checked here; a call checks the rest. */
 Batch batch_for_options(Session *session, int32_t entry, Random *random);
 

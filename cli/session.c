@@ -3,20 +3,23 @@
 #include "cli/commands.h"
 #include "runtime/process.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <malloc.h>
-
-#include <errno.h>
 #include <sys/mman.h>
+
+void session_release_memory(Session *session) {
+    FOR_EACH (reference, session->references)
+        reference_free(*reference);
+    heap_clear(&session->heap);
+}
 
 void session_release(Session *session) {
     polc_destroy(session->model);
     polc_close(&session->artifact);
-    FOR_EACH (reference, session->references)
-        reference_free(*reference);
     FOR_EACH (file, session->files)
         atomic_file_close(*file);
-    heap_clear(&session->heap);
+    session_release_memory(session);
 }
 
 void require(Session *session, const polc_status *status) {

@@ -27,6 +27,8 @@ typedef struct {
 } Session;
 
 void session_release(Session *session);
+/* Only its tensors and its references. */
+void session_release_memory(Session *session);
 
 /* Fails with the status's message, unless it is POLC_OK. */
 void require(Session *session, const polc_status *status);

@@ -5,7 +5,7 @@
 #include "ir/reference/loops.h"
 #include "ir/reference/origin.h"
 
-#include <math.h>
+#include <float.h>
 #include <string.h>
 
 typedef struct {
@@ -256,11 +256,20 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
     }
 }
 
+static double relative_error(const ReferenceCall *call, const Node *node) {
+    if (op_is(node->op, COSTLY) || node->op == OP_MATMUL)
+        return call->extra_error;
+    bool rounds = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL ||
+                  node->op == OP_DIV || node->op == OP_SQRT;
+    if (!rounds || !call->leaning)
+        return 0;
+    return hash_int(hash_int(call->leaning, node->id), 0) & 1 ? FLT_EPSILON : -FLT_EPSILON;
+}
+
 static Rounding rounding_of(const Reference *r, const Node *node) {
-    double error = r->call->extra_error;
-    bool rounds_many_times = op_is(node->op, COSTLY) || node->op == OP_MATMUL;
     return (Rounding){r->options.float32 && is_float(node->type.dtype),
-                      rounds_many_times ? error : 0, .flushes_denormals = error != 0};
+                      relative_error(r->call, node),
+                      .flushes_denormals = r->call->extra_error != 0};
 }
 
 static Array compute(Reference *r, const Node *node, const Array *operands) {
@@ -291,7 +300,7 @@ static void run_value(Reference *r, const Node *node) {
     Value *value = slot->values;
     value->array = compute(r, node, slot->operands);
     if (r->call->watch)
-        r->call->watch(r->call->watcher, node, slot->operands);
+        r->call->watch(r->call->watcher, node, slot->operands, &value->array);
     if (!r->options.trace)
         return;
     for (int i = 0; i < node->input_count; i++)
@@ -347,7 +356,7 @@ static void run_if(Reference *r, const Node *node) {
     const Array *condition = &value_of(r, node->inputs[0])->array;
     const Region *arm = node->regions[condition->data->i ? 0 : 1];
     if (r->call->watch)
-        r->call->watch(r->call->watcher, node, condition);
+        r->call->watch(r->call->watcher, node, condition, NULL);
     run_region(r, arm);
     for (int i = 0; i < arm->results.count; i++)
         assign(&value_of(r, node)[i], value_of(r, arm->results.items[i]));

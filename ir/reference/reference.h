@@ -24,11 +24,14 @@ typedef struct {
      * are sums and polynomials. Whole numbers, such as exp(0) or a count, stay exact. Unless it
      * is 0, denormals are flushed too. */
     double extra_error;
+    /* With `float32`, unless it is 0: decides for each other op that rounds whether it leans up or
+     * down, so that values which tie but for rounding come out either way. */
+    uint64_t leaning;
     /* By node id, or NULL for all. Other nodes do not run, and the call then gives no outputs. */
     const bool *wanted;
-    /* If not NULL, sees the operands of each value once it is computed, and the condition of each
-     * `if` before its arm runs. */
-    void (*watch)(void *watcher, const Node *node, const Array *operands);
+    /* If not NULL, sees each value once it is computed, and the condition of each `if`, with no
+     * result, before its arm runs. */
+    void (*watch)(void *watcher, const Node *node, const Array *operands, const Array *result);
     void *watcher;
 
     /* Set by the call: */

@@ -1,56 +1,9 @@
-"""polc check, bench and explain."""
+"""polc bench and polc explain."""
 
 import json
 import re
 
-import pytest
-
 from harness import LEARNER, polc
-
-SAMPLER = """
-param w: f32[40] = randn([40])
-buffer average: f32[40] = 0.0
-buffer count: i64[] = 0
-optimizer opt = adam(w, lr=0.010)
-entry update(x: f32[N <= 9, 40]) {
-  noise = randn([40]) * 1.0000
-  loss = mean((x * w - 1.0000) ** 2)
-  minimize(loss, opt)
-  assign(average, 0.9000 * average + 0.1 * w)
-  assign(count, count + 1)
-  return noise, loss
-}
-"""
-
-
-def test_check_reports_each_output_and_state(build, compiled_device):
-    report = build(SAMPLER).check(compiled_device).stdout
-    for name in ("output +noise", "output +loss", "state +w", "state +opt.w.exp_avg_sq"):
-        assert re.search(rf"^  {name} +\S+e[-+]\d+ +\S+e[-+]\d+ +ok$", report, re.MULTILINE)
-
-
-def test_check_takes_source(build, compiled_device):
-    assert "ok: " in polc("check", build(SAMPLER).path, "--device", compiled_device).stdout
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "culprit"),
-    [
-        ("* 1.0000", "* 1.0001", "noise"),
-        ("- 1.0000", "- 1.0010", "opt.w.exp_avg"),
-        ("0.9000", "0.9001", "average"),
-        ("count + 1", "count + 2", "count"),
-        ("lr=0.010", "lr=0.011", "opt.lr"),
-    ],
-)
-def test_check_finds_a_planted_fault(build, compiled_device, tmp_path, right, wrong, culprit):
-    """The artifact's own copy of its source is changed, so its code no longer means the same."""
-    artifact = build(SAMPLER).artifact(compiled_device).read_bytes()
-    planted = SAMPLER.replace(right, wrong)
-    (tmp_path / "m.so").write_bytes(artifact.replace(SAMPLER.encode(), planted.encode()))
-    done = polc("check", tmp_path / "m.so", check=False)
-    assert done.returncode == 1
-    assert re.search(rf" {culprit} .* FAIL: at step \d, element \d+ is .* reference", done.stdout)
 
 
 def test_bench_times_stages_with_their_lines(build, compiled_device):

@@ -3,9 +3,9 @@
  * No fixed tolerance is both tight and safe: a ReLU or an argmax may tip the other way on a
  * rounding error, and Adam turns noise in a gradient near zero into a whole step. So the tolerance
  * of each element is a few roundings, plus a multiple of how far the reference itself moves there
- * when it computes in float32, on values nudged in their last bits. */
-#ifndef POLC_CLI_COMPARE_H
-#define POLC_CLI_COMPARE_H
+ * when it computes in float32, on values nudged in their last bits. Such a run is a sample. */
+#ifndef POLC_CLI_CHECK_COMPARE_H
+#define POLC_CLI_CHECK_COMPARE_H
 
 #include "cli/scalars.h"
 
@@ -15,7 +15,10 @@ typedef struct {
     const void *actual;
     const void *before; /* Of state, whose change is what matters. NULL for an output. */
     const Scalar *expected;
-    float *spread; /* For each element: the furthest that a float32 run was from `expected`. */
+    int samples;
+    /* With room for each element, and filled by the samples: */
+    float *spread; /* The furthest that one was from `expected`. */
+    uint8_t *ties; /* Of integers and bools only. */
 } Comparison;
 
 /* Of the element that came closest to its tolerance, or went furthest past it. */
@@ -23,13 +26,18 @@ typedef struct {
     double error, tolerance;
     int64_t index;
     Scalar actual, expected;
-    bool has_changed;    /* On either side. */
-    bool has_non_finite; /* In the reference. */
+    bool has_changed; /* On either side. */
+    bool is_noise;    /* Rounding alone moves the tensor by a good part of its size. */
 } Verdict;
 
 void comparison_add_sample(Comparison *comparison, const Scalar *sample);
 /* `rounding` is the relative error of one operation. */
 Verdict comparison_judge(const Comparison *comparison, double rounding);
+
+/* Whether the reference has made NaN, or nothing but overflow. Wrong code would agree with that. */
+bool comparison_is_blind(const Comparison *comparison);
+/* Whether it has made any NaN or infinity. */
+bool comparison_gains_non_finite(const Comparison *comparison);
 
 static inline bool verdict_passes(const Verdict *verdict) {
     return verdict->error <= verdict->tolerance;

@@ -1,0 +1,263 @@
+"""Measures `polc check` by planting faults in the examples, at their small sizes.
+
+    python tests/cli/mutants.py --count 300 --seeds 10
+
+A mutant is an example with one operator, constant or branch changed. It is compiled, and then given
+the original as its source, so the artifact is a miscompiled example. One that `polc check` passes
+is run beside the original for a long time, to learn whether it changes any result at all.
+"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from harness import BUILD, MODELS, POLC, ROOT
+
+SMALL = json.loads((MODELS / "small.json").read_text())
+WORKLOADS = ROOT / "bench" / "models"
+SMALL_WORKLOADS = {
+    "atari.ir": {"B": 2},
+    "conv.ir": {"B": 4},
+    "ensemble.ir": {"P": 3, "B": 16},
+    "residual_critic.ir": {"B": 32, "H": 32},
+    "transformer.ir": {"B": 2, "T": 12, "D": 32, "N": 2, "CTX": 16},
+    "whole_run.ir": {"T": 16, "UPDATES": 3, "H": 16},
+    "wide_cell.ir": {"D": 64, "B": 2, "T": 4},
+    "world_model.ir": {"B": 2, "T": 4, "D": 32, "H": 16, "S": 4, "C": 4, "HOR": 3, "BINS": 31},
+}
+LONG_RUN = 1200  # Calls of each entry: more than any example's longest schedule.
+
+OPERATORS = {
+    " + ": " - ",
+    " - ": " + ",
+    " * ": " / ",
+    " / ": " * ",
+    " += ": " -= ",
+    "=-": "=",
+    "(-": "(",
+    "= -": "= ",
+    " | ": " & ",
+    " & ": " | ",
+    "exp(": "expm1(",
+    "log(": "log1p(",
+    "sqrt(": "abs(",
+    "tanh(": "sigmoid(",
+    "relu(": "abs(",
+    "=relu": "=gelu",
+    "=tanh": "=softsign",
+    "mean(": "sum(",
+    "sum(": "mean(",
+    "amax(": "amin(",
+    "amin(": "amax(",
+    "argmax(": "argmin(",
+    "minimum(": "maximum(",
+    "maximum(": "minimum(",
+    "detach(": "(",
+    "mse_loss(": "huber_loss(",
+    "=l2_distance": "=l1_distance",
+}
+BRANCHES = {
+    " < ": [" <= ", " > "],
+    " > ": [" >= ", " < "],
+    " == ": [" != ", " > "],
+    " % ": [" // "],
+    "if ": ["if not "],
+    "where(": ["where(not "],
+    "=true": ["=false"],
+    "=false": ["=true"],
+}
+NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?(e-?\d+)?(?![\w.])")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    model: str
+    kind: str
+    start: int
+    old: str
+    new: str
+
+    def __str__(self):
+        line = (MODELS / self.model).read_text().count("\n", 0, self.start) + 1
+        return f"{self.model}:{line}: {self.old.strip()!r} to {self.new.strip()!r}"
+
+
+def places(code, text):
+    starts_word = r"\b" if text[0].isalpha() else ""
+    return [match.start() for match in re.finditer(starts_word + re.escape(text), code)]
+
+
+def mutants_of(model):
+    """Comments are left alone, and so are the consts that the small size overrides."""
+    overridden = "|".join(SMALL[model])
+    code = re.sub(
+        rf"#.*|^import .*|^const ({overridden}) =.*",
+        lambda match: " " * len(match[0]),
+        (MODELS / model).read_text(),
+        flags=re.MULTILINE,
+    )
+    for old, new in OPERATORS.items():
+        yield from (Mutant(model, "operator", start, old, new) for start in places(code, old))
+    for old, news in BRANCHES.items():
+        for start in places(code, old):
+            yield from (Mutant(model, "branch", start, old, new) for new in news)
+    for match in NUMBER.finditer(code):
+        old = match[0]
+        for factor in (0.99, 1.5):
+            new = (
+                str(int(old) + 1)
+                if old.isdigit()
+                else f"{float(old) * factor or factor / 100:#.4g}"
+            )
+            yield Mutant(model, "constant", match.start(), old, new)
+
+
+def swap_source(artifact, old, new):
+    """The artifact with another text, of the same length, as its source."""
+    assert len(old) == len(new)
+    assert old.encode() in artifact
+    return artifact.replace(old.encode(), new.encode())
+
+
+def compile_small(source, sizes, artifact):
+    defines = [f"-D{name}={value}" for name, value in sizes.items()]
+    command = [POLC, source, "-o", artifact, "--target", "cpu", *defines]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def check(artifact, seed=0):
+    command = [POLC, "check", artifact, "--seed", str(seed), "--threads", "1"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def plant(mutant, folder, artifact):
+    """Returns whether the mutant compiles."""
+    original = (MODELS / mutant.model).read_text()
+    changed = original[: mutant.start] + mutant.new + original[mutant.start + len(mutant.old) :]
+    length = max(len(original), len(changed))
+    source = folder / "models" / "mutant.ir"
+    source.write_text(changed.ljust(length))
+    if not compile_small(source, SMALL[mutant.model], artifact):
+        return False
+    artifact.write_bytes(
+        swap_source(artifact.read_bytes(), changed.ljust(length), original.ljust(length))
+    )
+    return True
+
+
+def random_inputs(entry, generator):
+    scale = generator.choice([0.1, 1, 1, 10])
+
+    def draw(info):
+        if info.dtype == np.float32:
+            return np.float32(scale * generator.standard_normal(info.shape))
+        limit = 256 if info.dtype == np.uint8 else 2
+        is_mask = "mask" in info.name
+        return np.asarray(generator.integers(int(is_mask), limit, info.shape), info.dtype)
+
+    return [draw(info) for info in entry.inputs]
+
+
+def history(artifact):
+    """Yields the bits of each result of a long run."""
+    sys.path.insert(0, str(BUILD / "python"))
+    import polc
+
+    model, generator = polc.load(artifact, threads=1), np.random.default_rng(0)
+    for _ in range(LONG_RUN):
+        for entry in model.entries.values():
+            try:
+                yield [np.asarray(x).tobytes() for x in entry(*random_inputs(entry, generator))]
+            except polc.Error as error:
+                yield type(error)
+    yield [x.tobytes() for x in model.state_dict().values()]
+
+
+def changes_a_result(mutant, folder, artifact):
+    original = folder / f"{mutant.model}.so"
+    assert original.exists() or compile_small(MODELS / mutant.model, SMALL[mutant.model], original)
+    return any(a != b for a, b in zip(history(original), history(artifact), strict=True))
+
+
+def candidates(seed):
+    """Shuffled, with the three kinds taking turns for as long as each lasts."""
+    found = list(dict.fromkeys(mutant for model in SMALL for mutant in mutants_of(model)))
+    random.Random(seed).shuffle(found)
+    seen = Counter()
+
+    def turn(mutant):
+        seen[mutant.kind] += 1
+        return seen[mutant.kind]
+
+    return sorted(found, key=turn)
+
+
+def outcomes(count, seed, folder):
+    """Yields `count` mutants, each with "caught", "missed" or "harmless"."""
+    shutil.copytree(MODELS, folder / "models", dirs_exist_ok=True)
+    for number, mutant in enumerate(candidates(seed)):
+        artifact = folder / f"mutant{number}.so"
+        if count == 0:
+            return
+        if not plant(mutant, folder, artifact):
+            continue
+        done = check(artifact)
+        # One with other shapes is refused before any comparison, and so is no test of that.
+        if done.returncode != 0 and "differs from the reference" not in done.stderr:
+            continue
+        count -= 1
+        if done.returncode != 0:
+            yield mutant, "caught"
+        else:
+            yield mutant, "missed" if changes_a_result(mutant, folder, artifact) else "harmless"
+
+
+def false_alarms(seeds, folder):
+    """Yields a report on each, from the unchanged examples and workloads."""
+    models = {MODELS / name: sizes for name, sizes in SMALL.items()}
+    models |= {path: SMALL_WORKLOADS.get(path.name, {}) for path in sorted(WORKLOADS.glob("*.ir"))}
+    for source, sizes in models.items() if seeds else ():
+        artifact = folder / f"{source.name}.so"
+        assert compile_small(source, sizes, artifact), source
+        for seed in range(seeds):
+            if (done := check(artifact, seed)).returncode != 0:
+                wrong = [line for line in done.stdout.splitlines() if "FAIL" in line]
+                yield "\n".join([f"{source.name}, seed {seed}:", *wrong, done.stderr])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--count", type=int, default=300, help="of mutants")
+    parser.add_argument("--sample", type=int, default=0, help="the seed that picks them")
+    parser.add_argument("--seeds", type=int, default=10, help="for each unchanged model")
+    parser.add_argument("--keep", type=Path, help="a folder to leave the artifacts in")
+    options = parser.parse_args()
+    tally, kinds, alarms = Counter(), Counter(), 0
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        for mutant, outcome in outcomes(options.count, options.sample, folder):
+            tally[outcome] += 1
+            kinds[mutant.kind] += 1
+            if outcome != "caught":
+                print(f"{outcome}: {mutant}", flush=True)
+        for report in false_alarms(options.seeds, folder):
+            alarms += 1
+            print(report, flush=True)
+    print(f"planted: {dict(kinds)}\noutcomes: {dict(tally)}\nfalse alarms: {alarms}")
+    return int(alarms > 0 or tally["missed"] > 0.02 * (tally["caught"] + tally["missed"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
