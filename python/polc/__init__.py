@@ -25,7 +25,7 @@ from polc._model import Model, load
 from polc._native import version as __version__
 
 if TYPE_CHECKING:
-    import torch
+    from collections.abc import Callable, Mapping
 
     from polc._torch.model import ImportedModel
 
@@ -50,13 +50,19 @@ __all__ = [
 
 
 def from_torch(
-    module: torch.nn.Module, example_inputs: Any, *, name: str = "net", **options: Unpack[Options]
+    module: Callable[..., Any] | Mapping[str, Callable[..., Any]],
+    example_inputs: Any,
+    *,
+    name: str = "net",
+    **options: Unpack[Options],
 ) -> ImportedModel:
-    """Translates a module into source, compiles that, and gives it the module's weights.
+    """Translates a module, a method or a function into source, compiles that, and gives it the
+    weights.
 
-    `example_inputs` is a tensor, a tuple of `forward`'s arguments or a dict of its keywords, and
-    gives the entry `forward` its shapes. The source declares the module as `name`.
+    `example_inputs` is a tensor, a tuple of arguments or a dict of keywords, and gives the entry
+    `forward` its shapes. A dict of functions, with a dict of examples, gives an entry for each key,
+    over one set of weights. The source declares the module as `name`.
     """
-    from polc._torch.model import import_module  # Only this needs PyTorch.
+    from polc._torch.model import import_model  # Only this needs PyTorch.
 
-    return import_module(module, example_inputs, name, options)
+    return import_model(module, example_inputs, name, options)

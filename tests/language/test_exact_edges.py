@@ -139,7 +139,7 @@ def test_integers_are_even_over_any_range(build, device, low, high):
     )
     for name, first, count in ("fixed", 0, 6 * 10**18), ("given", low, high - low):
         offsets = [value - first for value in outputs[name].tolist()]
-        assert 0 <= min(offsets) and max(offsets) < count
+        assert min(offsets) >= 0 and max(offsets) < count
         for thirds in [3 * x // count for x in offsets], [x % 3 for x in offsets]:
             assert np.bincount(thirds) / 4000 == pytest.approx([1 / 3] * 3, abs=0.03)
 

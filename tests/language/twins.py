@@ -53,6 +53,7 @@ detach(x) // detach(y); floor_divide(detach(x), 0.2)
 
 SPECIAL = """
 asin(x); acos(x); atan(x); atan2(y, x); sinh(x); cosh(x); asinh(x); acosh(x); erfc(x); erfinv(x)
+xlogy(x, y)
 lgamma(x); digamma(x); polygamma(1, x); hypot(x, y); signbit(x); copysign(x, y); fmax(x, y)
 fmin(x, y); hardsigmoid(x); hardswish(x)
 """
@@ -146,7 +147,7 @@ OPTIMIZERS = {
 WITHOUT_TWIN = {
     "it works at compile time, on what is not a tensor": """
         len range list str error assert record getattr hasattr dtype max_size enumerate zip reversed
-        """,
+        expect_shape        """,
     "it binds or writes state, or makes a loop": """
         copy alias ensemble parameters assign soft_update scan rank_count rank_sum rank_mean""",
     "it is a way to state a gradient, which the special functions use": "with_gradient",

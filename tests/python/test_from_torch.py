@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch_cases as cases
+from importing import assert_close, assert_same_outputs, extended
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
@@ -18,21 +19,6 @@ def seeded():
     torch.manual_seed(0)
 
 
-def assert_close(actual, expected, name=""):
-    expected = expected.detach().numpy()
-    assert actual.shape == expected.shape, name
-    assert actual.dtype.kind == expected.dtype.kind, name
-    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=2e-5, err_msg=name)
-
-
-def assert_same_outputs(entry, module, *inputs):
-    outputs = entry(*tree_leaves(inputs))
-    for name, actual, expected in zip(
-        outputs._fields, outputs, tree_leaves(module(*inputs)), strict=True
-    ):
-        assert_close(actual, expected, name)
-
-
 def perturbed(module):
     """Norms start as the identity, which would hide a mistake."""
     for tensor in module.state_dict().values():
@@ -41,16 +27,8 @@ def perturbed(module):
     return module
 
 
-def extended(imported, text):
-    model = polc.compile(source=imported.source + text)
-    model.copy_state(imported, "net")
-    return model
-
-
 @pytest.mark.parametrize("group", ["ELEMENTWISE", "REDUCTIONS", "SHAPES"])
-def test_tensor_functions_and_their_gradients(group, monkeypatch):
-    # Other tests try other sizes, which takes an export for each.
-    monkeypatch.setattr("polc._torch.model.generalised", lambda forward, *_: forward.lines)
+def test_tensor_functions_and_their_gradients(group):
     module = cases.Functions(getattr(cases, group))
     x, index = torch.randn(3, 4, 6), torch.randint(4, (3, 4))
     imported = polc.from_torch(module, (x, index))
@@ -218,13 +196,6 @@ def test_torchrl_networks():
 
     module, inputs = Both().eval(), (torch.randint(256, (2, 3, 9, 9)).byte(), torch.randn(2, 5))
     assert_same_outputs(polc.from_torch(module, inputs).forward, module, *inputs)
-
-
-def test_a_layer_that_depends_on_the_batch_size_says_so():
-    module = cases.Functions({"y": lambda x, i: x / (len(x) + 1) + i})
-    imported = polc.from_torch(module, {"x": np.zeros((2, 3)), "index": 1})
-    with pytest.raises(polc.CompileError, match="holds only for 2 on axis 0 of x"):
-        polc.compile(source=imported.source + "entry f(x: f32[4, 3]) {\n y = net(x)\n return y\n}")
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch import SymBool, SymFloat, SymInt
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
 COMPARISON, OR, XOR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
 _PRECEDENCE = {"|": OR, "^": XOR, "&": AND, "+": SUM, "-": SUM, "**": POWER}
 _PRECEDENCE |= dict.fromkeys(("*", "/", "//", "%", "@"), PRODUCT)
-_PRECEDENCE |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), COMPARISON)
+_PRECEDENCE |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">=", "is not"), COMPARISON)
+
+SYMBOLIC = (SymInt, SymFloat, SymBool)
+
+
+def is_known(condition: Any) -> bool:
+    """Whether it holds at every size. Asking for its truth would tie the translation to that."""
+    return bool(statically_known_true(condition))
+
+
+def is_same_shape(one: Sequence[int], other: Sequence[int]) -> bool:
+    pairs = zip(one, other, strict=False)
+    return len(one) == len(other) and all(is_known(a == b) for a, b in pairs)
 
 
 @dataclass(eq=False)
@@ -27,6 +42,9 @@ class Expr:
     shape: tuple[int, ...] = ()
     dtype: str = ""
     line: str = ""  # The Python statement that made it.
+    place: str = ""  # That with its file, as in a traceback.
+
+    size: Any = None  # A symbolic size or number, until `become` spells it.
 
     @property
     def ndim(self) -> int:
@@ -68,10 +86,14 @@ class Expr:
     def __invert__(self) -> Expr:
         return Expr("~{}", [(self, UNARY)], UNARY)
 
-    def subscript(self, axis: int, index: str | Expr) -> Expr:
-        """Indexes one axis, by text such as "1:3" or by a tensor."""
+    def become(self, other: Expr) -> None:
+        self.template, self.operands = other.template, other.operands
+        self.precedence, self.function, self.size = other.precedence, other.function, None
+
+    def subscript(self, axis: int, index: Any) -> Expr:
+        """Indexes one axis, by text such as "1:3", a slice, a number or a tensor."""
         before = "..., " if axis > 1 and axis == self.ndim - 1 else ":, " * axis
-        index = Expr(index) if isinstance(index, str) else index
+        index = Expr(index) if isinstance(index, str) else literal(index)
         return Expr(f"{{}}[{before}{{}}]", [(self, ATOM), (index, COMPARISON)])
 
     def unpack(self, count: int) -> list[Expr]:
@@ -86,10 +108,16 @@ def literal(value: Any) -> Expr:
     if isinstance(value, list | tuple):
         items = [(literal(item), COMPARISON) for item in value]
         return Expr(f"[{', '.join('{}' for _ in items)}]", items)
+    if isinstance(value, slice):
+        ends = [value.start, value.stop, *([] if value.step is None else [value.step])]
+        template = ":".join("" if end is None else "{}" for end in ends)
+        return Expr(template, [(literal(end), COMPARISON) for end in ends if end is not None])
+    if isinstance(value, SYMBOLIC):
+        return Expr("", size=value)
     if value is None or isinstance(value, bool):
         return Expr(str(value).lower())
     if isinstance(value, str):
-        return Expr(f'"{value}"')
+        return Expr(f'"{value}"'.replace("{", "{{").replace("}", "}}"))
     if not math.isfinite(value):
         return -Expr("", function="inf") if value < 0 else Expr("", function=str(value))
     return Expr(repr(value), precedence=UNARY if repr(value).startswith("-") else ATOM)
@@ -135,6 +163,8 @@ def call(name: str, *arguments: Any, **keywords: Any) -> Expr:
 
 def cast(value: Any, dtype: str) -> Expr:
     """Of a value of the graph, or of a Python number."""
+    if isinstance(value, SYMBOLIC):
+        value = typed(literal(value), (), "i64" if isinstance(value, SymInt) else "")
     if not isinstance(value, Expr):
         number = literal({"f32": float, "bool": bool}.get(dtype, int)(value))
         number.dtype = dtype
@@ -154,7 +184,9 @@ def aligned(*values: Expr) -> list[Expr]:
 
     def is_ambiguous(short: Expr, long: Expr) -> bool:
         pairs = zip(reversed(short.shape), reversed(long.shape), strict=False)
-        return short.ndim < long.ndim and any(other == 1 != own for own, other in pairs)
+        return short.ndim < long.ndim and any(
+            is_known(other == 1) and not is_known(own == 1) for own, other in pairs
+        )
 
     if not any(is_ambiguous(short, long) for short in values for long in values):
         return list(values)

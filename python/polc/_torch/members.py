@@ -134,7 +134,13 @@ def _spelling(key: str, parent: str, names: Namespace) -> tuple[str, str]:
 class Members:
     """`module`'s state, and `constants`, which are the other tensors that its forward reads."""
 
-    def __init__(self, module: nn.Module, constants: dict[str, Tensor], taken: set[str]) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        constants: dict[str, Tensor],
+        taken: set[str],
+        methods: Sequence[str],
+    ) -> None:
         self.layers: list[str] = []  # The definitions of containers, innermost first.
         self.functions: set[str] = set()  # The library's names that the declarations use.
         self.aliases: dict[str, str] = {}  # For those of them that a member hides.
@@ -159,6 +165,8 @@ class Members:
                 root.add(name, tensor)
         self.names = Namespace({"forward", "self"})
         self.lines = self._declare_body(root, "", "", self.names)
+        # The layer's name for each function. Its state comes first, since checkpoints name that.
+        self.methods = {x: x if x == "forward" else self.names.claim(x) for x in methods}
         for name, tensor in self.tensors.items():
             self.state_names[name] = self.state_names[first_names[id(tensor)]]
             self.values[name] = self.values[first_names[id(tensor)]]

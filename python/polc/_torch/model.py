@@ -1,21 +1,23 @@
-"""A PyTorch module as a compiled model."""
+"""PyTorch modules and functions as a compiled model."""
 
-import inspect
-from collections.abc import Mapping
-from contextlib import suppress
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
 from polc._compiler import Options, build, instantiate, source_file
-from polc._errors import InvalidArgument
+from polc._errors import CompileError, InvalidArgument, UnsupportedOperation
 from polc._model import IncompatibleKeys, Model
-from polc._torch.capture import capture
-from polc._torch.sizes import generalised
-from polc._torch.source import Forward, Translation
+from polc._torch.capture import HOLDER, Exporter
+from polc._torch.forward import Exported
+from polc._torch.places import first_line, refusal
+from polc._torch.sizes import Variant, general_variants
+from polc._torch.source import Translation
 from polc._torch.statements import Namespace
+from polc._torch.subject import Subject
 
 
 class ImportedModel(Model):
@@ -40,60 +42,66 @@ class ImportedModel(Model):
         kept = {key: value for key, value in state_dict.items() if key not in self._empty}
         return super().load_state_dict(kept, strict, module=module)
 
-
-def _as_tensor(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.detach().clone()  # Export would take one tensor given twice for one input.
-    if not hasattr(value, "__array__"):
-        return value
-    tensor = torch.tensor(value.__array__().copy())
-    return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
-
-
-def _as_arguments(module: nn.Module, example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """A dict is forward's keywords if it fits them, and otherwise its one argument."""
-    inputs = pytree.tree_map(_as_tensor, example_inputs)
-    if isinstance(inputs, dict):
-        with suppress(TypeError):
-            bound = inspect.signature(module.forward).bind(**inputs)
-            return bound.args, bound.kwargs
-    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
+    def _adopt(self, translation: Translation, prefix: str) -> None:
+        """Takes the module's values, and its keys after `prefix`."""
+        members = translation.members
+        names = {key: f"{translation.name}.{own}" for key, own in members.state_names.items()}
+        self._state_names, self._empty = names, {}
+        self.load_state_dict({key: tensor.cpu() for key, tensor in members.tensors.items()})
+        own = translation.module.state_dict()
+        self._state_names = {prefix + key: names[key] for key in own if key in names}
+        self._empty = {prefix + key: value for key, value in own.items() if key not in names}
 
 
-def import_module(
-    module: nn.Module, example_inputs: Any, name: str, options: Options
-) -> ImportedModel:
-    if not isinstance(module, nn.Module):
-        raise TypeError(f"from_torch takes a torch.nn.Module, not {type(module).__name__}")
+def _exported(exporter: Exporter, variants: list[Variant]) -> Exported:
+    function, is_shape_blind = exporter.function, exporter.example.tracer.is_shape_blind
+    variants = variants or [Variant(exporter.example, function.shapes)]
+    return Exported(function.name, function.shapes, variants, is_shape_blind)
+
+
+def _compiled(
+    subject: Subject, functions: list[Exported], name: str, options: Options
+) -> tuple[Translation, Path]:
+    translation = Translation(subject, functions, name)
+    path = source_file(translation.source)
+    try:
+        return translation, build(path, options)
+    except CompileError as error:
+        numbers = re.findall(rf"{re.escape(str(path))}:(\d+)", str(error))
+        if not numbers:
+            raise
+        reason = first_line(error).partition("error: ")[2]
+        message = f"from_torch cannot translate this within the language's limits: {reason}"
+        raise refusal(message, translation.place_of(map(int, numbers))) from error
+
+
+def _pass_on(caught: Iterable[warnings.WarningMessage]) -> None:
+    """But for those about PyTorch's own code, such as the list of weights that an LSTM keeps."""
+    for each in caught:
+        is_own = issubclass(each.category, FutureWarning | DeprecationWarning)
+        text = re.sub(r"self\.\S*_flat_weights\[\d+\],? ", "", str(each.message))
+        if not is_own and not re.match(r"The tensor attributes? (was|were) assigned", text):
+            warnings.warn(text.replace(HOLDER, ""), each.category, stacklevel=4)
+
+
+def import_model(given: Any, example_inputs: Any, name: str, options: Options) -> ImportedModel:
     if Namespace({"forward"}).claim(name) != name:
         raise InvalidArgument(f"'{name}' cannot be the name of the module")
-    given, module = module, getattr(module, "_orig_mod", module)
-    arguments, keywords = _as_arguments(module, example_inputs)
-    if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
-        module(*arguments, **keywords)
-    leaves, structure = pytree.tree_flatten((arguments, keywords))
-
-    def translate_for(examples: list[Tensor]) -> Forward:
-        rest = iter(examples)
-        inputs = [next(rest) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        return Translation(module, capture(module, *structure.unflatten(inputs)), name).forward
-
-    translation = Translation(module, capture(module, arguments, keywords), name)
-    examples = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-    time_first = any(not getattr(each, "batch_first", True) for each in module.modules())
-    source = translation.source(
-        generalised(translation.forward, examples, translate_for, time_first)
-    )
-    model = instantiate(ImportedModel, build(source_file(source), options), options)
-
-    members = translation.members
-    names = {key: f"{name}.{own}" for key, own in members.state_names.items()}
-    model._state_names, model._empty = names, {}
-    model.load_state_dict({key: tensor.cpu() for key, tensor in members.tensors.items()})
-    model._state_names = {}
-    for key, value in given.state_dict().items():
-        if own_name := names.get(key if given is module else key.removeprefix("_orig_mod.")):
-            model._state_names[key] = own_name
-        else:
-            model._empty[key] = value
+    subject = Subject(given, example_inputs)
+    exporters = [Exporter(subject, function) for function in subject.functions]
+    for exporter in exporters:
+        _pass_on(exporter.example.caught)
+    general = [general_variants(exporter) for exporter in exporters]
+    functions = list(map(_exported, exporters, general))
+    try:
+        translation, artifact = _compiled(subject, functions, name, options)
+    except UnsupportedOperation:
+        if not any(general):
+            raise
+        # What cannot be said for any size may still be said for the example's.
+        for at, variants in enumerate(general):
+            functions[at] = _exported(exporters[at], []) if variants else functions[at]
+        translation, artifact = _compiled(subject, functions, name, options)
+    model = instantiate(ImportedModel, artifact, options)
+    model._adopt(translation, "_orig_mod." if hasattr(given, "_orig_mod") else "")
     return model

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from polc._torch.expression import Expr
+from polc._torch.expression import Expr, lib, with_rank
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,6 +27,7 @@ class Unsupported(Exception):
 @dataclass
 class Rule:
     function: Callable[..., Any]
+    needs_axis: bool = False  # PyTorch lets a scalar stand for a vector of one, and polc does not.
 
     def apply(self, schema: Any, arguments: Any, keywords: Any, result: Any, members: Any) -> Any:
         parameters = inspect.signature(self.function).parameters
@@ -40,17 +41,24 @@ class Rule:
             if name not in parameters and name not in _IMMATERIAL and not is_default:
                 raise Unsupported(f"with the argument {declared.name}")
             offered[name] = value
-        return self.function(**{name: offered[name] for name in parameters if name in offered})
+        given = {name: offered[name] for name in parameters if name in offered}
+        if not self.needs_axis or given["x"].ndim:
+            return self.function(**given)
+        vectors = {name: with_rank(x, 1) for name, x in given.items() if isinstance(x, Expr)}
+        value = self.function(**given | vectors)
+        if isinstance(value, list):
+            return [lib.reshape(each, []) for each in value]
+        return lib.reshape(value, list(result.shape))
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Function], Function]:
+def rule(*names: str, needs_axis: bool = False) -> Callable[[Function], Function]:
     """Registers a function for these operations, with all their overloads."""
 
     def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, Rule(function)))
+        RULES.update(dict.fromkeys(names, Rule(function, needs_axis)))
         return function
 
     return register

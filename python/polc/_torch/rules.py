@@ -1,6 +1,14 @@
 """All the rules. Importing a module of them registers them."""
 
-from polc._torch import rules_layers, rules_math, rules_shape
+from polc._torch import (  # noqa: F401
+    rules_index,
+    rules_layers,
+    rules_math,
+    rules_pool,
+    rules_random,
+    rules_reduce,
+    rules_shape,
+)
 from polc._torch.rule import RULES
 
-__all__ = ["RULES", "rules_layers", "rules_math", "rules_shape"]
+__all__ = ["RULES"]

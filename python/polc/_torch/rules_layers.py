@@ -94,17 +94,17 @@ def batch_norm(
     return [y, None, None, running_mean, running_var]
 
 
-def _each(values: int | Sequence[int], count: int) -> list[int]:
+def for_each_axis(values: int | Sequence[int], count: int) -> list[int]:
     listed = [values] if isinstance(values, int) else list(values)
     return listed * (count // len(listed))
 
 
-def _padded(x: Expr, before: Sequence[int], after: Sequence[int], value: float = 0) -> Expr:
+def padded(x: Expr, before: Sequence[int], after: Sequence[int], value: float = 0) -> Expr:
     pairs = reversed(list(zip(before, after, strict=True)))
     return pad(x, [width for pair in pairs for width in pair], value)
 
 
-def _windows(
+def windows_of(
     x: Expr, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
 ) -> Expr:
     """The last axes become positions, and an axis of offsets follows for each."""
@@ -120,7 +120,7 @@ def _windows(
 
 def _correlate(x: Expr, weight: Expr, stride: list[int], dilation: list[int], groups: int) -> Expr:
     count = len(stride)
-    windows = _windows(x, weight.shape[2:], stride, dilation)
+    windows = windows_of(x, weight.shape[2:], stride, dilation)
     positions, offsets = range(2, 2 + count), range(2 + count, 2 + 2 * count)
     columns = permute(windows, [0, 1, *offsets, *positions])
     depth, sizes = math.prod(weight.shape[1:]), windows.shape[2 : 2 + count]
@@ -164,7 +164,7 @@ def convolution(
     result: Tensor,
 ) -> Expr:
     count = weight.ndim - 2
-    stride, padding, dilation = (_each(each, count) for each in (stride, padding, dilation))
+    stride, padding, dilation = (for_each_axis(each, count) for each in (stride, padding, dilation))
     settings = (stride, padding, dilation, groups)
     if not transposed and (path := members.library_layer("conv2d", [weight, bias], settings)):
         return call_module(path, x)
@@ -175,84 +175,8 @@ def convolution(
         padding = [reach - width for reach, width in zip(reaches, padding, strict=True)]
         sizes = zip(result.shape[2:], x.shape[2:], reaches, padding, strict=True)
         after = [wanted + reach - size - before for wanted, size, reach, before in sizes]
-    y = _correlate(_padded(x, padding, after), weight, stride, dilation, groups)
+    y = _correlate(padded(x, padding, after), weight, stride, dilation, groups)
     return _plus(y, _per_channel(bias, x.ndim))
-
-
-def _pool(
-    name: str, x: Expr, value: float, sizes: Sequence[int], *geometry: Sequence[int] | int
-) -> Expr:
-    """Reduces windows, with `value` around `x` as far as they reach, to positions of `sizes`."""
-    kernel, stride, padding, dilation = (_each(each, len(sizes)) for each in geometry)
-    axes = zip(sizes, x.shape[-len(sizes) :], kernel, stride, padding, dilation, strict=True)
-    after = [
-        max((wanted - 1) * step + gap * (width - 1) + 1 - size - before, 0)
-        for wanted, size, width, step, before, gap in axes
-    ]
-    windows = _windows(_padded(x, padding, after, value), kernel, stride, dilation)
-    return call(name, windows, dim=list(range(-len(sizes), 0)))
-
-
-def _register_pools(count: int) -> None:
-    @rule(f"max_pool{count}d_with_indices")
-    def max_pool(
-        x: Expr,
-        kernel_size: list[int],
-        stride: list[int],
-        padding: list[int],
-        dilation: list[int],
-        ceil_mode: bool,
-        result: Any,
-    ) -> list[Expr]:
-        geometry = kernel_size, stride or kernel_size, padding, dilation
-        if count == 2 and not ceil_mode and set(dilation) == {1}:
-            return [lib.max_pool2d(x, *(_each(each, count) for each in geometry[:3]))]
-        return [_pool("amax", x, -math.inf, result[0].shape[-count:], *geometry)]
-
-    @rule(f"avg_pool{count}d")
-    def average_pool(
-        x: Expr,
-        kernel_size: list[int],
-        stride: list[int],
-        padding: list[int],
-        ceil_mode: bool,
-        count_include_pad: bool,
-        result: Tensor,
-        divisor_override: int | None = None,
-    ) -> Expr:
-        sizes, stride, padding = result.shape[-count:], stride or kernel_size, _each(padding, count)
-        if not (ceil_mode or divisor_override) and (count_include_pad or not any(padding)):
-            return _pool("mean", x, 0, sizes, kernel_size, stride, padding, 1)
-        total = _pool("sum", x, 0, sizes, kernel_size, stride, padding, 1)
-        counted = typed(lib.ones(list(x.shape[-count:])), x.shape[-count:], "f32")
-        if count_include_pad:
-            counted, padding = _padded(counted, padding, padding, 1), [0] * count
-        divisor = _pool("sum", counted, 0, sizes, kernel_size, stride, padding, 1)
-        return total / (divisor_override or divisor)
-
-    @rule(f"_adaptive_avg_pool{count}d", f"adaptive_avg_pool{count}d")
-    def adaptive_average_pool(x: Expr, output_size: list[int]) -> Expr:
-        return _adaptive("mean", x, output_size)
-
-    @rule(f"adaptive_max_pool{count}d")
-    def adaptive_max_pool(x: Expr, output_size: list[int]) -> list[Expr]:
-        return [_adaptive("amax", x, output_size)]
-
-
-def _adaptive(name: str, x: Expr, sizes: list[int]) -> Expr:
-    first, shape = x.ndim - len(sizes), x.shape
-    for axis, wanted in enumerate(sizes, first):
-        size = shape[axis]
-        if size % wanted == 0:
-            x = call(name, lib.unfold(x, axis, size // wanted, size // wanted), dim=-1)
-            continue
-        ranges = [f"{i * size // wanted}:{-(-(i + 1) * size // wanted)}" for i in range(wanted)]
-        x = lib.stack([call(name, x.subscript(axis, each), dim=axis) for each in ranges], dim=axis)
-    return x
-
-
-for _count in (1, 2, 3):
-    _register_pools(_count)
 
 
 def _scanned(

@@ -1,16 +1,15 @@
-"""Rules for element-wise operations, reductions, products and random draws."""
+"""Rules for element-wise operations."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from polc._torch.expression import Expr, aligned, binary, call, cast, lib, typed
+from polc._torch.expression import Expr, aligned, binary, call, cast, lib, typed, with_rank
 from polc._torch.members import dtype_of
-from polc._torch.rule import Unsupported, rule
-
-Dims = int | Sequence[int] | None
+from polc._torch.rule import rule
 
 
 def promoted(dtype: str, *values: Any) -> list[Expr]:
@@ -40,7 +39,8 @@ def _register_binary(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
 def _register_comparison(name: str, operator: str) -> None:
     @rule(name)
     def compare(x: Expr, other: Any) -> Expr:
-        is_float = x.dtype == "f32" or getattr(other, "dtype", "") == "f32" or type(other) is float
+        is_float = "f32" in (x.dtype, getattr(other, "dtype", ""))
+        is_float |= isinstance(other, float | torch.SymFloat)
         left, right = promoted("f32" if is_float else "i64", x, other)
         return binary(left, operator, right)
 
@@ -53,11 +53,15 @@ def _register_logic(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
         return arithmetic(result, compute, x, other)
 
 
+def _below(x: Expr, limit: float = 0.0) -> Expr:
+    return binary(x, "<", limit)
+
+
 def _register_tables() -> None:
     same_name = (
-        "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf "
+        "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf erfc erfinv "
         "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
-        "sigmoid relu silu mish hardsigmoid hardswish"
+        "sigmoid relu silu mish hardsigmoid hardswish lgamma digamma"
     )
     for name in same_name.split():
         _register_unary(name, getattr(lib, name))
@@ -65,16 +69,17 @@ def _register_tables() -> None:
         _register_rounding(name)
     _register_unary("neg", lambda x: -x)
     _register_unary("exp2", lambda x: binary(2.0, "**", x))
-    _register_unary("erfc", lambda x: 1.0 - lib.erf(x))
+    _register_unary("sgn", lib.sign)
+    _register_unary("frac", lambda x: x - lib.trunc(x))
+    _register_unary("angle", lambda x: lib.detach(lib.where(lib.isnan(x), x, _below(x) * math.pi)))
     _register_unary("log_sigmoid", lib.logsigmoid)
     _register_binary("mul", lambda x, y: x * y)
     _register_binary("floor_divide", lambda x, y: binary(x, "//", y))
     _register_binary("remainder", lambda x, y: binary(x, "%", y))
-    _register_binary("fmod", lambda x, y: lib.sign(x) * binary(lib.abs(x), "%", lib.abs(y)))
-    _register_binary("hypot", lambda x, y: lib.sqrt(x**2 + y**2))
     _register_binary("__lshift__", lambda x, y: x * binary(2, "**", y))
     _register_binary("__rshift__", lambda x, y: binary(x, "//", binary(2, "**", y)))
-    for name in ("maximum", "minimum", "fmax", "fmin", "copysign", "atan2", "logaddexp"):
+    same_name = "maximum minimum fmax fmin fmod copysign atan2 hypot logaddexp xlogy"
+    for name in same_name.split():
         _register_binary(name, getattr(lib, name))
     comparisons = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
     for name, operator in comparisons.items():
@@ -87,23 +92,25 @@ def _register_tables() -> None:
 _register_tables()
 
 
-def _scaled(value: Expr, factor: Any) -> Expr:
+def scaled(value: Expr, factor: Any) -> Expr:
     return value if factor == 1 else binary(factor, "*", value)
 
 
 @rule("add")
 def add(x: Any, other: Any, result: Tensor, alpha: Any = 1) -> Expr:
-    return arithmetic(result, lambda a, b: a + _scaled(b, alpha), x, other)
+    return arithmetic(result, lambda a, b: a + scaled(b, alpha), x, other)
 
 
 @rule("sub")
 def subtract(x: Any, other: Any, result: Tensor, alpha: Any = 1) -> Expr:
-    return arithmetic(result, lambda a, b: a - _scaled(b, alpha), x, other)
+    return arithmetic(result, lambda a, b: a - scaled(b, alpha), x, other)
 
 
 @rule("div")
 def divide(x: Any, other: Any, result: Tensor, rounding_mode: str | None = None) -> Expr:
     def compute(a: Expr, b: Expr) -> Expr:
+        if rounding_mode == "trunc" and dtype_of(result) == "f32":
+            return lib.trunc(a / b)
         if rounding_mode == "trunc":
             return lib.sign(a) * lib.sign(b) * binary(lib.abs(a), "//", lib.abs(b))
         return binary(a, "//" if rounding_mode else "/", b)
@@ -179,7 +186,7 @@ def leaky_relu(x: Expr, negative_slope: float) -> Expr:
 def elu(x: Expr, alpha: float, scale: float, input_scale: float) -> Expr:
     if input_scale != 1:
         x = lib.where(binary(x, ">", 0.0), x, input_scale * x)
-    return _scaled(lib.elu(x) if alpha == 1 else lib.elu(x, alpha), scale)
+    return scaled(lib.elu(x) if alpha == 1 else lib.elu(x, alpha), scale)
 
 
 @rule("gelu")
@@ -197,197 +204,29 @@ def stop_gradient(x: Expr) -> Expr:
     return lib.detach(x)
 
 
-def reduced(name: str, x: Expr, dim: Dims, keepdim: bool, **options: Any) -> Expr:
-    """No dims, or an empty list of them, means all."""
-    dims = [dim] if isinstance(dim, int) else list(dim or (range(x.ndim) if keepdim else ()))
-    if dims and x.ndim:
-        options = {"dim": dims[0] if len(dims) == 1 else dims, **options}
-    return call(name, x, **options, **({"keepdim": True} if keepdim and x.ndim else {}))
+@rule("with_gradient")
+def with_gradient(x: Expr, inputs: list[Expr], slopes: list[Expr]) -> Expr:
+    inputs = [with_rank(each, x.ndim) for each in inputs]
+    if len(inputs) == 1:
+        return lib.with_gradient(x, inputs[0], slopes[0])
+    return lib.with_gradient(x, inputs, slopes)
 
 
-def _register_reduction(name: str) -> None:
-    @rule(name)
-    def reduce(x: Expr, result: Tensor, dim: Dims = None, keepdim: bool = False) -> Expr:
-        return arithmetic(result, lambda value: reduced(name, value, dim, keepdim), x)
+@rule("incoming_gradient")
+def incoming_gradient(x: Expr) -> Expr:
+    return lib.ones(list(x.shape))
 
 
-def _register_deviation(name: str) -> None:
-    @rule(name)
-    def deviation(
-        x: Expr,
-        dim: Dims = None,
-        keepdim: bool = False,
-        unbiased: bool = True,
-        correction: float | None = None,
-    ) -> Expr:
-        correction = int(unbiased) if correction is None else correction
-        return reduced(
-            name, x, dim, keepdim, **({"correction": correction} if correction != 1 else {})
-        )
-
-    @rule(f"{name}_mean")
-    def with_mean(
-        x: Expr,
-        dim: Dims = None,
-        keepdim: bool = False,
-        unbiased: bool = True,
-        correction: float | None = None,
-    ) -> list[Expr]:
-        return [deviation(x, dim, keepdim, unbiased, correction), reduced("mean", x, dim, keepdim)]
+@rule("revalued")
+def revalued(x: Expr, old: Expr) -> Expr:
+    return lib.with_gradient(x, old, 1.0)
 
 
-def _register_extreme(name: str) -> None:
-    rule(f"arg{name}")(lambda x, dim, keepdim: reduced(f"arg{name}", x, dim, keepdim))
-
-    @rule(name)
-    def extreme(
-        x: Expr, result: Any, other: Any = None, dim: int | None = None, keepdim: bool = False
-    ) -> Expr | list[Expr]:
-        if other is not None:
-            return arithmetic(result, getattr(lib, f"{name}imum"), x, other)
-        if dim is None:
-            return call(f"a{name}", x)
-        return reduced(name, x, dim, keepdim).unpack(2)
+@rule("polygamma")
+def polygamma(x: int, self: Expr) -> Expr:
+    return lib.polygamma(x, self)
 
 
-def _register_along(name: str, *operations: str) -> None:
-    rule(*operations)(lambda x, dim, result: call(name, cast(x, dtype_of(result)), dim=dim))
-
-
-def _register_truth(name: str) -> None:
-    @rule(name)
-    def truth(x: Expr, result: Tensor, dim: Dims = None, keepdim: bool = False) -> Expr:
-        return cast(typed(reduced(name, x, dim, keepdim), result.shape, "bool"), dtype_of(result))
-
-
-def _register_reductions() -> None:
-    for name in ("sum", "mean", "amax", "amin", "logsumexp", "prod"):
-        _register_reduction(name)
-    _register_truth("any")
-    _register_truth("all")
-    _register_deviation("var")
-    _register_deviation("std")
-    _register_extreme("max")
-    _register_extreme("min")
-    _register_along("softmax", "softmax", "_softmax")
-    _register_along("log_softmax", "log_softmax", "_log_softmax")
-    _register_along("cumsum", "cumsum")
-    _register_along("cumprod", "cumprod")
-    _register_along("logcumsumexp", "logcumsumexp")
-
-
-_register_reductions()
-
-
-@rule("linalg_vector_norm")
-def vector_norm(x: Expr, ord: float, dim: Dims, keepdim: bool) -> Expr:
-    if ord == -math.inf:
-        return reduced("amin", typed(lib.abs(x), x.shape, "f32"), dim, keepdim)
-    if ord == 0:
-        return reduced("sum", cast(cast(x, "bool"), "f32"), dim, keepdim)
-    return reduced("norm", x, dim, keepdim, **({} if ord == 2 else {"p": ord}))
-
-
-@rule("dist")
-def distance(x: Expr, other: Expr, p: float) -> Expr:
-    left, right = aligned(x, other)
-    return vector_norm(left - right, p, None, False)
-
-
-@rule("_cdist_forward")
-def distances(x: Expr, x2: Expr, p: float, compute_mode: int | None) -> Expr:
-    differences = lib.unsqueeze(x, -2) - lib.unsqueeze(x2, -3)
-    return vector_norm(typed(differences, (*x.shape, 1), "f32"), p, -1, False)
-
-
-@rule("sort")
-def sort(x: Expr, dim: int, descending: bool) -> list[Expr]:
-    return lib.sort(x, dim, descending).unpack(2)
-
-
-@rule("topk")
-def top_k(x: Expr, k: int, dim: int, largest: bool, sorted: bool) -> list[Expr]:
-    return lib.topk(x, k, dim, largest).unpack(2)
-
-
-@rule("median")
-def median(x: Expr, dim: int | None = None, keepdim: bool = False) -> Expr | list[Expr]:
-    if dim is None:
-        flat = typed(lib.reshape(x, [-1]), [math.prod(x.shape)], x.dtype)
-        return sort(flat, 0, False)[0].subscript(0, str((flat.shape[0] - 1) // 2))
-    middle = (x.shape[dim] - 1) // 2
-    index = f"{middle}:{middle + 1}" if keepdim else str(middle)
-    return [each.subscript(dim % x.ndim, index) for each in sort(x, dim, False)]
-
-
-@rule("searchsorted")
-def search_sorted(x: Expr, self: Expr, right: bool, side: str | None, out_int32: bool) -> Expr:
-    return lib.searchsorted(x, self, right=right or side == "right")
-
-
-@rule("bucketize")
-def bucketize(x: Expr, boundaries: Expr, right: bool, out_int32: bool) -> Expr:
-    return lib.searchsorted(boundaries, x, right=right)
-
-
-@rule("matmul", "mm", "bmm")
-def matmul(x: Expr, other: Expr | None = None, mat2: Expr | None = None) -> Expr:
-    if x.dtype != "f32":
-        raise Unsupported("on integers")
-    return x @ (other or mat2)
-
-
-@rule("addmm")
-def add_product(x: Expr, mat1: Expr, mat2: Expr, beta: float, alpha: float) -> Expr:
-    return _scaled(mat1 @ mat2, alpha) + _scaled(x, beta) if beta else _scaled(mat1 @ mat2, alpha)
-
-
-@rule("rand", "rand_like", "uniform")
-def uniform(x: Any, result: Tensor, start: float = 0, to: float = 1) -> Expr:
-    draw = _scaled(lib.rand(list(result.shape)), to - start)
-    return start + draw if start else draw
-
-
-@rule("randn", "randn_like")
-def standard_normal(x: Any, result: Tensor) -> Expr:
-    return lib.randn(list(result.shape))
-
-
-@rule("normal_functional")
-def fill_normal(x: Expr, mean: Any, std: Any) -> Expr:
-    draw = _scaled(lib.randn(list(x.shape)), std)
-    return draw if mean == 0 else binary(mean, "+", draw)
-
-
-@rule("normal")
-def normal(x: Any, result: Tensor, std: Any, mean: Any = None, size: Any = None) -> Expr:
-    center = x if mean is None else mean
-    return lib.detach(center + std * lib.randn(list(result.shape)))
-
-
-@rule("exponential")
-def exponential(x: Expr, lambd: float) -> Expr:
-    return _scaled(-lib.log1p(-lib.rand(list(x.shape))), 1 / lambd)
-
-
-@rule("bernoulli")
-def bernoulli(x: Expr, p: Any = None) -> Expr:
-    return call(x.dtype, binary(lib.rand(list(x.shape)), "<", x if p is None else p))
-
-
-@rule("randint")
-def random_integers(x: int, size: list[int], high: int | None = None) -> Expr:
-    return lib.randint(x, size) if high is None else x + lib.randint(high - x, size)
-
-
-@rule("randperm")
-def random_order(x: int) -> Expr:
-    return lib.randperm(x)
-
-
-@rule("multinomial")
-def multinomial(x: Expr, num_samples: int, replacement: bool) -> Expr:
-    if num_samples > 1 and not replacement:
-        raise Unsupported("with several samples and no replacement")
-    logits = lib.expand(lib.unsqueeze(lib.log(x), -2), [*x.shape[:-1], num_samples, x.shape[-1]])
-    return lib.sample(lib.categorical(logits)).unpack(2)[0]
+@rule("signbit")
+def sign_bit(x: Expr) -> Expr:
+    return lib.signbit(x)

@@ -1,25 +1,22 @@
-"""Assembles the source of an exported module."""
+"""Assembles the source of a module and its exported functions."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Node
-from torch.utils import _pytree as pytree
+from torch.export.graph_signature import InputKind
 
 from polc._errors import UnsupportedOperation
-from polc._torch.expression import Expr, call, cast, lib, literal, typed
-from polc._torch.graph import translate
-from polc._torch.members import Members, dtype_of, type_of, values_of
+from polc._torch.capture import HOLDER
+from polc._torch.forward import Exported, Forward, Line, placeholders
+from polc._torch.members import Members
 from polc._torch.rule import Unsupported
-from polc._torch.statements import Namespace, Printer
+from polc._torch.statements import Namespace
+from polc._torch.subject import Subject
 
 LONGEST_INLINE_CONSTANT = 16
 WIDTH = 100
@@ -43,7 +40,9 @@ def _helpers_for(functions: Iterable[str]) -> list[str]:
 
 def _wrapped(line: str) -> str:
     """Breaks a long line after commas within brackets, where a newline ends no statement."""
-    first, *pieces = re.split(r"(?<=,) ", line)
+    first, *pieces = re.split(
+        r'(?<=,) (?=(?:[^"]*"[^"]*")*[^"]*$)' if '"' in line else "(?<=,) ", line
+    )
     lines, indent = [first], " " * (len(line) - len(line.lstrip()) + 4)
     depth = 0
     for before, piece in pairwise([first, *pieces]):
@@ -55,146 +54,130 @@ def _wrapped(line: str) -> str:
     return "\n".join(lines)
 
 
-def _constants(program: ExportedProgram) -> dict[str, Tensor]:
-    """The tensors that forward reads, but that a state_dict lacks."""
-    return {
-        name: tensor
-        for name, tensor in program.constants.items()
-        if isinstance(tensor, Tensor) and not _is_inline(name, tensor)
-    }
+def _tensors_of(program: ExportedProgram) -> Iterator[tuple[str, Tensor, bool]]:
+    """Export's name for each tensor that is not an input, and whether the function touches it.
+    Small constants of the code are left out, and become literals."""
+    held = program.state_dict | program.constants
+    written = {spec.target for spec in program.graph_signature.output_specs}
+    for node, spec in placeholders(program):
+        tensor = held.get(spec.target)
+        if (
+            spec.kind == InputKind.USER_INPUT
+            or not isinstance(tensor, Tensor)
+            or not tensor.numel()
+        ):
+            continue
+        is_state = spec.target in written or isinstance(tensor, nn.Parameter)
+        if is_state or spec.target.startswith(HOLDER) or tensor.numel() > LONGEST_INLINE_CONSTANT:
+            yield spec.target, tensor, bool(node.users) or spec.target in written
 
 
-def _is_inline(name: str, tensor: Tensor) -> bool:
-    return "lifted_tensor" in name and tensor.numel() <= LONGEST_INLINE_CONSTANT
+class _State:
+    """The module that holds all functions' state, and the tensors that its state_dict lacks."""
 
+    def __init__(self, subject: Subject, functions: Sequence[Exported]) -> None:
+        found = [[list(_tensors_of(x.trace.program)) for x in each.variants] for each in functions]
+        used = [entry for each in found for entries in each for entry in entries if entry[2]]
+        self.module, prefix = subject.root({name.removeprefix(HOLDER) for name, _, _ in used})
+        self.constants: dict[str, Tensor] = {}
+        self._prefix = HOLDER + prefix
+        self._names = {id(x): key for key, x in self.module.state_dict(keep_vars=True).items()}
+        self._keys = {*self.module.state_dict(), *self.module._modules}
+        for function, each in zip(functions, found, strict=True):
+            function.members = [
+                {
+                    name: self._key(name, x)
+                    for name, x, is_used in entries
+                    if is_used or self._is_own(name)
+                }
+                for entries in each
+            ]
 
-def _output_names(program: ExportedProgram) -> list[str]:
-    """From the keys of dicts and the fields of named tuples; otherwise by position."""
-    structure = program.call_spec.out_spec
-    leaves, _ = pytree.tree_flatten_with_path(structure.unflatten([0] * structure.num_leaves))
-    names = [re.sub(r"\W+", "_", pytree.keystr(path)).strip("_") for path, _ in leaves]
-    return [name if name[:1].isalpha() else f"output_{name}".rstrip("_") for name in names]
+    def _is_own(self, name: str) -> bool:
+        return name.startswith(self._prefix) and self._prefix != HOLDER
 
-
-@dataclass
-class Forward:
-    """The layer's function."""
-
-    inputs: dict[str, Tensor]
-    outputs: list[str]
-    lines: list[str]
-    printer: Printer
+    def _key(self, name: str, tensor: Tensor) -> str:
+        key = name.removeprefix(self._prefix)
+        if id(tensor) in self._names or (name.startswith(HOLDER) and key in self._keys):
+            return self._names.get(id(tensor), key)
+        if not name.startswith(HOLDER):
+            key = Namespace({*self._keys, *self.constants}).claim(key)
+        self._names[id(tensor)], self.constants[key] = key, tensor
+        return key
 
 
 class Translation:
-    def __init__(self, module: nn.Module, program: ExportedProgram, name: str) -> None:
+    def __init__(self, subject: Subject, functions: Sequence[Exported], name: str) -> None:
         self.name = name
-        self._class_name = type(module).__name__
         try:
-            self.members = Members(module, _constants(program), {name, "forward", *_helpers()})
-            self.forward = self._translate(program)
+            state = _State(subject, functions)
+            self.module = state.module
+            entries = [each.name for each in functions]
+            self.members = Members(
+                self.module, state.constants, {name, "forward", *_helpers()}, entries
+            )
+            time_first = any(not getattr(x, "batch_first", True) for x in self.module.modules())
+            self._forwards = [Forward(each, self.members, time_first) for each in functions]
         except Unsupported as problem:
             raise UnsupportedOperation(f"from_torch cannot take tensors {problem}") from None
-
-    def _bind_inputs(
-        self, program: ExportedProgram, names: Namespace
-    ) -> tuple[dict[Node, Any], dict[str, Tensor]]:
-        values: dict[Node, Any] = {}
-        inputs: dict[str, Tensor] = {}
-        placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
-        for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
-            example = node.meta.get("val")
-            if not isinstance(example, Tensor):
-                values[node] = example
-            elif spec.kind == InputKind.USER_INPUT:
-                name = names.claim(node.name)
-                inputs[name] = example
-                values[node] = typed(Expr(name), example.shape, dtype_of(example))
-            elif spec.target in self.members.values:
-                values[node] = self.members.values[spec.target]
-            elif not example.numel():
-                values[node] = typed(lib.zeros(list(example.shape)), example.shape, "f32")
-            else:
-                constant: Any = program.constants[spec.target or ""]
-                value = call(dtype_of(example), values_of(constant))
-                values[node] = typed(value, example.shape, dtype_of(example))
-        return values, inputs
-
-    def _translate(self, program: ExportedProgram) -> Forward:
-        names = Namespace(set(self.members.names.taken))
-        values, inputs = self._bind_inputs(program, names)
-        results = translate(program.graph, values, self.members)
-        returned, written = [], []
-        for result, spec in zip(results, program.graph_signature.output_specs, strict=True):
-            if spec.kind == OutputKind.USER_OUTPUT:
-                is_number = isinstance(result, int | float)
-                dtype = {float: "f32", int: "i64"}.get(type(result), "bool")
-                returned.append(call(dtype, result) if is_number else result)
-            elif spec.target in self.members.values:
-                state = self.members.values[spec.target]
-                written.append((state.template, cast(result, state.dtype)))
-        outputs = {
-            name: value
-            for name, value in zip(_output_names(program), returned, strict=True)
-            if value is not None
-        }
-        if not outputs:
-            raise UnsupportedOperation("the module's forward returns no tensor")
-
-        # Everything is computed before any state is written, since a read sees earlier writes.
-        results = [literal(value) for value in (*outputs.values(), *dict(written).values())]
-        results = [
-            lib.identity(each) if written and not each.operands and not each.whole else each
-            for each in results
+        self._lines = [
+            Line(text, line.place)
+            for line in self._assemble()
+            for text in (line.text if line.text.startswith("#") else _wrapped(line.text)).split(
+                "\n"
+            )
         ]
-        printer = Printer(results, names.taken)
-        texts = [printer.name(each) if written else printer.text(each) for each in results]
-        assignments = zip(dict(written), texts[len(outputs) :], strict=True)
-        lines = [*printer.lines, *(f"assign({path}, {text})" for path, text in assignments)]
-        lines.append(f"return {', '.join(texts[: len(outputs)])}")
-        return Forward(inputs, list(outputs), lines, printer)
 
-    def _layer(self, name: str, forward_lines: list[str]) -> str:
-        lines = [
-            f"layer {name}() {{",
-            *(f"  {line}" for line in self.members.lines),
-            *([""] if self.members.lines else []),
-            f"  fn forward({', '.join(self.forward.inputs)}) {{",
-            *(f"    {line}" for line in forward_lines),
-            "  }",
-            "}",
-        ]
-        return "\n".join(lines)
+    @property
+    def source(self) -> str:
+        return "".join(f"{line.text}\n" for line in self._lines)
 
-    def _entry(self) -> str:
+    def place_of(self, line_numbers: Iterable[int]) -> str:
+        """The Python behind the first of these lines that has any."""
+        return next(filter(None, (self._lines[number - 1].place for number in line_numbers)), "")
+
+    def _layer(self, name: str) -> list[Line]:
+        lines = [Line(line) for line in self.members.lines]
+        for forward in self._forwards:
+            lines += [Line("")] if lines else []
+            lines.append(
+                Line(f"fn {self.members.methods[forward.name]}({', '.join(forward.inputs)}) {{")
+            )
+            lines += [*(line.indented() for line in forward.lines), Line("}")]
+        return [Line(f"layer {name}() {{"), *(line.indented() for line in lines), Line("}")]
+
+    def _entry(self, forward: Forward) -> str:
         names = Namespace({self.name})
-        inputs = {names.claim(name): example for name, example in self.forward.inputs.items()}
-        names = Namespace({self.name})
-        outputs = ", ".join(map(names.claim, self.forward.outputs))
-        declared = ", ".join(f"{name}: {type_of(example)}" for name, example in inputs.items())
-        call_line = f"{outputs} = {self.name}({', '.join(inputs)})"
-        return f"entry forward({declared}) {{\n  {call_line}\n  return {outputs}\n}}"
+        inputs = {names.claim(name): kind for name, kind in forward.inputs.items()}
+        outputs = ", ".join(map(Namespace({self.name}).claim, forward.outputs))
+        declared = ", ".join(f"{name}: {kind}" for name, kind in inputs.items())
+        method = "" if forward.name == "forward" else f".{self.members.methods[forward.name]}"
+        call_line = f"{outputs} = {self.name}{method}({', '.join(inputs)})"
+        return f"entry {forward.name}({declared}) {{\n  {call_line}\n  return {outputs}\n}}"
 
-    def source(self, forward_lines: list[str]) -> str:
-        members, printer = self.members, self.forward.printer
-        heading = (
-            f"# {self._class_name}, translated from PyTorch. Its weights are not in this text."
-        )
+    def _assemble(self) -> list[Line]:
+        members, class_name = self.members, type(self.module).__name__
+        heading = f"# {class_name}, translated from PyTorch. Its weights are not in this text."
         if members.unwritten:
             heading += f"\n# Neither are these constants: {', '.join(members.unwritten)}."
-        aliases = [
-            f"const {alias} = {function}"
-            for function, alias in sorted({*members.aliases.items(), *printer.aliases.items()})
-        ]
-        layer = Namespace(set(members.globals.taken)).claim(self._class_name)
+        functions = members.functions.union(*(each.functions for each in self._forwards))
+        aliases = {alias: function for function, alias in members.aliases.items()}
+        for each in self._forwards:
+            aliases |= each.aliases
+        layer = Namespace(set(members.globals.taken)).claim(class_name)
         blocks = [
             heading,
-            *_helpers_for(printer.functions | members.functions),
-            "\n".join(aliases),
+            *_helpers_for(functions),
+            "\n".join(f"const {alias} = {function}" for alias, function in sorted(aliases.items())),
             *members.layers,
-            self._layer(layer, forward_lines),
+            self._layer(layer),
             f"module {self.name} = {layer}()",
-            self._entry(),
+            *map(self._entry, self._forwards),
         ]
-        lines = "\n\n".join(filter(None, blocks)).split("\n")
-        return "\n".join(line if "#" in line else _wrapped(line) for line in lines) + "\n"
+        lines = []
+        for block in filter(None, blocks):
+            lines += [
+                *(map(Line, block.split("\n")) if isinstance(block, str) else block),
+                Line(""),
+            ]
+        return lines[:-1]

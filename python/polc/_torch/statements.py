@@ -55,6 +55,7 @@ class Printer:
     ) -> None:
         self._names_values = names_values
         self.lines: list[str] = []
+        self.places: list[str] = []  # The Python behind each line.
         self._order = list(in_order(roots))
         self._uses = Counter([*roots, *(part for each in self._order for part in _parts(each))])
         self._texts: dict[Expr, str] = {}
@@ -77,9 +78,14 @@ class Printer:
         if value.operands and value not in self._named:
             assigned = re.match(r"\s*(\w+)\s*[-+*/]?=[^=]", value.line)
             name = self.names.claim(assigned[1] if assigned else "h")
-            self.lines.append(f"{name} = {self._texts[value]}")
+            self._add_line(name, value)
             self._bind(value, name)
         return self._texts[value]
+
+    def _add_line(self, names: str, value: Expr) -> None:
+        self.lines.append(f"{names} = {self._texts[value]}")
+        parts = [value, *value.items, *_parts(value)]
+        self.places.append(next(filter(None, (each.place for each in parts)), ""))
 
     def _bind(self, value: Expr, name: str) -> None:
         self._texts[value] = name
@@ -112,6 +118,6 @@ class Printer:
 
     def _print_unpacking(self, value: Expr) -> None:
         names = [self.names.claim("h") if self._uses[item] else "_" for item in value.items]
-        self.lines.append(f"{', '.join(names)} = {self._texts[value]}")
+        self._add_line(", ".join(names), value)
         for item, name in zip(value.items, names, strict=True):
             self._bind(item, name)
