@@ -97,11 +97,21 @@ static void report_trace(Eager *eager, const ReferenceCall *narrow, const Refere
     eager->narrow = NULL;
 }
 
+/* The reference is for finding out why the guard skipped a call, so it draws what that one drew. */
+static void rewind_skipped_calls(Eager *eager) {
+    FOR_EACH (state, eager->program->states) {
+        int64_t *count = (int64_t *)(eager->state + eager->offsets[(*state)->index]);
+        if ((*state)->role == STATE_CALLS && *count < 0)
+            *count = -1 - *count;
+    }
+}
+
 static void call_entry(Eager *eager, DeviceCall *call) {
     const polc_entry_info *entry = eager->session->artifact.info->entries[call->entry];
     const EntryBuffers *buffers = &eager->buffers[call->entry];
     for (int32_t i = 0; i < entry->input_count; i++)
         take_input(&call->inputs[i], buffers->array, buffers->inputs[i]);
+    rewind_skipped_calls(eager);
     ReferenceCall narrow = eager->narrow ? run_on(eager, eager->narrow, call) : (ReferenceCall){0};
     ReferenceCall wide = run_on(eager, eager->wide, call);
     report_trace(eager, &narrow, &wide);

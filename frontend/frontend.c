@@ -39,13 +39,15 @@ Program *frontend_compile(Compiler *c, const char *path, const FrontendOptions *
                           Sources *out_sources) {
     Elaborator e = {c, options, {c}};
     elaborate(&e, path);
-    if (e.uneven.count) {
+    if (e.counts.uneven.count || e.counts.conditional.count) {
         /* Only now is it known which params need a step count of their own. */
         FrontendOptions again = *options;
         again.sources = e.sources;
-        e = (Elaborator){c, &again, e.names, .uneven = e.uneven};
+        e = (Elaborator){c, &again, e.names, .counts = e.counts};
         elaborate(&e, path);
     }
+    if (options->guard)
+        guard_entries(c, e.program);
     *out_sources = e.sources;
     return e.program;
 }

@@ -101,6 +101,10 @@ Node *build_call_word(Builder *b, int word) {
     return build_leaf(b, OP_CALL_WORD, (Type){.dtype = I64}, (Attrs){.index = word});
 }
 
+Node *build_is_skipped(Builder *b) {
+    return build_cast(b, build_call_word(b, CALL_FAULTS + FAULT_NOT_FINITE), BOOL);
+}
+
 Node *build_dim_size(Builder *b, Dim dim) {
     Type type = {.dtype = I64};
     if (!dim.bound)

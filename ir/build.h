@@ -35,6 +35,8 @@ Node *build_table(Builder *b, Type type, const Scalar *elements);
 Node *build_iota(Builder *b, Dim size);
 Node *build_input(Builder *b, int index);
 Node *build_call_word(Builder *b, int word);
+/* bool[]: whether the guard has so far found cause to skip this call. */
+Node *build_is_skipped(Builder *b);
 /* i64[]: the size that `dim` has in this call. */
 Node *build_dim_size(Builder *b, Dim dim);
 

@@ -28,8 +28,13 @@ typedef enum {
     STATE_PARAM,
     STATE_BUFFER,
     STATE_OPTIMIZER,
-    STATE_SEED,  /* i64[] "polc.seed": always state 0. The runtime sets it before `init`. */
-    STATE_CALLS, /* i64[] "polc.calls.ENTRY": an entry that draws counts its own calls here. */
+    STATE_SEED, /* i64[] "polc.seed": always state 0. The runtime sets it before `init`. */
+    /* i64[] "polc.calls.ENTRY": an entry that draws counts its own calls here. The count is negated
+     * while the last of them is one that the guard skipped. */
+    STATE_CALLS,
+    /* What the library keeps beside other state, such as the digits that rounding drops from it.
+     * Zero is always a sound value. */
+    STATE_SUPPLEMENT,
 } StateRole;
 
 /* Storage that outlives a call. It is zero until `init` runs. */

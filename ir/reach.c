@@ -99,19 +99,18 @@ static NodeMap paths_from(Compiler *c, Vertices pending) {
     return paths;
 }
 
-void gradient_reach(Compiler *c, const Entry *entry, const Node *value, bool *out_reached) {
-    (void)entry;
+Nodes gradient_sources(Compiler *c, const Node *value) {
     Walk w = walk_back(c, value);
+    Nodes sources = {0};
     Vertices params = {0};
     FOR_EACH (vertex, w.found) {
-        const Node *node = (*vertex)->node;
-        if (node->op != OP_READ)
-            continue;
-        out_reached[node->attrs.state->index] = true;
-        if (node->attrs.state->role == STATE_PARAM)
+        Node *node = (*vertex)->node;
+        PUSH(c, sources, node);
+        if (node->op == OP_READ && node->attrs.state->role == STATE_PARAM)
             PUSH(c, params, *vertex);
     }
     paths_from(c, params);
+    return sources;
 }
 
 static bool reads_target(const Node *gradient, const Node *node) {

@@ -4,10 +4,9 @@
 
 #include "ir/node_map.h"
 
-/* Sets `out_reached[state->index]` for each state that `value` depends on along a differentiable
- * path, through regions too. The array has a flag for every index in use. Fails, at the scan, if
- * such a path from a param leaves a scan that writes state. */
-void gradient_reach(Compiler *c, const Entry *entry, const Node *value, bool *out_reached);
+/* The value, and all that it depends on along a differentiable path, through regions too. Fails,
+ * at the scan, if such a path from a param leaves a scan that writes state. */
+Nodes gradient_sources(Compiler *c, const Node *value);
 
 /* The set of nodes on a differentiable path from a target of the gradient node to its scalar.
  * Fails, at the scan, if such a path leaves a scan that writes state. */

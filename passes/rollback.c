@@ -1,4 +1,5 @@
-/* Undoes a call's writes if it raises FAULT_NOT_FINITE. Each state takes the cheapest way it can:
+/* Undoes a call's writes if it raises FAULT_NOT_FINITE, but for its count of calls, so that the
+ * next does not draw the same. Each state takes the cheapest way it can:
  * - a write that no check follows is itself made conditional, which costs a select, unless it is
  *   large and would otherwise not wait for the check;
  * - rows written by index are logged, and put back in reverse order;
@@ -71,12 +72,8 @@ static void keep_early_writes(Compiler *c, Way *ways, const Region *body) {
     }
 }
 
-static Node *build_failed(Builder *b) {
-    return build_cast(b, build_call_word(b, CALL_FAULTS + FAULT_NOT_FINITE), BOOL);
-}
-
 static Node *old_if_failed(Builder *b, Node *old, Node *new) {
-    return build_ternary(b, OP_WHERE, build_broadcast(b, build_failed(b), old->type.shape), old,
+    return build_ternary(b, OP_WHERE, build_broadcast(b, build_is_skipped(b), old->type.shape), old,
                          new);
 }
 
@@ -91,7 +88,7 @@ static void take_snapshot(Rewriter *r, const State *state) {
 }
 
 static Node *protect(Rewriter *r, Node *node) {
-    if (node->op != OP_WRITE && node->op != OP_WRITE_AT)
+    if ((node->op != OP_WRITE && node->op != OP_WRITE_AT) || node->attrs.state->role == STATE_CALLS)
         return rewrite_keep(r, node);
     Rollback *rollback = r->context;
     Builder *b = &r->builder;
@@ -174,6 +171,6 @@ void add_rollback(Compiler *c, const Program *program, Entry *entry) {
             build_write(&b, state, old_if_failed(&b, *snapshot, build_read(&b, state)));
     }
     if (failure.region->nodes.count)
-        build_if(&b, build_failed(&b), failure.region, builder_nested(&b).region);
+        build_if(&b, build_is_skipped(&b), failure.region, builder_nested(&b).region);
     simplify(c, program, entry);
 }

@@ -135,7 +135,10 @@ static const void **match_states(const polc_info *info, TensorFile *file, uint32
         const StoredTensor *tensor = tensor_file_find(file, state->name);
         if (tensor && check_type(state, tensor, status))
             values[i] = stored_tensor_native_data(tensor, heap, status);
-        if (tensor ? !values[i] : !check_missing(state, file, flags, status))
+        bool is_zero = !tensor && state->role == POLC_SUPPLEMENT && !(flags & POLC_PARTIAL);
+        if (is_zero)
+            values[i] = heap_allocate(heap, (size_t)state->bytes, status);
+        if (tensor || is_zero ? !values[i] : !check_missing(state, file, flags, status))
             return NULL;
     }
     return values;

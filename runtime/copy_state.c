@@ -69,12 +69,15 @@ static bool reserve(CopyBuffer *buffer, const polc_info *info, const char *names
     return true;
 }
 
-static int32_t lay_out(CopyBuffer *buffer, const polc_info *info, const char *names) {
+static int32_t lay_out(CopyBuffer *buffer, const polc_info *info, const polc_info *source,
+                       const char *names) {
     int32_t count = 0;
     char *next = buffer->bytes;
     for (int32_t i = 0; i < info->state_count; i++) {
         const polc_tensor_info *state = info->states[i];
-        if (!is_selected(state, names))
+        if (!is_selected(state, names) ||
+            (state->role == POLC_SUPPLEMENT &&
+             polc_find_tensor(source->states, source->state_count, state->name) < 0))
             continue;
         buffer->tensors[count++] = (polc_named_tensor){state->name, polc_host_tensor(state, next)};
         next += padded_bytes(state);
@@ -87,7 +90,8 @@ static polc_status copy_through(CopyBuffer *buffer, polc_model *target, polc_mod
     polc_status status;
     if (!reserve(buffer, target->api->info, names, &status))
         return status;
-    int32_t count = lay_out(buffer, target->api->info, names);
+    const polc_info *info = target->api->info;
+    int32_t count = lay_out(buffer, info, source ? polc_model_info(source) : info, names);
     status = polc_read_state(source, buffer->tensors, count);
     if (status.code == POLC_OK)
         return polc_write_state(target, buffer->tensors, count);

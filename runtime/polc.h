@@ -83,8 +83,9 @@ typedef enum polc_role {
     POLC_PARAM = 2,
     POLC_BUFFER = 3,
     POLC_OPTIMIZER = 4,
-    POLC_SEED = 5,      /* "polc.seed" */
-    POLC_CALL_COUNT = 6 /* "polc.calls.ENTRY", for an entry that draws random numbers. */
+    POLC_SEED = 5,       /* "polc.seed" */
+    POLC_CALL_COUNT = 6, /* "polc.calls.ENTRY", for an entry that draws random numbers. */
+    POLC_SUPPLEMENT = 7  /* Refines other state. It is zero if a checkpoint lacks it. */
 } polc_role;
 
 /* An input, an output or a piece of state. */

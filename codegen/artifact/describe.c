@@ -26,8 +26,9 @@ static const polc_dtype dtypes[] = {
 };
 
 static const polc_role roles[] = {
-    [STATE_PARAM] = POLC_PARAM, [STATE_BUFFER] = POLC_BUFFER,    [STATE_OPTIMIZER] = POLC_OPTIMIZER,
-    [STATE_SEED] = POLC_SEED,   [STATE_CALLS] = POLC_CALL_COUNT,
+    [STATE_PARAM] = POLC_PARAM,         [STATE_BUFFER] = POLC_BUFFER,
+    [STATE_OPTIMIZER] = POLC_OPTIMIZER, [STATE_SEED] = POLC_SEED,
+    [STATE_CALLS] = POLC_CALL_COUNT,    [STATE_SUPPLEMENT] = POLC_SUPPLEMENT,
 };
 
 static polc_tensor_info *describe_tensor(Compiler *c, const char *name, polc_role role,

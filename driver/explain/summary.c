@@ -111,6 +111,7 @@ const char *state_role_name(StateRole role) {
     case STATE_PARAM: return "param";
     case STATE_BUFFER: return "buffer";
     case STATE_OPTIMIZER: return "optimizer";
+    case STATE_SUPPLEMENT: return "supplement";
     case STATE_SEED:
     case STATE_CALLS: break;
     }

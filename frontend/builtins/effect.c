@@ -1,9 +1,7 @@
 /* Builtins for training: writes, gradients, the guard and the ranks. */
 #include "frontend/builtins/builtin.h"
+#include "frontend/builtins/reach.h"
 #include "frontend/elaborate/module.h"
-#include "ir/reach.h"
-
-#include <math.h>
 
 static Value assign(Elaborator *e, const Value *args) {
     if (args[0].kind != VALUE_LIST || args[0].list->count != 2 ||
@@ -60,30 +58,29 @@ static Value grad(Elaborator *e, const Value *args) {
     return take_gradient(e, targets, &gradient);
 }
 
-static void note_slot(Elaborator *e, const char *name, bool is_reached) {
-    table_set(e->c, is_reached ? &e->stepped : &e->skipped, name, name);
+static void note_slot(Elaborator *e, const char *name, Value is_reached) {
+    table_set(e->c, is_number(is_reached) && !is_reached.i ? &e->skipped : &e->stepped, name, name);
     if (table_get(&e->stepped, name) && table_get(&e->skipped, name))
-        table_set(e->c, &e->uneven, name, name);
+        table_set(e->c, &e->counts.uneven, name, name);
+    if (!is_number(is_reached))
+        table_set(e->c, &e->counts.conditional, name, name);
 }
 
-/* The slots of an optimizer whose params the loss reaches. */
+/* The slots of an optimizer whose params the loss may reach, each with the condition for that. */
 static Value reached_slots(Elaborator *e, const Value *args) {
     if (args[1].kind != VALUE_MODULE || !args[1].module->is_optimizer)
         FAIL(e, "minimize(loss, opt) needs an optimizer, found %s", describe(e, args[1]));
     const Module *optimizer = args[1].module;
-    size_t allocated = e->c->allocated;
-    bool *reached = NEW_ARRAY(e->c, bool, e->program->states.count);
-    gradient_reach(e->c, e->b.entry, to_loss_node(e, args[0]), reached);
-    /* The walk may cover the whole graph, and its memory tells how far it went. */
-    spend(e, (int64_t)(e->c->allocated - allocated) / 32);
+    Reach *reach = reach_of(e, to_loss_node(e, args[0]));
     const List *slots = module_attribute(e, optimizer, intern(&e->names, "_slots")).list;
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
         const Module *slot = slots->items[i].module;
         const State *param = module_attribute(e, slot, intern(&e->names, "weight")).state;
-        note_slot(e, slot->name, reached[param->index]);
-        if (reached[param->index])
-            PUSH(e->c, found, slots->items[i]);
+        Value pair[] = {slots->items[i], reach_condition(reach, param)};
+        note_slot(e, slot->name, pair[1]);
+        if (!is_number(pair[1]) || pair[1].i)
+            PUSH(e->c, found, list_value(e, COPY_ARRAY(e->c, pair, COUNT(pair)), COUNT(pair)));
     }
     if (!found.count)
         FAIL(e,
@@ -98,12 +95,8 @@ static Value is_guarded(Elaborator *e, const Value *args) {
     return bool_value(e->options->guard && !in_init(e));
 }
 
-static Value require_finite(Elaborator *e, const Value *args) {
-    Builder *b = &e->b;
-    Node *x = to_loss_node(e, args[0]);
-    Node *size = build_unary(b, OP_ABS, x);
-    build_require(b, build_binary(b, OP_LT, size, build_like(b, x, INFINITY)), FAULT_NOT_FINITE,
-                  NULL);
+static Value guard_value(Elaborator *e, const Value *args) {
+    require_finite(&e->b, to_node(e, args[0]));
     return NONE;
 }
 
@@ -131,7 +124,7 @@ const Builtin effect_builtins[] = {
     {"grad", grad},
     {"_reached_slots", reached_slots},
     {"_is_guarded", is_guarded},
-    {"_require_finite", require_finite},
+    {"_require_finite", guard_value},
     {"rank_count", rank_count},
     {"rank_sum", rank_sum},
     {NULL},

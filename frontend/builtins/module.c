@@ -4,17 +4,6 @@
 
 enum { MAX_LISTED_KEYS = 8 };
 
-/* A module, state or a list of them, with state not read. */
-static Value expect_owner(Elaborator *e, Value value, void *context) {
-    value = unload(e, value);
-    if (value.kind == VALUE_LIST)
-        return map_items(e, value, expect_owner, (void *)"");
-    bool is_gap = context && (value.kind == VALUE_NONE || value.kind == VALUE_FUNCTION);
-    if (value.kind != VALUE_MODULE && value.kind != VALUE_STATE && !is_gap)
-        FAIL(e, "expected a module, a param or a list of them, found %s", describe(e, value));
-    return value;
-}
-
 static Value copy_of(Elaborator *e, Value original, void *context) {
     if (original.kind == VALUE_LIST)
         return map_items(e, original, copy_of, context);
@@ -26,11 +15,11 @@ static Value copy_of(Elaborator *e, Value original, void *context) {
 }
 
 static Value copy(Elaborator *e, const Value *args) {
-    return copy_of(e, expect_owner(e, args[0], NULL), NULL);
+    return copy_of(e, expect_owner(e, args[0]), NULL);
 }
 
 static Value alias(Elaborator *e, const Value *args) {
-    return expect_owner(e, args[0], NULL);
+    return expect_owner(e, args[0]);
 }
 
 static Value ensemble(Elaborator *e, const Value *args) {
@@ -65,8 +54,20 @@ static Value slot(Elaborator *e, const Value *args) {
     return blueprint_value(e, (Blueprint){BLUEPRINT_SLOT, .inner = args[1], .param = param});
 }
 
+static Value refuse_optimizer(Elaborator *e, Value owner, void *context) {
+    if (owner.kind == VALUE_LIST)
+        return map_items(e, owner, refuse_optimizer, context);
+    if (owner.kind == VALUE_MODULE &&
+        (owner.module->is_optimizer || owner.module->kind == MODULE_PATH))
+        FAIL(e,
+             "%s is an optimizer's state, and has no params; reset(opt) starts an optimizer "
+             "afresh, and parameters(module) lists what it trains",
+             owner.module->name);
+    return owner;
+}
+
 static Value parameters(Elaborator *e, const Value *args) {
-    Members members = state_of(e, expect_owner(e, args[0], NULL));
+    Members members = state_of(e, refuse_optimizer(e, expect_owner(e, args[0]), NULL));
     Values params = {0};
     Table seen = {0};
     FOR_EACH (member, members) {
@@ -122,8 +123,8 @@ static void check_same_keys(Elaborator *e, Members targets, Members sources) {
 /* For each state of the target that is not also the source's: it, the source's, and whether the
  * source's is a param. */
 static Value paired_state(Elaborator *e, const Value *args) {
-    Members targets = state_of(e, expect_owner(e, args[0], NULL));
-    Members sources = state_of(e, expect_owner(e, args[1], NULL));
+    Members targets = state_of(e, expect_owner(e, args[0]));
+    Members sources = state_of(e, expect_owner(e, args[1]));
     check_same_keys(e, targets, sources);
     Table source_keys = index_by_key(e, sources), seen = {0};
     Values pairs = {0};

@@ -33,8 +33,11 @@ static void prepare_draws(Elaborator *e) {
     if (in_init(e))
         return;
     const char *name = join_names(e, "polc.calls", b.entry->name);
-    random->calls = build_read(&b, add_state(e, name, (Type){I64}, STATE_CALLS));
-    random->offset = add_multiple(&b, NULL, random->calls, WEIGHT_OF_CALLS);
+    random->counter = add_state(e, name, (Type){I64}, STATE_CALLS);
+    random->calls = build_read(&b, random->counter);
+    if (e->options->guard)
+        random->calls = build_unary(&b, OP_ABS, random->calls);
+    random->offset = random->shared_offset = add_multiple(&b, NULL, random->calls, WEIGHT_OF_CALLS);
     if (e->options->data_parallel)
         random->offset =
             add_multiple(&b, random->offset, build_call_word(&b, CALL_RANK), WEIGHT_OF_RANK);
@@ -43,7 +46,7 @@ static void prepare_draws(Elaborator *e) {
 void count_call(Elaborator *e) {
     Node *calls = e->random.calls;
     if (calls)
-        build_write(&e->b, calls->attrs.state,
+        build_write(&e->b, e->random.counter,
                     build_binary(&e->b, OP_ADD, calls, build_int(&e->b, 1)));
 }
 
@@ -58,14 +61,21 @@ static uint64_t next_site(Elaborator *e) {
     return hash_int(hash_int(hash, in_init(e)), (*count)++);
 }
 
-static Node *next_stream(Elaborator *e) {
+static Node *next_stream(Elaborator *e, Node *offset) {
     Node *stream = build_int(&e->b, next_site(e));
-    if (e->random.offset)
-        stream = build_binary(&e->b, OP_ADD, stream, e->random.offset);
+    if (offset)
+        stream = build_binary(&e->b, OP_ADD, stream, offset);
     int position = WEIGHT_OF_COUNTERS;
     for (const Counter *counter = e->random.counters; counter; counter = counter->outer)
         stream = add_multiple(&e->b, stream, counter->index, position++);
     return stream;
+}
+
+Node *draw_seed(Elaborator *e) {
+    if (!e->random.seed)
+        prepare_draws(e);
+    Node *stream = next_stream(e, e->random.shared_offset);
+    return build_ternary(&e->b, OP_PHILOX, e->random.seed, stream, build_int(&e->b, 0));
 }
 
 /* Each element's row-major position, with bounded dimensions at their largest. */
@@ -88,7 +98,7 @@ static Value random_bits(Elaborator *e, const Value *args) {
     if (!e->random.seed)
         prepare_draws(e);
     Node *key = build_broadcast(b, e->random.seed, shape);
-    Node *stream = build_broadcast(b, next_stream(e), shape);
+    Node *stream = build_broadcast(b, next_stream(e, e->random.offset), shape);
     return tensor_value(e, build_ternary(b, OP_PHILOX, key, stream, element_numbers(b, shape)));
 }
 

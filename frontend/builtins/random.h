@@ -16,13 +16,17 @@ typedef struct {
     Table draw_counts; /* By purpose. */
     const Counter *counters;
     /* Made at a graph's first draw: */
+    const State *counter;
     Node *seed, *calls;
-    Node *offset; /* What the call count and the rank add to each stream. */
+    Node *offset;        /* What the call count and the rank add to each stream. */
+    Node *shared_offset; /* The same without the rank. */
 } Random;
 
 /* Until the matching pop, draws differ with `index`, an i64[]. */
 void push_counter(Elaborator *e, Counter *counter, Node *index);
 void pop_counter(Elaborator *e);
+/* A fresh i64[], the same on every rank. */
+Node *draw_seed(Elaborator *e);
 /* Ends an entry: if it draws, it counts its calls. */
 void count_call(Elaborator *e);
 

@@ -1,5 +1,6 @@
 /* Binds a module's code to other state: it is cloned, with each reference to its state replaced. */
 #include "frontend/elaborate/module.h"
+#include "frontend/elaborate/tensor.h"
 
 #include <string.h>
 
@@ -9,6 +10,20 @@ typedef struct {
     bool detaches;
     const char *old_name, *new_name; /* NULL to keep the names of modules. */
 } Rebinding;
+
+static Value as_owner(Elaborator *e, Value value, void *context) {
+    value = unload(e, value);
+    if (value.kind == VALUE_LIST)
+        return map_items(e, value, as_owner, (void *)"");
+    bool is_gap = context && (value.kind == VALUE_NONE || value.kind == VALUE_FUNCTION);
+    if (value.kind != VALUE_MODULE && value.kind != VALUE_STATE && !is_gap)
+        FAIL(e, "expected a module, a param or a list of them, found %s", describe(e, value));
+    return value;
+}
+
+Value expect_owner(Elaborator *e, Value value) {
+    return as_owner(e, value, NULL);
+}
 
 static void collect_state(Elaborator *e, Value value, const char *key, Members *found);
 

@@ -68,6 +68,14 @@ static bool is_all_zero_bits(const Node *node) {
     return node->op == OP_CONST && node->attrs.value.i == 0;
 }
 
+static StateRole role_of(const Elaborator *e, const Statement *statement, const char *key) {
+    if (statement->kind == STATEMENT_PARAM)
+        return STATE_PARAM;
+    if (*key == '_' && statement->span.source->is_library)
+        return STATE_SUPPLEMENT;
+    return e->optimizer_name ? STATE_OPTIMIZER : STATE_BUFFER;
+}
+
 static void declare_state(Elaborator *e, Scope *scope, const Statement *statement) {
     bool is_param = statement->kind == STATEMENT_PARAM;
     require_owner(e, scope, is_param ? "a param" : "a buffer");
@@ -84,8 +92,7 @@ static void declare_state(Elaborator *e, Scope *scope, const Statement *statemen
         FAIL(e, "a param is f32, found %s; state that is not trained is a buffer",
              describe_type(e, type));
     Node *node = to_stored_node(e, initial, type, name);
-    StateRole role = e->optimizer_name ? STATE_OPTIMIZER : STATE_BUFFER;
-    const State *state = add_state(e, name, type, is_param ? STATE_PARAM : role);
+    const State *state = add_state(e, name, type, role_of(e, statement, key));
     if (!is_all_zero_bits(node))
         build_write(&e->b, state, node);
     bind_declared(e, scope, key, (Value){VALUE_STATE, .state = state}, &statement->span, true);
@@ -180,7 +187,7 @@ static void declare_const(Elaborator *e, Scope *scope, const Statement *statemen
 static const Builtin *find_builtin(Elaborator *e, const char *name) {
     static const Builtin *const tables[] = {core_builtins,   math_builtins, shape_builtins,
                                             effect_builtins, scan_builtins, random_builtins,
-                                            module_builtins};
+                                            module_builtins, reset_builtins};
     for (int i = 0; i < COUNT(tables); i++)
         for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

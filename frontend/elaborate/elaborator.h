@@ -32,6 +32,12 @@ typedef struct Import {
     int depth;
 } Import;
 
+/* The names of the optimizer slots that cannot share their optimizer's count of steps. */
+typedef struct {
+    Table uneven;      /* Some `minimize` steps them, and another does not. */
+    Table conditional; /* One does, depending on a branch. */
+} StepCounts;
+
 struct Elaborator {
     Compiler *c;
     const FrontendOptions *options;
@@ -60,7 +66,7 @@ struct Elaborator {
     const char *optimizer_name; /* Within an `optimizer` declaration. */
     States *member_states;      /* Within an ensemble's declaration: the state of one member. */
     Table stepped, skipped; /* Names of the optimizer slots that some `minimize` does, or not. */
-    Table uneven;           /* Those found in both, by an earlier elaboration of this model. */
+    StepCounts counts;      /* Found by an earlier elaboration of this model. */
 
     int depth;
     int64_t work, finished_nodes;
@@ -124,6 +130,12 @@ void bind_target(Elaborator *e, Scope *scope, const Expr *target, Value value);
 
 Value run_if(Elaborator *e, Scope *scope, const Statement *statement, const Continuation *after);
 Value evaluate_conditional(Elaborator *e, Scope *scope, const Expr *expr);
+
+/* guard.c */
+
+void require_finite(Builder *b, Node *x);
+/* For --guard, once all entries have their graphs. */
+void guard_entries(Compiler *c, const Program *program);
 
 /* declaration.c, entry.c and import.c */
 

@@ -63,17 +63,25 @@ static Value instantiate_layer(Elaborator *e, const Blueprint *blueprint, const 
     return self;
 }
 
-/* A param that only some of its optimizer's losses reach counts its own steps, as in PyTorch. */
+static void add_count(Elaborator *e, Module *slot, const char *variable, const char *key,
+                      StateRole role) {
+    Value count = {VALUE_STATE};
+    count.state = add_state(e, join_names(e, slot->name, key), (Type){I64}, role);
+    scope_bind(e, slot->scope, intern(&e->names, variable), count);
+    PUSH(e->c, slot->members, (Member){intern(&e->names, key), count});
+}
+
+/* A param that its optimizer does not always step keeps a count of its own, as in PyTorch. Under
+ * a branch that is of the steps it missed, which a checkpoint may lack. */
 static Value instantiate_slot(Elaborator *e, const Blueprint *blueprint) {
     if (!e->optimizer_name)
         FAIL(e, "an optimizer is declared with `optimizer name = ...`, not as a module");
     const char *name = join_names(e, e->optimizer_name, blueprint->param->name);
     Value slot = instantiate(e, blueprint->inner, name);
-    if (table_get(&e->uneven, name)) {
-        const State *step = add_state(e, join_names(e, name, "step"), (Type){I64}, STATE_OPTIMIZER);
-        scope_bind(e, slot.module->scope, intern(&e->names, "own_step"),
-                   (Value){VALUE_STATE, .state = step});
-    }
+    if (table_get(&e->counts.uneven, name))
+        add_count(e, slot.module, "own_step", "step", STATE_OPTIMIZER);
+    else if (table_get(&e->counts.conditional, name))
+        add_count(e, slot.module, "missed", "_missed", STATE_SUPPLEMENT);
     return slot;
 }
 

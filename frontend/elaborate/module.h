@@ -73,6 +73,8 @@ Value call_module(Elaborator *e, Module *module, Arguments arguments);
 
 /* binding.c */
 
+/* A module, state or a list of them, with state not read. */
+Value expect_owner(Elaborator *e, Value value);
 /* All the state of a module, a param or a list of them, by key. Tied state appears again. */
 Members state_of(Elaborator *e, Value value);
 Value copy_module(Elaborator *e, Value original, const char *name);

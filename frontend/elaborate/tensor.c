@@ -54,6 +54,11 @@ static int compare_ids(const void *a, const void *b) {
     return (*(Node *const *)a)->id - (*(Node *const *)b)->id;
 }
 
+void sort_by_id(Nodes *nodes) {
+    if (nodes->count)
+        qsort(nodes->items, (size_t)nodes->count, sizeof(Node *), compare_ids);
+}
+
 static Node *lift_from_init(Elaborator *e, Node *wanted) {
     Lift lift = {e, {e->c}};
     note_needed(&wanted, &lift);
@@ -64,8 +69,7 @@ static Node *lift_from_init(Elaborator *e, Node *wanted) {
             region_visit(node->regions[i], note_inner_node, &lift);
         node_visit_uses(node, note_needed, &lift);
     }
-    if (lift.needed.count)
-        qsort(lift.needed.items, (size_t)lift.needed.count, sizeof(Node *), compare_ids);
+    sort_by_id(&lift.needed);
     Builder b = outermost_builder(e);
     FOR_EACH (node, lift.needed)
         build_copy(&b, *node, &e->lifted);

@@ -19,6 +19,8 @@ Node *to_node_as(Elaborator *e, Value value, Type type);
 Node *to_stored_node(Elaborator *e, Value value, Type type, const char *what);
 /* An i64 node. */
 Node *to_index_node(Elaborator *e, Value value);
+/* Into the order in which they were made. */
+void sort_by_id(Nodes *nodes);
 
 bool broadcasts_to(const Shape *from, const Shape *to);
 /* As NumPy does it; false if the shapes do not fit. */

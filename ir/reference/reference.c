@@ -469,7 +469,7 @@ void reference_call(Reference *r, const Entry *entry, ReferenceCall *call) {
     leave_region(r, entry->body);
     for (int i = 0; guards && i < r->program->states.count; i++) {
         Array *after = &r->states[i], *before = &r->states_before[i];
-        if (call->faults[FAULT_NOT_FINITE]) {
+        if (call->faults[FAULT_NOT_FINITE] && r->program->states.items[i]->role != STATE_CALLS) {
             array_release(after);
             *after = array_share(*before);
         }

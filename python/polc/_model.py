@@ -18,6 +18,7 @@ StrPath = str | os.PathLike[str]
 
 _DEVICES = {"cpu": 1, "cuda": 2}
 _RANDOM_STATE = (5, 6)  # The polc_role of the seed, and of call counts.
+_SUPPLEMENT = 7
 _WRAPPER_PREFIXES = ("_orig_mod.", "module.")
 _NAMES_SHOWN = 8
 
@@ -132,17 +133,22 @@ class Model:
         """Writes all of the arrays, or none if one is wrong.
 
         With `strict`, the names must be exactly those of the model, or of `module` within it,
-        though the random state may be left out.
+        though the random state and supplements may be left out.
         """
         indices = self._state_indices(module)
         given = dict(state_dict)
         while given and not given.keys() & indices and (prefix := _wrapper_prefix(given)):
             given = {name.removeprefix(prefix): value for name, value in given.items()}
         unexpected = [name for name in given if name not in indices]
+        zeros = {
+            name: np.zeros(self._states[index].shape, self._states[index].dtype)
+            for name, index in indices.items()
+            if name not in given and self._states[index].role == _SUPPLEMENT
+        }
         missing = [
             name
             for name, index in indices.items()
-            if name not in given and self._states[index].role not in _RANDOM_STATE
+            if name not in given and self._states[index].role not in (*_RANDOM_STATE, _SUPPLEMENT)
         ]
         problems = [
             f"{kind} keys: {_listed(names)}"
@@ -151,6 +157,7 @@ class Model:
         ]
         if strict and problems:
             raise InvalidArgument(f"{'; '.join(problems)}; strict=False would allow this")
+        given |= {} if missing else zeros
         pairs = tuple((indices[name], value) for name, value in given.items() if name in indices)
         self._instance.transfer_state(pairs, False)
         return IncompatibleKeys(missing, unexpected)

@@ -2,6 +2,9 @@
 
 It holds a model, the header and a checkpoint that the release made of it, a program, and what the
 program printed. The C files end in .frozen, so that formatters leave them alone.
+
+0.1-state has a checkpoint of layers that have since gained state, and what release 0.1 made of it
+in three more calls.
 """
 
 import shutil
@@ -9,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
-from harness import execute, polc
+from harness import Model, execute, polc
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/model.ir"))
 
@@ -27,3 +31,14 @@ def test_an_old_program_resumes_an_old_checkpoint(release, header, tmp_path):
     printed = execute(program, release / "checkpoint.safetensors", artifact).stdout
     expected = np.loadtxt(release / "expected.txt")
     np.testing.assert_allclose(np.float64(printed.split()), expected, atol=1e-5, rtol=0)
+
+
+def test_a_checkpoint_loads_whole_where_layers_have_gained_state(device, tmp_path):
+    folder = Path(__file__).parent / "0.1-state"
+    flags = ["--load", folder / "checkpoint.safetensors"]
+    model = Model(folder / "learner.ir", tmp_path)
+    state = model.run("update", {"pick_a": False}, device=device, repeat=3, flags=flags).state
+    resumed = load_file(folder / "resumed.safetensors")
+    assert len(state) > len(resumed)
+    for name, expected in resumed.items():
+        np.testing.assert_allclose(state[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)

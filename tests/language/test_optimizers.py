@@ -42,7 +42,7 @@ def test_optimizers_match_pytorch(build, host_device):
         expected |= state_of(f"o{n}", optimizer, {f"w{n}": weight}) | {f"o{n}.step": STEPS}
     source = "\n".join([*declarations, "entry f(x: f32[5]) {", *updates, "}"])
     state = build(source).run("f", arrays({"x": x}), device=host_device, repeat=STEPS).state
-    assert set(state) == {*expected, "polc.seed"}
+    assert set(state) == {*expected, "polc.seed", "o8.w8._variance"}
     assert_all_close(state, expected)
 
 
@@ -88,3 +88,61 @@ def test_an_optimizers_state_has_paths(build):
           return moment
         }""")
     assert model.run("f", device="reference").outputs["moment"].tolist() == [5]
+
+
+BRANCHING = """
+    fn loss(k, a, b, c, d) {
+      early = sum(b ** 2)
+      if k % 2 == 0 {
+        total = sum(a ** 3) + (early if k == 0 else sum(c * detach(d)))
+      } else {
+        total = early * sum(d) if k == 1 else sum(sin(a))
+      }
+      return scan(lambda carry, _: [carry * 0.5, none], total, length=2)[0]
+    }
+    param a: f32[2] = 1
+    param b: f32[2] = 2
+    param c: f32[2] = 3
+    param d: f32[2] = 4
+    optimizer opt = adamw([a, b, c, d], lr=0.1, weight_decay=0.5)
+    entry f(ks: i64[6]) {
+      fn step(_, k) {
+        value = loss(k, a, b, c, d)
+        if k >= 0 {
+          minimize(value, opt, max_grad_norm=1.0)
+        }
+        return none, none
+      }
+      scan(step, none, ks)
+    }
+"""
+
+
+def test_a_param_that_the_branch_taken_does_not_reach_is_not_stepped(build, device):
+    weights = {name: torch.full([2], n + 1.0, requires_grad=True) for n, name in enumerate("abcd")}
+    a, b, c, d = weights.values()
+    optimizer = torch.optim.AdamW(weights.values(), lr=0.1, weight_decay=0.5)
+    losses = [
+        lambda: (a**3).sum() + (b**2).sum(),
+        lambda: (b**2).sum() * d.sum(),
+        lambda: (a**3).sum() + (c * d.detach()).sum(),
+        lambda: a.sin().sum(),
+    ]
+    ks = [3, 0, 1, 3, 2, 0]
+    for k in ks:
+        optimizer.zero_grad()
+        (losses[k]() / 4).backward()
+        torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
+        optimizer.step()
+    state = build(BRANCHING).run("f", arrays({"ks": ks}), device=device).state
+    assert_all_close(state, state_of("opt", optimizer, weights))
+
+
+def test_centered_rmsprop_on_a_steady_gradient(build, device):
+    """The variance falls to a billionth of the two averages whose difference it is."""
+    model = build("""
+        param w: f32[] = 0
+        optimizer opt = rmsprop(w, lr=2.5e-4, alpha=0.95, eps=0.01, centered=true)
+        entry f(g: f32[]) { minimize(g * w, opt) }""")
+    state = model.run("f", arrays({"g": 3.0}), device=device, repeat=400).state
+    assert state["w"] == pytest.approx(-13.386, abs=2e-3)

@@ -141,6 +141,7 @@ OPTIMIZERS = {
     "adamw(PARAM, amsgrad=true)": lambda params: torch.optim.AdamW(params, amsgrad=True),
     "sgd(PARAM, momentum=0.5)": lambda params: torch.optim.SGD(params, momentum=0.5),
     "rmsprop(PARAM)": torch.optim.RMSprop,
+    "rmsprop(PARAM, centered=true)": lambda params: torch.optim.RMSprop(params, centered=True),
 }
 
 # Why each of the other names has no case here.
@@ -149,7 +150,7 @@ WITHOUT_TWIN = {
         len range list str error assert record getattr hasattr dtype max_size enumerate zip reversed
         expect_shape        """,
     "it binds or writes state, or makes a loop": """
-        copy alias ensemble parameters assign soft_update scan rank_count rank_sum rank_mean""",
+        copy alias ensemble parameters assign reset soft_update scan rank_count rank_sum rank_mean""",
     "it is a way to state a gradient, which the special functions use": "with_gradient",
     "its draws are not PyTorch's: test_random_streams.py has their distributions": """
         rand randn rand_like randn_like randint randperm uniform bernoulli xavier_uniform

@@ -178,8 +178,17 @@ def test_without_the_flag_there_is_no_collective(build):
     assert plan(PARALLEL).count("sum over the ranks") <= 4  # Two updates and two means.
 
 
-def test_the_guard_skips_on_all_ranks_together(build, compiled_device):
-    artifact = build(SOURCE, {"B": 8}, (*PARALLEL, "--guard")).artifact(compiled_device)
+OWN_STEP = SOURCE.replace(
+    "norm = minimize(loss, opt, max_grad_norm=0.4)",
+    """norm = 0.0
+    g = rank_mean(nan_to_num(grad(loss, net[2].bias)))
+    assign(net[2].bias, net[2].bias - 0.1 * g)""",
+)
+
+
+@pytest.mark.parametrize("source", [SOURCE, OWN_STEP], ids=["minimize", "own_step"])
+def test_the_guard_skips_on_all_ranks_together(build, compiled_device, source):
+    artifact = build(source, {"B": 8}, (*PARALLEL, "--guard")).artifact(compiled_device)
     done = harness.execute(
         *MPIRUN, "-n", 2, harness.BUILD / "tests/parallel/guarded_ranks", artifact, timeout=120
     )
@@ -263,3 +272,24 @@ def test_when_a_rank_dies_the_job_fails_and_the_checkpoint_is_whole(build, tmp_p
         finally:
             launcher.terminate()
     assert state.read_bytes() == saved
+
+
+def test_ranks_agree_on_what_is_reached_and_on_a_reset(build, tmp_path):
+    source = """
+        param a: f32[] = 1
+        param b: f32[] = 1
+        param idle: f32[] = 1
+        param fresh: f32[4] = randn([4])
+        optimizer opt = adamw([a, b, idle], lr=0.1, weight_decay=0.5)
+        entry f(k: i64[]) {
+          minimize(a if k == 0 else b if k == 1 else idle, opt)
+          reset(fresh)
+          spread = sum(abs(rank_mean(fresh) - fresh))
+          means = rank_mean(stack([a, b, idle]))
+          return means, spread
+        }"""
+    artifact, saved = build(source, flags=PARALLEL).artifact(), tmp_path / "outputs"
+    inputs = [harness.save_tensors(tmp_path / f"in{k}", {"k": k}) for k in range(2)]
+    job(*(rank_command(artifact, "f", "--inputs", path, "--outputs", saved) for path in inputs))
+    assert load_file(saved)["means"] == pytest.approx([0.85, 0.85, 1])
+    assert load_file(saved)["spread"] == 0

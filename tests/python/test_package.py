@@ -273,3 +273,35 @@ def test_it_imports_only_numpy():
     code = "import polc, sys; print({'torch', 'jax'} & set(sys.modules), polc.__version__)"
     version = harness.polc("--version").stdout.split()[1]
     assert harness.execute(sys.executable, "-c", code).stdout.split() == ["set()", version]
+
+
+def test_supplements_may_be_left_out_and_are_then_zero():
+    source = "module norm = running_norm(1)\nentry f(x: f32[1, 1]) { norm.update(x) }"
+    model = polc.compile(source=source)
+    for x in 0.1, 0.7, 0.3:
+        model.f([[x]])
+    state = model.state_dict()
+    assert state["norm._mean_residual"] != 0 or state["norm._var_residual"] != 0
+    model.load_state_dict({name: x for name, x in state.items() if "._" not in name})
+    state = model.state_dict()
+    assert state["norm._mean_residual"] == state["norm._var_residual"] == 0
+
+
+def test_training_moves_on_after_a_skip(tmp_path):
+    source = tmp_path / "replay.ir"
+    source.write_text("""
+        buffer rows: f32[1000] = where(arange(1000) == 500, nan, 1.0)
+        param w: f32[] = 0
+        optimizer opt = adam(w)
+        entry train() { minimize(mean((w - rows[randint(1000, [8])]) ** 2), opt) }""")
+    model, skipped = polc.compile(source, guard=True), 0
+    for _ in range(2000):
+        try:
+            model.train()
+        except polc.NotFinite:
+            skipped += 1
+            model.save(tmp_path / "evidence")
+    assert 5 <= skipped <= 35
+    assert model.state_dict()["opt.step"] == 2000 - skipped
+    replay = harness.polc("run", source, "train", "--load", tmp_path / "evidence")
+    assert "the state rows holds nan" in replay.stderr

@@ -119,6 +119,15 @@ START_TEST(the_guard_leaves_all_state_as_it_was) {
     float obs[BATCH * OBS] = {0}, target[BATCH * ACTIONS] = {[7] = NAN};
     EXPECT(learner_update(guarded, &(learner_update_in){obs, target}, NULL), POLC_NOT_FINITE,
            "update: a loss or a gradient is not finite");
+    /* Only the count of calls has moved on, from 1, and its sign tells of the skip. */
+    int64_t calls = 0;
+    const polc_info *info = polc_model_info(guarded);
+    int32_t index = polc_find_tensor(info->states, info->state_count, "polc.calls.update");
+    polc_named_tensor count = {"polc.calls.update", polc_host_tensor(info->states[index], &calls)};
+    EXPECT_OK(polc_read_state(guarded, &count, 1));
+    ck_assert_int_eq(calls, -2);
+    calls = 1;
+    EXPECT_OK(polc_write_state(guarded, &count, 1));
     ck_assert(state_hash(guarded) == before && action_hash(guarded) == actions);
     update(guarded, 1);
     ck_assert(state_hash(guarded) != before);

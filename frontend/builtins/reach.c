@@ -1,0 +1,146 @@
+/* Follows a param forwards to the loss, with a condition for each value on the way. An `if` hands
+ * out what is known only within its arms, as one more result. */
+#include "frontend/builtins/reach.h"
+
+#include "frontend/elaborate/tensor.h"
+#include "ir/reach.h"
+
+/* NULL stands for never. With a `branch`, the part of the arm that is taken; otherwise either. */
+typedef struct Condition {
+    Node *branch;
+    struct Condition *parts[2];
+    int result; /* Of the branch, once it has been added there; or -1. */
+    Node *node; /* As last built, in `region`. */
+    const Region *region;
+} Condition;
+
+struct Reach {
+    Elaborator *e;
+    Node *loss;
+    bool *may_reach; /* By state. */
+    Nodes sources;   /* What the loss depends on, in order; none if no `if` is among it. */
+    Condition always;
+    VEC(Condition *) known;
+};
+
+typedef struct {
+    Reach *reach;
+    const State *param;
+    NodeMap conditions;
+    const Node *scan;
+    Condition *of_scan;
+} Trail;
+
+static Condition *combine(Reach *reach, Node *branch, Condition *a, Condition *b) {
+    if (a == b)
+        return a;
+    spend(reach->e, reach->known.count / 8);
+    FOR_EACH (known, reach->known)
+        if ((*known)->branch == branch && (*known)->parts[0] == a && (*known)->parts[1] == b)
+            return *known;
+    Condition *made = NEW(reach->e->c, Condition);
+    *made = (Condition){branch, {a, b}, -1};
+    PUSH(reach->e->c, reach->known, made);
+    return made;
+}
+
+static Condition *either(Reach *reach, Condition *a, Condition *b) {
+    if (a == &reach->always || b == &reach->always)
+        return &reach->always;
+    return !a ? b : !b ? a : combine(reach, NULL, a, b);
+}
+
+static bool reads_param(const Trail *t, const Node *node) {
+    return node->op == OP_READ && node->attrs.state == t->param;
+}
+
+static void note_scan_use(Node **use, void *context) {
+    Trail *t = context;
+    if (reads_param(t, *use))
+        t->of_scan = &t->reach->always;
+    else if ((*use)->id < t->scan->regions[0]->arguments.items[0]->id)
+        t->of_scan = either(t->reach, t->of_scan, node_map_get(&t->conditions, *use));
+}
+
+static Condition *condition_of_result(Trail *t, const Node *result) {
+    Node *tuple = result->inputs[0];
+    if (tuple->op == OP_GRADIENT)
+        return node_map_get(&t->conditions, tuple->inputs[0]);
+    if (tuple->op == OP_IF) {
+        Condition *arms[2];
+        for (int i = 0; i < COUNT(arms); i++)
+            arms[i] =
+                node_map_get(&t->conditions, tuple->regions[i]->results.items[result->attrs.index]);
+        return combine(t->reach, tuple, arms[0], arms[1]);
+    }
+    if (t->scan != tuple) {
+        t->scan = tuple;
+        t->of_scan = NULL;
+        node_visit_uses(tuple, note_scan_use, t);
+    }
+    return t->of_scan;
+}
+
+static Condition *condition_of(Trail *t, const Node *node) {
+    if (node->op == OP_RESULT)
+        return condition_of_result(t, node);
+    Condition *condition = reads_param(t, node) ? &t->reach->always : NULL;
+    for (int i = 0; i < node->input_count && node->op != OP_DETACH; i++)
+        condition = either(t->reach, condition, node_map_get(&t->conditions, node->inputs[i]));
+    return condition;
+}
+
+static Node *build_condition(Reach *reach, Builder b, Condition *condition) {
+    if (!condition || condition == &reach->always)
+        return build_const(&b, (Type){BOOL}, (Scalar){.i = condition != NULL});
+    if (condition->region == b.region)
+        return condition->node;
+    Node *branch = condition->branch, *parts[2];
+    for (int i = 0; i < COUNT(parts) && condition->result < 0; i++) {
+        Builder place = b;
+        place.region = branch ? branch->regions[i] : b.region;
+        parts[i] = build_condition(reach, place, condition->parts[i]);
+        if (branch)
+            PUSH(b.compiler, place.region->results, parts[i]);
+    }
+    if (branch && condition->result < 0)
+        condition->result = tuple_size(branch) - 1;
+    condition->region = b.region;
+    condition->node = branch ? build_result(&b, branch, condition->result)
+                             : build_binary(&b, OP_OR, parts[0], parts[1]);
+    return condition->node;
+}
+
+Value reach_condition(Reach *reach, const State *param) {
+    Elaborator *e = reach->e;
+    if (!reach->may_reach[param->index] || !reach->sources.count)
+        return bool_value(reach->may_reach[param->index]);
+    spend(e, reach->sources.count / 8);
+    Trail t = {reach, param, {e->c}};
+    FOR_EACH (node, reach->sources) {
+        Condition *condition = condition_of(&t, *node);
+        if (condition)
+            node_map_set(&t.conditions, *node, condition);
+    }
+    Condition *condition = node_map_get(&t.conditions, reach->loss);
+    if (!condition || condition == &reach->always)
+        return bool_value(true);
+    return tensor_value(e, build_condition(reach, e->b, condition));
+}
+
+Reach *reach_of(Elaborator *e, Node *loss) {
+    size_t allocated = e->c->allocated;
+    Reach *reach = NEW(e->c, Reach);
+    *reach = (Reach){e, loss, NEW_ARRAY(e->c, bool, e->program->states.count)};
+    Nodes sources = gradient_sources(e->c, loss);
+    /* The walk may cover the whole graph, and its memory tells how far it went. */
+    spend(e, (int64_t)(e->c->allocated - allocated) / 32);
+    FOR_EACH (node, sources) {
+        if ((*node)->op == OP_READ)
+            reach->may_reach[(*node)->attrs.state->index] = true;
+        if ((*node)->op == OP_RESULT && (*node)->inputs[0]->op == OP_IF)
+            reach->sources = sources;
+    }
+    sort_by_id(&reach->sources);
+    return reach;
+}
