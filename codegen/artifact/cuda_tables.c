@@ -34,6 +34,7 @@ static void set_launch(Image *image, CudaLaunch *launch, const CudaLaunch *sourc
         launch->kernel.shared_bytes = source->kernel.shared_bytes;
         launch->kernel.module = source->kernel.module;
         launch->kernel.copy = source->kernel.copy;
+        launch->kernel.starts_early = source->kernel.starts_early;
         break;
     case CUDA_GEMM: set_gemm(&launch->gemm, &source->gemm); break;
     case CUDA_RANK_SUM: launch->sum = source->sum; break;

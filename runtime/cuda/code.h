@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 enum { CUDA_THREADS = 256, CUDA_LOOP_DEPTH = 6 };
+/* Code for an older architecture cannot wait for the kernel before it, even on a newer card. */
+enum { CUDA_FIRST_OVERLAPPING_ARCH = 90 };
 
 /* A kernel's parameters: a pointer to each of these, the same again for what it only reads, the
  * step of each loop of stages, as int[CUDA_LOOP_DEPTH], and the launch's `copy`. */
@@ -42,7 +44,8 @@ typedef struct {
             const char *name;
             uint32_t blocks, shared_bytes;
             int32_t module;
-            int32_t copy; /* Which of the launches that share the function this is. */
+            int32_t copy;      /* Which of the launches that share the function this is. */
+            bool starts_early; /* It may, since it waits for the kernel before it by itself. */
         } kernel;
         CudaGemm gemm;
         struct {

@@ -35,10 +35,15 @@ CUdeviceptr gpu_memory(const Gpu *gpu, const GpuEntry *entry, CudaMemory memory)
     return all[memory];
 }
 
+static CUresult load_image(Gpu *gpu, const CudaImage *image, int index) {
+    CUresult result = gpu->driver.cuModuleLoadData(&gpu->modules[index], image->modules[index]);
+    gpu->has_old_code |= result == CUDA_SUCCESS && image->arch < CUDA_FIRST_OVERLAPPING_ARCH;
+    return result;
+}
+
 /* A cubin for X.y runs on X.z if z >= y. For any other newer card, the driver compiles the PTX. */
 static bool load_module(Gpu *gpu, int index, polc_status *status) {
     const CudaCode *code = gpu->code;
-    CUmodule *module = &gpu->modules[index];
     int major, minor;
     if (!DRIVER(gpu, status, cuDeviceGetAttribute, &major,
                 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device) ||
@@ -53,11 +58,11 @@ static bool load_module(Gpu *gpu, int index, polc_status *status) {
     for (int i = code->cubin_count - 1; i >= 0; i--) {
         if (code->cubins[i].arch / 10 != major || code->cubins[i].arch > arch)
             continue;
-        CUresult result = gpu->driver.cuModuleLoadData(module, code->cubins[i].modules[index]);
+        CUresult result = load_image(gpu, &code->cubins[i], index);
         if (result != CUDA_ERROR_NO_BINARY_FOR_GPU)
             return driver_check(&gpu->driver, result, "cuModuleLoadData", status);
     }
-    CUresult result = gpu->driver.cuModuleLoadData(module, code->ptx.modules[index]);
+    CUresult result = load_image(gpu, &code->ptx, index);
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         return FAIL(status, POLC_UNAVAILABLE,
                     "this driver is older than the model's PTX; compile with --arch sm_%d", arch);

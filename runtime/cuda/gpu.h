@@ -31,6 +31,7 @@ typedef struct {
     CUdevice device;
     CUcontext context;
     CUmodule *modules;
+    bool has_old_code; /* Some module is from before CUDA_FIRST_OVERLAPPING_ARCH. */
     CUfunction transfer;
     CUdeviceptr state, scratch, constants;
     GpuEntry *entries;

@@ -27,9 +27,15 @@ static bool issue_kernel(Issuer *issuer, const CudaLaunch *launch) {
     }
     arguments[2 * CUDA_MEMORY_COUNT] = issuer->loop_steps;
     arguments[2 * CUDA_MEMORY_COUNT + 1] = (void *)&launch->kernel.copy;
-    return DRIVER(issuer->gpu, issuer->status, cuLaunchKernel,
-                  entry->functions[launch - entry->code->launches], launch->kernel.blocks, 1, 1,
-                  CUDA_THREADS, 1, 1, launch->kernel.shared_bytes, issuer->stream, arguments, NULL);
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    bool starts_early =
+        launch->kernel.starts_early && !issuer->gpu->has_old_code && !issuer->seconds;
+    CUlaunchConfig config = {
+        launch->kernel.blocks, 1,      1,           CUDA_THREADS, 1, 1, launch->kernel.shared_bytes,
+        issuer->stream,        &early, starts_early};
+    return DRIVER(issuer->gpu, issuer->status, cuLaunchKernelEx, &config,
+                  entry->functions[launch - entry->code->launches], arguments, NULL);
 }
 
 static bool issue_gemm(Issuer *issuer, const CudaGemm *gemm) {

@@ -84,3 +84,17 @@ def test_only_large_matmuls_go_to_cublas():
 
     assert calls("crossq.ir") > 0
     assert calls("sac.ir") == calls("masac.ir") == 0
+
+
+def test_what_l2_cannot_hold_moves_at_the_speed_of_dram(build):
+    def terabytes_a_second(mebibytes):
+        source = f"""
+            entry f(x: f32[{mebibytes << 17}]) {{
+              y = 2 * x
+              return y
+            }}"""
+        (launch,) = build(source).explain("cuda")["entries"]["f"]["cuda"]["launches"]
+        return (mebibytes << 20) / launch["modelled_us"] / 1e6
+
+    assert terabytes_a_second(48) > 4
+    assert terabytes_a_second(2048) == pytest.approx(3.35, rel=0.01)

@@ -31,6 +31,7 @@
     X(barriers)                                                                                    \
     X(mma)                                                                                         \
     X(async_copies)         /* Requests of cp.async. */                                            \
+    X(early_launches)       /* Programmatic dependent ones. */                                     \
     X(global_load_requests) /* From here on, counted only with traffic counting on. */             \
     X(global_load_sectors)  /* Of 32 bytes. */                                                     \
     X(global_load_ideal_sectors)                                                                   \

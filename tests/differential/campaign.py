@@ -35,6 +35,20 @@ MODES = {
     # Each entry gets a schedule of its own, with every field drawn from its whole range.
     "cpu-random": ("--target", "cpu"),
     "cuda-random": CUDA,
+    "cuda-overlapped": ("--target", "cuda", "--arch", "sm_90"),
+    "cuda-large-tiles": CUDA,
+}
+# The modes whose schedules are random, with the fields that they fix.
+FIXED_FIELDS = {
+    "cpu-random": {},
+    "cuda-random": {},
+    "cuda-overlapped": {"dependent_launch": "true"},
+    "cuda-large-tiles": {
+        "tile_weights": 0,
+        "library_work": "unlimited",
+        "async_copies": "true",
+        "smallest_tile": 128 * 128,
+    },
 }
 
 
@@ -82,9 +96,9 @@ def check_source(source, mode):
         model, artifact = Path(folder) / "model.ir", Path(folder) / "model.so"
         model.write_text(source)
         flags = MODES[mode]
-        if mode.endswith("-random"):
+        if mode in FIXED_FIELDS:
             schedule = Path(folder) / "schedule"
-            schedule.write_text(random_schedules(source, mode.split("-")[0]))
+            schedule.write_text(random_schedules(source, mode.split("-")[0], FIXED_FIELDS[mode]))
             flags += ("--schedule", schedule)
         failure = polc(model, "-o", artifact, *flags) or polc("check", artifact)
         if mode in ("cpu", "cpu-random"):

@@ -19,7 +19,7 @@ def draw(generator, least, most):
     return max(int(least), int(largest ** generator.random() ** 2) - generator.randint(0, 1))
 
 
-def random_schedules(source, device):
+def random_schedules(source, device, fixed):
     """An entry's schedule follows from its name, so it stays the same while a failure shrinks."""
     lines = []
     for entry in re.findall(r"^entry (\w+)", source, re.M):
@@ -28,4 +28,5 @@ def random_schedules(source, device):
         for name, devices, least, most in FIELDS:
             if devices in ("BOTH", device.upper()) and generator.random() < 0.7:
                 lines.append(f"{name} = {draw(generator, least, most)}")
+        lines += [f"{name} = {value}" for name, value in fixed.items()]
     return "\n".join(lines)

@@ -26,6 +26,8 @@ SEEDS = {
     "cuda-stepwise": range(486, 496),
     "cuda-members": range(501, 511),
     "cuda-random": range(521, 536),
+    "cuda-overlapped": range(541, 549),
+    "cuda-large-tiles": range(561, 569),
     "cuda-guard": range(361, 366),
 }
 FOUND = Path(__file__).with_name("found.ir")

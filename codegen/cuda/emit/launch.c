@@ -99,6 +99,8 @@ static void emit_prologue(Printer *p) {
 static void emit_opening(Printer *p) {
     Emitter *e = &p->e;
     const Launch *launch = p->launch;
+    if (e->list->overlaps)
+        emit_line(e, "take_turn();");
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
                   e->list->code.words_offset);
@@ -128,6 +130,8 @@ static Printer printer_for(Text *out, const LaunchList *list, const Launch *laun
 
 Uses launch_uses(Compiler *c, const Launch *launch) {
     Uses uses = {0};
+    FOR_EACH (write, launch->unsettled)
+        PUSH(c, uses, *write);
     FOR_EACH (part, launch->parts)
         collect_uses(c, &part->task->steps, &uses);
     return uses;

@@ -32,6 +32,7 @@ void print_function(Text *out, const CudaFunction *function);
 /* The section for one part of a launch, or for what precedes the parts. */
 Section describe_section(Compiler *c, const LaunchList *list, const Launch *launch,
                          const Uses *in_launch, const Part *part);
+/* What is used while the launch is under way, by itself or by the one that it overlaps. */
 Uses launch_uses(Compiler *c, const Launch *launch);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 
-/* Memory that the launch never writes is reached through a __restrict__ pointer, which lets its
- * loads move ahead of stores and barriers. */
+/* Memory that nothing writes during the launch is reached through a __restrict__ pointer, which
+ * lets its loads move ahead of stores and barriers. */
 void declare_buffer(Emitter *e, const Surroundings *around, const Buffer *buffer,
                     const char *offset) {
     static const char *const memory_names[CUDA_MEMORY_COUNT] = {"state", "scratch", "ports",

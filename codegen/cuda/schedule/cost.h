@@ -17,6 +17,8 @@ enum {
     SHARED_LATENCY = 30,  /* Also that of a shuffle and of a barrier. */
     L1_BYTES = 192 << 10, /* Beside a task's shared memory. */
     SECTOR_FLOATS = 8,
+    L2_BYTES = 50 << 20,
+    DRAM_BYTES_PER_CYCLE = 3350000 / CYCLES_PER_US, /* 3.35 TB/s. */
 };
 
 /* What one block takes. */

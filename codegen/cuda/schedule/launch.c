@@ -2,6 +2,7 @@
 #include "codegen/cuda/schedule/launch.h"
 
 #include "base/numbers.h"
+#include "codegen/cuda/schedule/dram.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -234,10 +235,15 @@ static void add_tasks(Lister *lister, const Stage *stage, const Launch *context)
     }
     if (launch.parts.count > 0)
         own = add_kernel_launch(lister, launch);
-    if (lister->latest)
-        lister->latest->code.ends_stage = true;
-    double overlap = library > 0 && own > 0 ? LAUNCH_CYCLES : 0;
-    list->cycles += (library + own - overlap) * (double)context->repeats;
+    if (!lister->latest)
+        return;
+    double cycles = library + own - (library > 0 && own > 0 ? LAUNCH_CYCLES : 0);
+    double dram = dram_cycles(lister->compiler, list->plan, stage,
+                              __builtin_popcount(context->loop_depths), context->miss_rate);
+    double stall = fmax(0, LAUNCH_CYCLES + dram - cycles);
+    lister->latest->code.ends_stage = true;
+    lister->latest->cycles += stall;
+    list->cycles += (cycles + stall) * (double)context->repeats;
 }
 
 static void add_rank_sum(Lister *lister, const Buffer *summed, Launch launch) {
@@ -263,6 +269,8 @@ static void add_loop(Lister *lister, const Stage *stage, Launch context) {
     PUSH(lister->compiler, list->launches, (Launch){.code.kind = CUDA_LOOP});
     context.repeats *= control->count;
     context.loop_depths |= 1U << control->depth;
+    context.miss_rate =
+        miss_rate(lister->compiler, list->plan, &stage->bodies[0], control->depth + 1);
     add_stages(lister, &stage->bodies[0], &context);
     CudaLaunch *code = &list->launches.items[position].code;
     code->loop.count = (int32_t)control->count;
@@ -298,7 +306,8 @@ LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name,
                        const CudaMachine *machine) {
     LaunchList list = {.plan = plan, .machine = machine, .code = lay_out_ports(c, plan)};
     Lister lister = {c, &list, name};
-    add_stages(&lister, &plan->stages, &(Launch){.repeats = 1});
+    add_stages(&lister, &plan->stages,
+               &(Launch){.repeats = 1, .miss_rate = miss_rate(c, plan, &plan->stages, 0)});
     return list;
 }
 
@@ -322,6 +331,7 @@ const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const P
         const EntryPlan *entry = i < count ? &plan->entries[i] : &plan->init;
         PUSH(c, program->entries,
              launch_list(c, entry, kernel_prefix(c, entry->entry, i), i < count ? machine : exact));
+        overlap_launches(c, &program->entries.items[i]);
     }
     return program;
 }

@@ -30,7 +30,9 @@ typedef struct {
     const Guard *guard;
     unsigned loop_depths; /* Bit d is set if a loop of stages at depth d encloses it. */
     int resident_blocks;  /* How many must fit the registers of one SM. */
+    Uses unsettled;       /* If it starts early, what the launch before it may still be writing. */
     int64_t repeats;
+    double miss_rate; /* Of L2, in the innermost loop around it or else in the call. */
     double cycles;
 } Launch;
 
@@ -39,6 +41,7 @@ typedef struct {
     const CudaMachine *machine;
     CudaEntry code; /* All but its launches. */
     VEC(Launch) launches;
+    bool overlaps;        /* Its kernels take part in programmatic dependent launch. */
     int64_t launch_count; /* In one call. */
     double cycles;
 } LaunchList;
@@ -51,6 +54,8 @@ struct CudaProgram {
 /* `name` starts the names of its kernels. */
 LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name,
                        const CudaMachine *machine);
+/* Lets launches start early, if the schedule wants that. The cost model counts no gain. */
+void overlap_launches(Compiler *c, LaunchList *list);
 
 typedef struct {
     CudaMemory memory;

@@ -162,26 +162,62 @@ static void issue_kernel(const Function *function, Launch launch, CUstream strea
     *call = (KernelCall){function->module, launch};
     FOR_EACH (parameter, kernel->parameters)
         memcpy(call->parameters + parameter->offset, *values++, (size_t)parameter->bytes);
-    if (stream_enqueue(stream, &(WorkOrder){kernel->name, run_kernel, call, size}))
+    if (stream_enqueue(stream,
+                       &(WorkOrder){kernel->name, run_kernel, call, size, function->module}))
         driver.counters.kernel_launches += !stream_is_capturing(stream);
     free(call);
+}
+
+/* Only a kernel's work belongs to a module. */
+static bool follows_kernel(CUstream handle) {
+    const Stream *stream = stream_find(handle);
+    const Task *last = !stream ? NULL : stream->capture ? stream->last_captured : stream->last;
+    return last && (last->is_done || object_find_if_alive(OBJECT_MODULE, work_owner(last->work)));
+}
+
+static bool take_attributes(const CUlaunchConfig *config, Launch *launch) {
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        const CUlaunchAttribute *attribute = &config->attrs[i];
+        if (!require(attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                     CUDA_ERROR_NOT_SUPPORTED, "launch attribute %d is not modelled",
+                     attribute->id))
+            return false;
+        launch->starts_early = attribute->value.programmaticStreamSerializationAllowed;
+    }
+    return !launch->starts_early ||
+           require(driver.arch >= 90 && follows_kernel(config->hStream), CUDA_ERROR_NOT_SUPPORTED,
+                   "a dependent launch needs sm_90, and comes straight after a kernel");
+}
+
+static void launch_kernel(const CUlaunchConfig *config, CUfunction handle, void **values,
+                          void **extra) {
+    const Function *function = object_find(OBJECT_FUNCTION, handle);
+    if (!function)
+        return;
+    Launch launch = {function->kernel,
+                     {config->gridDimX, config->gridDimY, config->gridDimZ},
+                     {config->blockDimX, config->blockDimY, config->blockDimZ},
+                     config->sharedMemBytes};
+    if (require(!extra, CUDA_ERROR_INVALID_VALUE, "parameters are taken only as kernelParams") &&
+        (launch.kernel->parameters.count == 0 || require_pointer(values)) &&
+        check_shape(function, &launch) && take_attributes(config, &launch))
+        issue_kernel(function, launch, config->hStream, values);
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
                         unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
                         unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
                         void **extra) {
-    const Function *function =
-        call_begin(__func__, IN_CONTEXT) ? object_find(OBJECT_FUNCTION, f) : NULL;
-    if (!function)
-        return call_end();
-    Launch launch = {function->kernel,
-                     {gridDimX, gridDimY, gridDimZ},
-                     {blockDimX, blockDimY, blockDimZ},
-                     sharedMemBytes};
-    if (require(!extra, CUDA_ERROR_INVALID_VALUE, "parameters are taken only as kernelParams") &&
-        (launch.kernel->parameters.count == 0 || require_pointer(kernelParams)) &&
-        check_shape(function, &launch))
-        issue_kernel(function, launch, hStream, kernelParams);
+    CUlaunchConfig config = {gridDimX,  gridDimY,  gridDimZ,       blockDimX,
+                             blockDimY, blockDimZ, sharedMemBytes, hStream};
+    if (call_begin(__func__, IN_CONTEXT))
+        launch_kernel(&config, f, kernelParams, extra);
+    return call_end();
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra) {
+    if (call_begin(__func__, IN_CONTEXT) && require_pointer(config))
+        launch_kernel(config, f, kernelParams, extra);
     return call_end();
 }

@@ -138,7 +138,9 @@ INLINE bool check_quickly(const Request *request, AccessKind kind, int words) {
     const Stamp block = timeline->block, block_age = timeline->barrier - block;
     const Stamp task = is_global ? timeline->task : block;
     const Stamp ordered = is_global ? timeline->ordered_before : block;
-    const Stamp initialised = is_global ? ordered - STAMP_ANCIENT : 0;
+    const Stamp readable =
+        kind == ACCESS_READ_ONLY ? (Stamp)min_i64(ordered, timeline->settled_before) : ordered;
+    const Stamp initialised = is_global ? readable - STAMP_ANCIENT : 0;
     const Stamp first = timeline->barrier + request->warp->first_thread;
     const Stamp settled = kind == ACCESS_READ ? timeline->barrier | STAMP_MANY : task;
     FOR_LANES (lane, request->lanes) {
@@ -183,6 +185,9 @@ static bool check(const Request *request) {
     const Timeline *timeline = &request->warp->block->machine->timeline;
     if (request->region->space == SPACE_PARAM)
         return true;
+    if (request->region->space == SPACE_GLOBAL && !request->instruction->is_read_only &&
+        !warp_has_awaited(request->warp, request->lanes, "global access"))
+        return false;
     bool has_warp_barriers = timeline_now(timeline) != timeline->barrier;
     if (request->bytes >= 4 && !request->instruction->unused_bytes && !has_warp_barriers) {
         switch (kind_of(request->instruction)) {

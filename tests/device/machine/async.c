@@ -1,4 +1,4 @@
-/* What goes on beside a thread until it waits: its asynchronous copies. */
+/* What goes on beside a thread until it waits: its asynchronous copies, and the kernel ahead. */
 #include "tests/device/machine/warp.h"
 
 #include <stdlib.h>
@@ -24,6 +24,14 @@ void warp_finish_copies(Warp *warp, LaneMask lanes) {
             *copies->items[--copies->count] = warp->barrier + warp->first_thread + lane;
 }
 
+bool warp_has_awaited(Warp *warp, LaneMask lanes, const char *deed) {
+    if (!(lanes & warp->early))
+        return true;
+    machine_fail(warp->block->machine, CUDA_ERROR_LAUNCH_FAILED, "%s before griddepcontrol.wait",
+                 deed);
+    return blame(warp, first_lane(lanes & warp->early));
+}
+
 bool warp_may_exit(Warp *warp, LaneMask lanes) {
     FOR_LANES (lane, lanes) {
         if (warp->copies[lane].count > 0) {
@@ -32,7 +40,7 @@ bool warp_may_exit(Warp *warp, LaneMask lanes) {
             return blame(warp, lane);
         }
     }
-    return true;
+    return warp_has_awaited(warp, lanes, "exit");
 }
 
 void warp_release(Warp *warp) {

@@ -38,6 +38,7 @@ static bool run_block(Block *block, Warp *warps, int count) {
     for (int i = 0; i < count; i++) {
         Warp *warp = order[i] = &warps[i];
         warp->running = warp->existing;
+        warp->early = block->launch->starts_early ? warp->existing : 0;
         warp->barrier = m->timeline.barrier;
         warp->paths[0] = (Path){block->launch->kernel->code.items, warp->existing};
         warp->path_count = 1;
@@ -118,6 +119,9 @@ bool machine_launch(Machine *m, const Launch *launch) {
         warps[i].existing = ALL_LANES >> max_i64((i + 1) * LANES - threads, 0);
     }
     launch->counters->launches++;
+    launch->counters->early_launches += launch->starts_early;
+    if (launch->starts_early)
+        m->timeline.settled_before = m->timeline.previous_task;
     bool succeeded = run_grid(&block, warps, warp_count);
     for (int i = 0; i < warp_count; i++)
         warp_release(&warps[i]);

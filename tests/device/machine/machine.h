@@ -52,6 +52,7 @@ typedef struct {
     unsigned grid[3], block[3], dynamic_shared_bytes;
     char *parameters;
     TestGpuKernelCounters *counters;
+    bool starts_early; /* On a card, before the task ahead of it has ended. */
 } Launch;
 
 /* machine.c */

@@ -86,6 +86,9 @@ static bool check_cell(const Check *check, Stamp *writer, Stamp *reader) {
         return fail(check, "uninitialised", "");
     if (kind == ACCESS_READ_ONLY && *writer >= timeline->task)
         return fail(check, "conflict with a read-only load", ", which this kernel has written");
+    if (kind == ACCESS_READ_ONLY && *writer >= timeline->settled_before)
+        return fail(check, "conflict with a read-only load",
+                    ", which the overlapped kernel has written");
     bool joins_atomics = kind == ACCESS_ATOMIC && (*writer & STAMP_MANY);
     if (!joins_atomics && !follows(check, *writer, "written"))
         return false;

@@ -47,7 +47,9 @@ Stamp timeline_tick(Timeline *timeline) {
 }
 
 void timeline_begin_task(Timeline *timeline, const char *name, const Unordered *unordered) {
+    timeline->previous_task = timeline->task;
     timeline->task = timeline->block = timeline->barrier = timeline_tick(timeline);
+    timeline->settled_before = timeline->task;
     timeline->unordered = *unordered;
     timeline->ordered_before = stamp_at(timeline, unordered->spans[0].start);
     uint64_t slot = timeline->task_count++ % RECENT_TASKS;
@@ -92,4 +94,5 @@ bool timeline_is_exhausted(const Timeline *timeline) {
 void timeline_restart(Timeline *timeline) {
     timeline->origin = timeline->now - 1;
     timeline->ordered_before = timeline->task = timeline->block = timeline->barrier = STAMP_TICK;
+    timeline->previous_task = timeline->settled_before = STAMP_TICK;
 }

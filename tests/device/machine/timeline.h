@@ -34,6 +34,8 @@ typedef struct {
     Unordered unordered;        /* With the running task. */
     Stamp ordered_before;       /* All earlier stamps are ordered before the running task. */
     Stamp task, block, barrier; /* When each of the running ones began. */
+    Stamp previous_task;
+    Stamp settled_before; /* The running task cannot overlap a write with an earlier stamp. */
     struct {
         uint64_t start;
         char name[TASK_NAME_BYTES];

@@ -139,6 +139,9 @@ static PathStop step(Warp *warp, Path path, LaneMask lanes) {
     case DO_STORE:
     case DO_ATOMIC: return warp_access(warp, instruction, lanes) ? PATH_GOES_ON : PATH_FAULTED;
     case DO_FINISH_COPIES: warp_finish_copies(warp, lanes); return PATH_GOES_ON;
+    case DO_AWAIT_PREDECESSOR: warp->early &= ~lanes; return PATH_GOES_ON;
+    case DO_LAUNCH_DEPENDENTS:
+        return warp_has_awaited(warp, lanes, "launch of dependents") ? PATH_GOES_ON : PATH_FAULTED;
     case DO_BRANCH:
         add_path(warp,
                  (Path){warp->block->launch->kernel->code.items + instruction->offset, lanes});

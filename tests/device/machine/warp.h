@@ -39,6 +39,7 @@ typedef struct {
     Block *block;
     unsigned first_thread;
     LaneMask existing, running; /* The second lacks those that have exited. */
+    LaneMask early;             /* Have not yet waited for a kernel that they overlap. */
     Stamp barrier;              /* The last of the block's or of its own. */
     int path_count;
     Path paths[LANES];
@@ -83,6 +84,8 @@ bool warp_access(Warp *warp, const Instruction *instruction, LaneMask lanes);
 void warp_start_copies(Warp *warp, const Region *region, const uint64_t *offsets, unsigned bytes,
                        LaneMask lanes);
 void warp_finish_copies(Warp *warp, LaneMask lanes);
+/* Fails if one of the lanes comes to `deed` before it has waited for the kernel ahead. */
+bool warp_has_awaited(Warp *warp, LaneMask lanes, const char *deed);
 /* Fails if one of the lanes has something left to wait for. */
 bool warp_may_exit(Warp *warp, LaneMask lanes);
 void warp_release(Warp *warp);

@@ -253,6 +253,12 @@ static bool decode_copy(Parser *p, Word modifiers) {
     return true;
 }
 
+static bool decode_grid_control(Parser *p, Word modifiers) {
+    bool waits = word_is(modifiers, ".wait");
+    emit(p, waits ? DO_AWAIT_PREDECESSOR : DO_LAUNCH_DEPENDENTS);
+    return p->module->target >= 90 && (waits || word_is(modifiers, ".launch_dependents"));
+}
+
 static bool is_plain_or_uniform(Word modifiers) {
     return modifiers.length == 0 || word_is(modifiers, ".uni");
 }
@@ -364,12 +370,23 @@ static bool decode(Parser *p, Word mnemonic) {
         const char *opcode;
         Decoder *decoder;
     } decoders[] = {
-        {"ld", decode_load},       {"st", decode_store},    {"atom", decode_atomic},
-        {"red", decode_reduction}, {"cvta", decode_cvta},   {"bra", decode_branch},
-        {"ret", decode_return},    {"call", decode_call},   {"exit", decode_exit},
-        {"trap", decode_trap},     {"bar", decode_barrier}, {"shfl", decode_shuffle},
-        {"vote", decode_vote},     {"mma", decode_mma},     {"mov", decode_move},
+        {"ld", decode_load},
+        {"st", decode_store},
+        {"atom", decode_atomic},
+        {"red", decode_reduction},
+        {"cvta", decode_cvta},
+        {"bra", decode_branch},
+        {"ret", decode_return},
+        {"call", decode_call},
+        {"exit", decode_exit},
+        {"trap", decode_trap},
+        {"bar", decode_barrier},
+        {"shfl", decode_shuffle},
+        {"vote", decode_vote},
+        {"mma", decode_mma},
+        {"mov", decode_move},
         {"cp", decode_copy},
+        {"griddepcontrol", decode_grid_control},
     };
     for (int i = 0; i < COUNT(decoders); i++) {
         Word modifiers = mnemonic;

@@ -30,6 +30,8 @@ typedef enum {
     DO_STORE,
     DO_ATOMIC, /* Its `compute` combines the old value with the second input. */
     DO_FINISH_COPIES,
+    DO_AWAIT_PREDECESSOR,
+    DO_LAUNCH_DEPENDENTS,
     DO_BRANCH,
     DO_EXIT,
     DO_TRAP,

@@ -1,6 +1,8 @@
 /* Faults planted in kernels. Each is caught under any seed, and its kernel passes without it. */
 #include "tests/device/suites/rig.h"
 
+#include <stdlib.h>
+
 enum { SEEDS = 2, BYTES = 128 * sizeof(int) };
 
 static const struct {
@@ -60,6 +62,38 @@ START_TEST(a_planted_fault_is_caught) {
 }
 END_TEST
 
+static const char *const early_faults[] = {
+    "global access before griddepcontrol.wait", "exit before griddepcontrol.wait",
+    "launch of dependents before griddepcontrol.wait", "which the overlapped kernel has written"};
+
+static CUresult launch_early(CUfunction kernel, CUstream stream, CUdeviceptr output,
+                             CUdeviceptr input, int fault) {
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    return cuLaunchKernelEx(&(CUlaunchConfig){1, 1, 1, 1, 1, 1, 0, stream, &early, 1}, kernel,
+                            (void *[]){&output, &input, &fault}, NULL);
+}
+
+START_TEST(a_dependent_launch_waits_for_its_predecessor) {
+    setenv("TEST_GPU_ARCH", "120", 1);
+    open_device(0);
+    CUfunction add = load_kernel("add"),
+               dependent = load_function(kernels_ptx(FLAVOUR_120), "dependent");
+    CUdeviceptr input = new_memory(NULL, BYTES), output = new_memory(NULL, BYTES);
+    CUstream stream = new_stream();
+    OK(cuMemsetD8Async(input, 0, BYTES, stream));
+    REFUSED(launch_early(dependent, stream, output, input, 0), CUDA_ERROR_NOT_SUPPORTED,
+            "straight after a kernel");
+    OK(launch(add, 1, 1, stream, input, input, 7));
+    OK(launch_early(dependent, stream, output, input, 0));
+    OK(cuStreamSynchronize(stream));
+    ck_assert_int_eq(read_int(output), 7);
+    OK(launch(add, 1, 1, stream, input, input, 7));
+    OK(launch_early(dependent, stream, output, input, 1 + _i));
+    REFUSED(cuStreamSynchronize(stream), CUDA_ERROR_LAUNCH_FAILED, early_faults[_i]);
+}
+END_TEST
+
 START_TEST(a_fault_comes_late_and_stays) {
     open_device(0);
     CUdeviceptr memory = new_memory(NULL, BYTES), other;
@@ -97,6 +131,8 @@ END_TEST
 void add_fault_tests(Suite *suite) {
     TCase *tests = add_case(suite, "faults");
     tcase_add_loop_test(tests, a_planted_fault_is_caught, 0, SEEDS * COUNT(faults));
+    tcase_add_loop_test(tests, a_dependent_launch_waits_for_its_predecessor, 0,
+                        COUNT(early_faults));
     tcase_add_test(tests, a_fault_comes_late_and_stays);
     tcase_add_test(tests, another_device_has_other_memory);
     tcase_add_test(tests, checks_go_on_after_the_stamps_run_out);

@@ -112,6 +112,22 @@ KERNEL(many_barriers) {
     out[THREAD] = in[THREAD] + 1;
 }
 
+// A dependent of a kernel that writes `in`. It is right if n is 0, and each other n is a fault.
+#if __CUDA_ARCH__ >= 900
+KERNEL(dependent) {
+    int value = n == 1 ? *(volatile int *)in : 0;
+    if (n == 2)
+        return;
+    if (n == 3)
+        asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+    if (n == 4)
+        asm volatile("ld.global.nc.s32 %0, [%1];" : "=r"(value) : "l"(in));
+    *out = *in + value;
+}
+#endif
+
 // Kernels that are right if n is 0, and have a fault if it is 1. Each runs as two blocks of 64
 // threads, with 128 ints at `out` that nothing has written and 128 cleared ones at `in`.
 

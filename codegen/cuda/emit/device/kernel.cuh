@@ -15,6 +15,15 @@ extern __shared__ __align__(16) char shared[];
     extern "C" __global__ void __launch_bounds__(THREADS, resident_blocks)                         \
         name(MEMORY_PARAMETERS, Loops loops, int copy)
 
+// Waits until the kernel before has ended, and then lets the next be launched. Even a block that
+// has nothing to do must wait, since the next kernel waits only for this one.
+static __device__ __forceinline__ void take_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // What a kernel gets of its task when it is a function of its own.
 #define TASK_PARAMETERS MEMORY_PARAMETERS, unsigned block, float *workspace
 #define TASK_ARGUMENTS                                                                             \
