@@ -5,7 +5,10 @@
 
 #include <stdlib.h>
 
-enum { FEWEST_SHARED_ROWS = 4 }; /* Rather a barrier than fewer tiles than this. */
+enum {
+    FEWEST_SHARED_ROWS = 4, /* Rather a barrier than fewer tiles than this. */
+    MANY_USERS = 32,        /* More writers and readers than any layer has of one buffer. */
+};
 
 typedef struct {
     int unit;
@@ -119,8 +122,14 @@ static void add_edges(Planner *p, Units *units, int index, const Touch *touch) {
     }
     if (touch->writes)
         PUSH(p->compiler, users->writers, self);
-    else if (touch->buffer->is_mutable)
+    else
         PUSH(p->compiler, users->readers, self);
+    /* An edge from each part of a long concatenation to each reader would be quadratic. Later
+     * readers wait for this one instead, which waits for them all. */
+    if (!touch->writes && users->writers.count > MANY_USERS && users->readers.count > MANY_USERS) {
+        users->writers.items[0] = (User){index, 0};
+        users->writers.count = 1;
+    }
 }
 
 Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {

@@ -6,34 +6,42 @@
 
 /* A task under construction: a set of units, kept as a union-find tree. */
 typedef struct {
-    int parent;
+    int parent, size;
     int64_t rows, work;
     bool is_alone;
     Task *task;
 } Group;
 
 typedef struct {
+    Group *group, before;
+} Change;
+
+typedef struct {
     Planner *planner;
     Units units;
-    Group *groups;  /* One for each unit. */
-    Group *trial;   /* Likewise, to try a merger on. */
-    int first_open; /* The units of this level and later are not yet in a stage. */
+    Group *groups;    /* One for each unit. */
+    VEC(Change) undo; /* Of the joins since the last barrier was tried. */
+    int first_open;   /* The units of this level and later are not yet in a stage. */
     Indices open;
     Stages stages;
 } Scheduler;
 
-static int find(Group *groups, int unit) {
-    while (groups[unit].parent != unit) {
-        groups[unit].parent = groups[groups[unit].parent].parent;
-        unit = groups[unit].parent;
-    }
-    return unit;
+static Group *find(const Scheduler *s, int unit) {
+    while (s->groups[unit].parent != unit)
+        unit = s->groups[unit].parent;
+    return &s->groups[unit];
 }
 
-static Group *join(Group *groups, int a, int b) {
-    Group *kept = &groups[find(groups, a)], *other = &groups[find(groups, b)];
+/* The smaller tree goes under the larger, which keeps them shallow. */
+static Group *join(Scheduler *s, int a, int b) {
+    Group *first = find(s, a), *second = find(s, b);
+    Group *kept = first->size >= second->size ? first : second,
+          *other = kept == first ? second : first;
+    PUSH(s->planner->compiler, s->undo, (Change){kept, *kept});
     if (kept != other) {
+        PUSH(s->planner->compiler, s->undo, (Change){other, *other});
         other->parent = kept->parent;
+        kept->size += other->size;
         kept->rows = gcd(kept->rows, other->rows);
         kept->work += other->work;
         kept->is_alone |= other->is_alone;
@@ -44,22 +52,24 @@ static Group *join(Group *groups, int a, int b) {
 static void group_level(Scheduler *s, const Indices *level) {
     FOR_EACH (index, *level) {
         const Unit *unit = &s->units.items[*index];
-        s->groups[*index] = (Group){*index, unit->rows, unit->work, unit->is_alone || unit->stage};
+        s->groups[*index] =
+            (Group){*index, 1, unit->rows, unit->work, unit->is_alone || unit->stage};
         FOR_EACH (edge, unit->before)
             if (s->units.items[edge->unit].level == unit->level)
-                join(s->groups, edge->unit, *index);
+                join(s, edge->unit, *index);
+        s->undo.count = 0;
     }
 }
 
-/* Joins, in `groups`, what would wait at the barrier before `level`. False if some is too large. */
-static bool join_across_barrier(Scheduler *s, Group *groups, const Indices *level) {
+/* Joins what would wait at the barrier before `level`. False if some is too large. */
+static bool join_across_barrier(Scheduler *s, const Indices *level) {
     FOR_EACH (index, *level) {
         const Unit *unit = &s->units.items[*index];
         FOR_EACH (edge, unit->before) {
             int from = s->units.items[edge->unit].level;
             if (from < s->first_open || from == unit->level)
                 continue;
-            Group *group = join(groups, edge->unit, *index);
+            Group *group = join(s, edge->unit, *index);
             group->rows = 1;
             if (group->is_alone || group->work > s->planner->schedule->serial_work)
                 return false;
@@ -69,11 +79,12 @@ static bool join_across_barrier(Scheduler *s, Group *groups, const Indices *leve
 }
 
 static bool drop_barrier(Scheduler *s, const Indices *level) {
-    FOR_EACH (index, s->open)
-        s->trial[*index] = s->groups[*index];
-    FOR_EACH (index, *level)
-        s->trial[*index] = s->groups[*index];
-    return join_across_barrier(s, s->trial, level) && join_across_barrier(s, s->groups, level);
+    s->undo.count = 0;
+    if (join_across_barrier(s, level))
+        return true;
+    for (int i = s->undo.count - 1; i >= 0; i--)
+        *s->undo.items[i].group = s->undo.items[i].before;
+    return false;
 }
 
 static void close_stage(Scheduler *s) {
@@ -81,7 +92,7 @@ static void close_stage(Scheduler *s) {
     Stage *stage = NEW(c, Stage);
     FOR_EACH (index, s->open) {
         const Unit *unit = &s->units.items[*index];
-        Group *group = &s->groups[find(s->groups, *index)];
+        Group *group = find(s, *index);
         if (unit->stage)
             continue;
         if (!group->task) {
@@ -100,7 +111,7 @@ static void close_stage(Scheduler *s) {
 
 static Stages schedule_units(Planner *p, Units units) {
     Compiler *c = p->compiler;
-    Scheduler s = {p, units, NEW_ARRAY(c, Group, units.count), NEW_ARRAY(c, Group, units.count)};
+    Scheduler s = {p, units, NEW_ARRAY(c, Group, units.count)};
     Indices *levels = NEW_ARRAY(c, Indices, units.count);
     for (int i = 0; i < units.count; i++)
         PUSH(c, levels[units.items[i].level], i);

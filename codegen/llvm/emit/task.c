@@ -12,10 +12,16 @@ _Static_assert((int)CPU_LOOP_DEPTH == (int)MAX_LOOP_DEPTH, "a frame has a step f
 
 enum { FRAME, LOCAL, FIRST_TILE, END_TILE, PARAMETER_COUNT };
 
+/* LLVM's register allocator is quadratic in a function's length. So steps with more accesses than
+ * any example has in a task are cut into parts, each a function. */
+enum { LONG_TASK_ACCESSES = 600, PART_ACCESSES = 100 };
+
 typedef struct {
     Emitter *emitter;
     const Entry *entry;
     const Task *task;
+    const char *symbol;
+    int *part_count;
     Value parameters[PARAMETER_COUNT];
     int64_t share;               /* The rows in each of the tiles that the runtime knows of. */
     Value member;                /* NULL if there is only one. */
@@ -178,7 +184,7 @@ static void emit_if_step(TaskCode *t, const Step *step) {
     if_end(e, &branch);
 }
 
-static void emit_steps(TaskCode *t, const Steps *steps) {
+static void emit_inline(TaskCode *t, const Steps *steps) {
     FOR_EACH (step, *steps)
         switch ((*step)->kind) {
         case STEP_KERNEL: emit_kernel_step(t, (*step)->kernel); break;
@@ -186,6 +192,50 @@ static void emit_steps(TaskCode *t, const Steps *steps) {
         case STEP_IF: emit_if_step(t, *step); break;
         case STEP_RANK_SUM: fail_internal(t->emitter->compiler, "a collective is within a task");
         }
+}
+
+static void emit_part(const TaskCode *t, const Steps *steps) {
+    Emitter *e = t->emitter;
+    TaskCode inside = *t;
+    Value *places[MAX_LOOP_DEPTH + 5] = {&inside.parameters[FRAME], &inside.parameters[LOCAL],
+                                         &inside.member, &inside.tile, &inside.tiles_at_once};
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        places[COUNT(places) - MAX_LOOP_DEPTH + depth] = &inside.steps[depth];
+    Value arguments[COUNT(places)];
+    LLVMTypeRef types[COUNT(places)];
+    int count = 0;
+    for (int i = 0; i < COUNT(places); i++)
+        if (*places[i]) {
+            places[count] = places[i];
+            arguments[count] = *places[i];
+            types[count++] = LLVMTypeOf(*places[i]);
+        }
+    const char *name = string_format(e->compiler, "%s_part%d", t->symbol, (*t->part_count)++);
+    Function function = function_begin(e, name, e->nothing, types, count);
+    for (int i = 0; i < count; i++)
+        *places[i] = LLVMGetParam(function.value, (unsigned)i);
+    emit_inline(&inside, steps);
+    function_end(e, &function, NULL);
+    call(e, function.value, arguments, count);
+}
+
+static void count_accesses(Kernel *kernel, int64_t repeats, void *total) {
+    (void)repeats;
+    *(int64_t *)total += kernel->accesses.count;
+}
+
+static void emit_steps(TaskCode *t, const Steps *steps) {
+    int64_t accesses = 0;
+    steps_visit(steps, count_accesses, &accesses);
+    if (accesses <= LONG_TASK_ACCESSES) {
+        emit_inline(t, steps);
+        return;
+    }
+    for (int first = 0, end = 0; first < steps->count; first = end) {
+        for (accesses = 0; end < steps->count && accesses < PART_ACCESSES; end++)
+            steps_visit(&(Steps){&steps->items[end], 1}, count_accesses, &accesses);
+        emit_part(t, &(Steps){&steps->items[first], end - first});
+    }
 }
 
 static const Kernel *alone_kernel(const Task *task) {
@@ -205,7 +255,9 @@ static int64_t count_tiles(const TaskCode *t) {
 }
 
 CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
-    TaskCode t = {e, entry, task, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
+    TaskCode t = {e,         entry,
+                  task,      symbol,
+                  &(int){0}, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
     CpuTaskCode code = {task, symbol, count_tiles(&t), task->members * steps_cost(&task->steps)};
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
     Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);
