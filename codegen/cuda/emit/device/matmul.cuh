@@ -64,17 +64,6 @@ DEVICE float4 to_tf32(float4 v) {
     return make_float4(to_tf32(v.x), to_tf32(v.y), to_tf32(v.z), to_tf32(v.w));
 }
 
-// The fragments are those of mma.m16n8k8 in the PTX ISA. With g for a lane's groupID and t for its
-// place in the group: a has (g, t), (g + 8, t), (g, t + 4) and (g + 8, t + 4); b has (t, g) and
-// (t + 4, g); and the sums are (g, 2t), (g, 2t + 1), (g + 8, 2t) and (g + 8, 2t + 1).
-DEVICE void multiply_tf32(float4 &sums, float4 a, float2 b) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, "
-        "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
-        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
-          "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
-}
-
 // Two values of successive k, rounded into one register with the first in its low half.
 template <int PITCH> DEVICE float load_bf16_pair(const float *first) {
     const float2 pair = PITCH == 1 ? *(const float2 *)first : make_float2(first[0], first[PITCH]);
@@ -83,12 +72,21 @@ template <int PITCH> DEVICE float load_bf16_pair(const float *first) {
     return __uint_as_float(bits);
 }
 
-// The fragments of mma.m16n8k16 are those above, with the pair 2k and 2k + 1 in the place of each
-// k.
+#define MMA(shape, type)                                                                           \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, "          \
+        "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                            \
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)                                   \
+        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),         \
+          "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)))
+
+// The fragments are those of mma.m16n8k8 in the PTX ISA. With g for a lane's groupID and t for its
+// place in the group: a has (g, t), (g + 8, t), (g, t + 4) and (g + 8, t + 4); b has (t, g) and
+// (t + 4, g); and the sums are (g, 2t), (g, 2t + 1), (g + 8, 2t) and (g + 8, 2t + 1).
+DEVICE void multiply_tf32(float4 &sums, float4 a, float2 b) {
+    MMA("m16n8k8", "tf32");
+}
+
+// The same, with the pair 2k and 2k + 1 in the place of each k.
 DEVICE void multiply_bf16(float4 &sums, float4 a, float2 b) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, "
-        "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
-        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)),
-          "r"(__float_as_uint(a.w)), "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
+    MMA("m16n8k16", "bf16");
 }
