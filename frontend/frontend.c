@@ -1,3 +1,4 @@
+#include "frontend/elaborate/advice.h"
 #include "frontend/elaborate/elaborator.h"
 
 static void check_defines(Elaborator *e) {
@@ -5,11 +6,10 @@ static void check_defines(Elaborator *e) {
         const char *name = intern(&e->names, e->options->defines[i].name);
         if (table_get(&e->used_defines, name))
             continue;
-        Spelling spelling = {name};
-        spelling_consider_scope(&spelling, e->globals);
+        Advice advice = {name};
+        advice_consider_scope(&advice, e->globals);
         fail_at(e->c, NULL, "-D %s: %s has no const of that name%s", name,
-                e->sources.items[0]->path,
-                spelling.best == name ? "" : spelling_advice(e->c, &spelling));
+                e->sources.items[0]->path, advice.best == name ? "" : advice_text(e->c, &advice));
     }
 }
 

@@ -66,27 +66,52 @@ static void note_slot(Elaborator *e, const char *name, Value is_reached) {
         table_set(e->c, &e->counts.conditional, name, name);
 }
 
+static const List *slots_of(Elaborator *e, Value optimizer, const char *usage) {
+    if (optimizer.kind != VALUE_MODULE || !optimizer.module->is_optimizer)
+        FAIL(e, "%s needs an optimizer, found %s", usage, describe(e, optimizer));
+    return module_attribute(e, optimizer.module, intern(&e->names, "_slots")).list;
+}
+
+static Value pair_value(Elaborator *e, Value first, Value second) {
+    return list_value(e, COPY_ARRAY(e->c, ((Value[]){first, second}), 2), 2);
+}
+
 /* The slots of an optimizer whose params the loss may reach, each with the condition for that. */
 static Value reached_slots(Elaborator *e, const Value *args) {
-    if (args[1].kind != VALUE_MODULE || !args[1].module->is_optimizer)
-        FAIL(e, "minimize(loss, opt) needs an optimizer, found %s", describe(e, args[1]));
-    const Module *optimizer = args[1].module;
+    const List *slots = slots_of(e, args[1], "minimize(loss, opt)");
     Reach *reach = reach_of(e, to_loss_node(e, args[0]));
-    const List *slots = module_attribute(e, optimizer, intern(&e->names, "_slots")).list;
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
         const Module *slot = slots->items[i].module;
         const State *param = module_attribute(e, slot, intern(&e->names, "weight")).state;
-        Value pair[] = {slots->items[i], reach_condition(reach, param)};
-        note_slot(e, slot->name, pair[1]);
-        if (!is_number(pair[1]) || pair[1].i)
-            PUSH(e->c, found, list_value(e, COPY_ARRAY(e->c, pair, COUNT(pair)), COUNT(pair)));
+        Value is_reached = reach_condition(reach, param);
+        note_slot(e, slot->name, is_reached);
+        if (!is_number(is_reached) || is_reached.i)
+            PUSH(e->c, found, pair_value(e, slots->items[i], is_reached));
     }
     if (!found.count)
         FAIL(e,
              "this loss reaches none of the params of %s; is it detached, or is this the wrong "
              "optimizer?",
-             optimizer->name);
+             args[1].module->name);
+    return list_value(e, found.items, found.count);
+}
+
+/* The slots of an optimizer whose gradient is not none, each with that. */
+static Value given_slots(Elaborator *e, const Value *args) {
+    const List *slots = slots_of(e, args[0], "apply_gradients(opt, grads)"), *grads = args[1].list;
+    if (grads->count != slots->count)
+        FAIL(e, "%s has %d params, and there are %d gradients; none stands for a param to skip",
+             args[0].module->name, slots->count, grads->count);
+    Values found = {0};
+    for (int i = 0; i < slots->count; i++) {
+        bool is_given = grads->items[i].kind != VALUE_NONE;
+        note_slot(e, slots->items[i].module->name, bool_value(is_given));
+        if (is_given)
+            PUSH(e->c, found, pair_value(e, slots->items[i], grads->items[i]));
+    }
+    if (!found.count)
+        FAIL(e, "every one of these gradients is none");
     return list_value(e, found.items, found.count);
 }
 
@@ -123,6 +148,7 @@ const Builtin effect_builtins[] = {
     {"assign", assign, .convention = TAKES_PATH},
     {"grad", grad},
     {"_reached_slots", reached_slots},
+    {"_given_slots", given_slots},
     {"_is_guarded", is_guarded},
     {"_require_finite", guard_value},
     {"rank_count", rank_count},

@@ -1,5 +1,6 @@
 /* Calls: arguments meet parameters, and the body runs in place. */
 #include "frontend/builtins/builtin.h"
+#include "frontend/elaborate/advice.h"
 #include "frontend/elaborate/module.h"
 
 #include <string.h>
@@ -38,11 +39,11 @@ static int keyword_position(Elaborator *e, const Function *function, const char 
             position = find_parameter(function, synonyms[i].name);
     if (position >= 0)
         return position;
-    Spelling spelling = {keyword};
+    Advice advice = {keyword, function->span.source->is_library ? PLACE_KEYWORD : 0};
     FOR_EACH (parameter, function->parameters)
-        spelling_consider(&spelling, parameter->name);
+        advice_consider(&advice, parameter->name);
     FAIL(e, "%s has no argument '%s'%s", signature(e, function), keyword,
-         spelling_advice(e->c, &spelling));
+         advice_text(e->c, &advice));
 }
 
 /* A value for each parameter; unbound where the default applies. */
@@ -215,6 +216,15 @@ static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
     return list_value(e, place, 2);
 }
 
+static _Noreturn void reject_method(Elaborator *e, Value self, const char *name) {
+    Advice advice = {name, place_after(self)};
+    for (int i = 0; self.kind == VALUE_RECORD && i < self.list->count; i++)
+        advice_consider(&advice, self.list->fields[i]);
+    if (self.kind != VALUE_MODULE)
+        advice_consider_library(&advice, e->library);
+    FAIL(e, "%s has no method '%s'%s", describe(e, self), name, advice_text(e->c, &advice));
+}
+
 /* `x.name(...)` on a tensor or a distribution is the library's `name(x, ...)`. */
 static Value evaluate_method(Elaborator *e, Scope *scope, const Expr *method,
                              Arguments *arguments) {
@@ -226,12 +236,16 @@ static Value evaluate_method(Elaborator *e, Scope *scope, const Expr *method,
     if (self.kind == VALUE_MODULE)
         is_own = module_has_attribute(self.module, method->name) ||
                  strcmp(method->name, "parameters") != 0;
-    if (is_own)
-        return get_attribute(e, self, method->name);
-    PUSH(e->c, *arguments, (Argument){.value = self});
-    if (strcmp(method->name, "backward") == 0)
-        FAIL(e, "there is no backward; minimize(loss, opt) takes the gradient and the step");
-    return scope_lookup(e, e->library, method->name);
+    if (!is_own && !scope_own(e->library, method->name))
+        reject_method(e, self, method->name);
+    if (!is_own) {
+        PUSH(e->c, *arguments, (Argument){.value = self});
+        return scope_lookup(e, e->library, method->name);
+    }
+    Value own = get_attribute(e, self, method->name);
+    if (own.kind == VALUE_STATE)
+        reject_method(e, self, method->name);
+    return own;
 }
 
 static void evaluate_argument(Elaborator *e, Scope *scope, const Expr *expr, bool is_place,

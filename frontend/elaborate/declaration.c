@@ -156,7 +156,8 @@ static void declare_optimizer(Elaborator *e, Scope *scope, const Statement *stat
     e->optimizer_name = NULL;
     if (given.kind != VALUE_BLUEPRINT || made.kind != VALUE_MODULE ||
         !module_has_attribute(made.module, intern(&e->names, "_slots")))
-        FAIL(e, "an optimizer is made by adam, adamw, sgd or rmsprop, as in adam(net, lr=1e-3)");
+        FAIL(e, "an optimizer is made by adam, adamw, sgd, rmsprop or custom_optimizer, as in "
+                "adam(net, lr=1e-3)");
     made.module->is_optimizer = true;
     bind_declared(e, scope, key, made, &statement->span, true);
 }

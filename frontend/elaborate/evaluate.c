@@ -1,4 +1,5 @@
 /* Expressions. */
+#include "frontend/elaborate/advice.h"
 #include "frontend/elaborate/module.h"
 #include "frontend/elaborate/tensor.h"
 
@@ -58,10 +59,10 @@ static Value record_attribute(Elaborator *e, Value record, const char *name) {
     const Value *field = record_field(record, name);
     if (field)
         return *field;
-    Spelling spelling = {name};
+    Advice advice = {name, PLACE_RECORD};
     for (int i = 0; i < record.list->count; i++)
-        spelling_consider(&spelling, record.list->fields[i]);
-    FAIL(e, "%s has no field '%s'%s", describe(e, record), name, spelling_advice(e->c, &spelling));
+        advice_consider(&advice, record.list->fields[i]);
+    FAIL(e, "%s has no field '%s'%s", describe(e, record), name, advice_text(e->c, &advice));
 }
 
 Value get_attribute(Elaborator *e, Value value, const char *name) {
@@ -72,7 +73,10 @@ Value get_attribute(Elaborator *e, Value value, const char *name) {
     for (int i = 0; i < COUNT(properties) && is_numeric(value); i++)
         if (strcmp(name, properties[i].attribute) == 0)
             return call_library(e, properties[i].function, &value, 1);
-    FAIL(e, "%s has no attribute '%s'", describe(e, value), name);
+    const char *advice = advice_text(e->c, &(Advice){name, place_after(value)});
+    if (!*advice && *name != '_' && is_numeric(value) && scope_own(e->library, name))
+        advice = string_format(e->c, "; call it, as in x.%s()", name);
+    FAIL(e, "%s has no attribute '%s'%s", describe(e, value), name, advice);
 }
 
 static Value list_subscript(Elaborator *e, const List *list, const List *indices) {
@@ -106,7 +110,8 @@ Value get_item(Elaborator *e, Value value, const List *indices) {
     if (value.kind == VALUE_LIST || value.kind == VALUE_MODULE)
         return list_subscript(e, items_of(e, value), indices);
     if (!is_numeric(value))
-        FAIL(e, "cannot index %s", describe(e, value));
+        FAIL(e, "cannot index %s%s", describe(e, value),
+             value.kind == VALUE_RECORD ? "; write r.name or getattr(r, name)" : "");
     return tensor_subscript(e, value, indices);
 }
 

@@ -1,5 +1,6 @@
 #include "frontend/elaborate/module.h"
 
+#include "frontend/elaborate/advice.h"
 #include "frontend/elaborate/tensor.h"
 
 #include <stdlib.h>
@@ -124,13 +125,13 @@ bool module_has_attribute(const Module *module, const char *name) {
 }
 
 static _Noreturn void reject_attribute(Elaborator *e, const Module *module, const char *name) {
-    if (module->kind == MODULE_SEQUENCE)
-        FAIL(e, "%s has no '%s'; its parts are numbered, as in %s[0].%s", module->name, name,
-             module->name, name);
-    Spelling spelling = {name};
+    Advice advice = {name, module->is_optimizer ? PLACE_OPTIMIZER : PLACE_MODULE};
     if (module->kind == MODULE_LAYER)
-        spelling_consider_scope(&spelling, module->scope);
-    FAIL(e, "%s has no '%s'%s", module->name, name, spelling_advice(e->c, &spelling));
+        advice_consider_scope(&advice, module->scope);
+    const char *text = advice_text(e->c, &advice);
+    if (!*text && module->kind == MODULE_SEQUENCE)
+        text = string_format(e->c, "; its parts are numbered, as in %s[0].%s", module->name, name);
+    FAIL(e, "%s has no '%s'%s", module->name, name, text);
 }
 
 Value follow_path(Elaborator *e, const Module *module, const char *key) {

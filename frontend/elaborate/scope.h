@@ -36,15 +36,4 @@ Variable *scope_find(const Scope *scope, const char *name);
 /* The value of a name that is used at the builder's span. Fails, with advice, if it has none. */
 Value scope_lookup(Elaborator *e, const Scope *scope, const char *name);
 
-/* Finds what a misspelt name was meant to be. Start one with `Spelling spelling = {name};`. */
-typedef struct {
-    const char *wrong, *best;
-    int distance;
-} Spelling;
-
-void spelling_consider(Spelling *spelling, const char *candidate);
-void spelling_consider_scope(Spelling *spelling, const Scope *scope);
-/* "; did you mean 'x'?", or nothing. */
-const char *spelling_advice(Compiler *c, const Spelling *spelling);
-
 #endif

@@ -210,10 +210,14 @@ bool broadcasts_to(const Shape *from, const Shape *to) {
     return broadcast_shapes(from, to, &both) && shape_equal(&both, to);
 }
 
-static bool is_stretched(const Shape *from, const Shape *to) {
-    for (int distance = 1; distance <= to->rank; distance++)
-        if (dim_from_end(from, distance).size != dim_from_end(to, distance).size)
-            return true;
+/* Whether each is stretched to one same size, as [B, 1] and [B] are to [B, B]. */
+static bool stretch_alike(const Shape *a, const Shape *b, const Shape *both) {
+    for (int i = 1; i <= both->rank; i++)
+        for (int j = 1; j <= both->rank; j++)
+            if (is_unit(dim_from_end(a, i)) && is_unit(dim_from_end(b, j)) &&
+                !is_unit(dim_from_end(both, i)) &&
+                dim_equal(dim_from_end(both, i), dim_from_end(both, j)))
+                return true;
     return false;
 }
 
@@ -227,8 +231,7 @@ static Shape pair_shape(Elaborator *e, Type a, Type b) {
 
 static void check_pair(Elaborator *e, Type a, Type b) {
     Shape shape = pair_shape(e, a, b);
-    if (a.shape.rank != b.shape.rank && is_stretched(&a.shape, &shape) &&
-        is_stretched(&b.shape, &shape))
+    if (a.shape.rank != b.shape.rank && stretch_alike(&a.shape, &b.shape, &shape))
         FAIL(e,
              "%s with %s would stretch both, to %s; squeeze one or unsqueeze the other, so that "
              "their ranks agree",

@@ -50,6 +50,16 @@ static const struct {
     [OPERATOR_INVERT] = {"~", LEVEL_UNARY},
 };
 
+/* Symbols that open an expression in Python, and what to write in their place. */
+static const struct {
+    const char *symbol, *advice;
+} foreign_openers[] = {
+    {"{", "there are no dicts or sets; write record(a=1, b=x), or a list"},
+    {"**", "keywords cannot be spread; name each, as in f(a=r.a)"},
+    {"@", "there are no decorators; an `entry` is what is compiled"},
+    {"//", "a comment starts with `#`"},
+};
+
 static Expr *parse_operators(Parser *p, Level lowest);
 
 const char *operator_symbol(Operator op) {
@@ -141,6 +151,9 @@ static Expr *parse_comprehension(Parser *p, Expr *element) {
     expr->second = parse_operators(p, LEVEL_OR);
     if (parser_accept(p, "if"))
         expr->third = parse_operators(p, LEVEL_OR);
+    if (token_is(&p->token, "for"))
+        fail_at(p->compiler, &p->token.span,
+                "a list has one `for`; write an outer loop, with items += [...] in it");
     return expr;
 }
 
@@ -169,7 +182,10 @@ static Expr *parse_bracketed(Parser *p) {
 static Expr *parse_atom(Parser *p) {
     const Token *token = &p->token;
     switch (token->kind) {
-    case TOKEN_NAME: return take_leaf(p, EXPR_NAME);
+    case TOKEN_NAME:
+        if (token_is(token, "f") && p->next.kind == TOKEN_STRING)
+            fail_at(p->compiler, &token->span, "there are no f-strings; write \"text\" + str(x)");
+        return take_leaf(p, EXPR_NAME);
     case TOKEN_INT: return take_leaf(p, EXPR_INT);
     case TOKEN_FLOAT: return take_leaf(p, EXPR_FLOAT);
     case TOKEN_STRING: return take_leaf(p, EXPR_STRING);
@@ -181,6 +197,10 @@ static Expr *parse_atom(Parser *p) {
         return take_leaf(p, EXPR_NONE);
     if (token_is(token, "..."))
         return take_leaf(p, EXPR_ELLIPSIS);
+    for (int i = 0; i < COUNT(foreign_openers); i++)
+        if (token_is(token, foreign_openers[i].symbol))
+            fail_at(p->compiler, &token->span, "expected an expression, found '%s'; %s",
+                    token->text, foreign_openers[i].advice);
     bool is_true = token_is(token, "true") || token_is(token, "True");
     if (!is_true && !token_is(token, "false") && !token_is(token, "False"))
         parser_fail(p, "an expression");

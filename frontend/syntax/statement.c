@@ -17,11 +17,19 @@ static const struct {
 } foreign_words[] = {
     {"def", "a function is declared with `fn name(args) { ... }`"},
     {"class", "a module's class is declared with `layer name(args) { ... }`"},
-    {"while", "loop with `for i in range(n) { ... }` or with scan"},
+    {"while", "loop with `for i in range(n) { ... }` or with scan, and put an `if` in the body"},
     {"with", "stop gradients with detach(x)"},
     {"from", "write `import \"file.ir\"`"},
     {"let", "bind a name with `name = value`"},
     {"var", "bind a name with `name = value`"},
+    {"assert", "write assert(condition, message)"},
+    {"raise", "write error(message) or assert(condition, message)"},
+    {"try", "an error ends the compilation or the call; test for its cause with `if`"},
+    {"del", "a name needs no deleting"},
+    {"global", "keep the value in a buffer, and write it with assign(state, value)"},
+    {"nonlocal", "return the new value, or keep it in a buffer"},
+    {"yield", "return a list, or give the values as the y of a scan"},
+    {"match", "write `if ... { ... } else if ... { ... }`"},
 };
 
 static Statement *parse_statement(Parser *p);
@@ -50,6 +58,16 @@ static bool may_return(const Statements *statements) {
     return false;
 }
 
+static _Noreturn void reject_rest_of_line(const Parser *p, const Token *first) {
+    for (int i = 0; i < COUNT(foreign_words); i++)
+        if (token_is(first, foreign_words[i].word))
+            fail_at(p->compiler, &first->span, "there is no '%s' statement in this language; %s",
+                    foreign_words[i].word, foreign_words[i].advice);
+    if (token_is(&p->token, ":"))
+        parser_fail(p, "the end of the line (only state and inputs have a declared type)");
+    parser_fail(p, "the end of the line");
+}
+
 /* statements = (statement? newline)* statement? */
 static Statements parse_statements(Parser *p) {
     Statements statements = {0};
@@ -58,9 +76,10 @@ static Statements parse_statements(Parser *p) {
             parser_advance(p);
         if (at_statement_end(p))
             return statements;
+        Token first = p->token;
         PUSH(p->compiler, statements, parse_statement(p));
         if (!at_statement_end(p))
-            parser_fail(p, "the end of the line");
+            reject_rest_of_line(p, &first);
     }
 }
 
@@ -228,10 +247,6 @@ static Statement *parse_statement(Parser *p) {
     for (int i = 0; i < COUNT(declarations); i++)
         if (token_is(&p->token, declarations[i].word))
             return parse_declaration(p, declarations[i].kind);
-    for (int i = 0; i < COUNT(foreign_words); i++)
-        if (token_is(&p->token, foreign_words[i].word))
-            fail_at(p->compiler, &p->token.span, "there is no '%s' in this language; %s",
-                    foreign_words[i].word, foreign_words[i].advice);
     return parse_simple(p);
 }
 

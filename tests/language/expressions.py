@@ -23,7 +23,7 @@ i / 2; (i - 2) // 2; (i - 2) % 3; (i - 2) // (j + 1); i % -2; i * 0.5; i + x; -i
 k == 0; k != 0; k < 1; k <= 1; k > 0; k >= 0; i == j; i < 1.5; m == (x > 0); u + u; u * 2; u / 255
 u > 200; u + i; x[:, :1] * y[:1]; x[None] + v; x.sum() + v; x @ y.T; v @ y.T; x @ v; v @ v
 z @ y.T; x @ z.mT; z @ z.mT; z[:, None] @ z.mT[None]; v @ z.mT; matmul(x.T, y); dot(v, v)
-outer(v, x[:, 0])
+outer(v, x[:, 0]); x[:, :1] - v; z[..., None] * arange(5); where(m[:, :1], v, 0.0)
 """
 
 SPECIAL_VALUES = """

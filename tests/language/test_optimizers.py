@@ -146,3 +146,35 @@ def test_centered_rmsprop_on_a_steady_gradient(build, device):
         entry f(g: f32[]) { minimize(g * w, opt) }""")
     state = model.run("f", arrays({"g": 3.0}), device=device, repeat=400).state
     assert state["w"] == pytest.approx(-13.386, abs=2e-3)
+
+
+def test_given_gradients_and_a_rule_of_ones_own(build, host_device):
+    model = build("""
+        layer adagrad(weight) {
+          buffer sum = zeros_like(weight)
+          fn forward(g, lr, step) {
+            assign(sum, sum + g * g)
+            return weight - lr / (1 + 0.5 * (step - 1)) * g / (sqrt(sum) + 1e-10)
+          }
+        }
+        param a: f32[3] = 1
+        param b: f32[2] = 2
+        optimizer opt = custom_optimizer([a, b], adagrad, lr=0.1)
+        entry f(g: f32[3]) {
+          norm = apply_gradients(opt, grad(sum(a ** 2) * sum(b), [a, [b]]), max_grad_norm=2.0)
+          apply_gradients(opt, [g, none])
+          return norm
+        }""")
+    g = torch.randn(3)
+    a, b = torch.ones(3, requires_grad=True), torch.full([2], 2.0, requires_grad=True)
+    optimizer = torch.optim.Adagrad([a, b], lr=0.1, lr_decay=0.5)
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        ((a**2).sum() * b.sum()).backward()
+        norm = torch.nn.utils.clip_grad_norm_([a, b], 2.0)
+        optimizer.step()
+        a.grad, b.grad = g.clone(), None
+        optimizer.step()
+    result = model.run("f", arrays({"g": g}), device=host_device, repeat=STEPS)
+    assert_all_close(result.outputs, {"norm": norm})
+    assert_all_close(result.state, state_of("opt", optimizer, {"a": a, "b": b}))

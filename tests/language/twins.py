@@ -150,7 +150,8 @@ WITHOUT_TWIN = {
         len range list str error assert record getattr hasattr dtype max_size enumerate zip reversed
         expect_shape        """,
     "it binds or writes state, or makes a loop": """
-        copy alias ensemble parameters assign reset soft_update scan rank_count rank_sum rank_mean""",
+        copy alias ensemble parameters assign reset apply_gradients custom_optimizer
+        soft_update scan rank_count rank_sum rank_mean""",
     "it is a way to state a gradient, which the special functions use": "with_gradient",
     "its draws are not PyTorch's: test_random_streams.py has their distributions": """
         rand randn rand_like randn_like randint randperm uniform bernoulli xavier_uniform

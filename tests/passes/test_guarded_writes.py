@@ -11,6 +11,8 @@ SOURCE = """
     buffer least: f32[3] = inf
     optimizer plain = sgd(w)
     optimizer no_eps = adam(w, eps=0)
+    layer normalised(weight) { fn forward(g, lr, step) { return weight - lr * g / norm(g) } }
+    optimizer custom = custom_optimizer(w, normalised)
 
     fn slope(x) { return grad(sum(w * x), w) }
 
@@ -35,6 +37,8 @@ SOURCE = """
       minimize(sum(w), plain)
     }
     entry zero_over_zero(x: f32[2]) { minimize(sum(w * x), no_eps) }
+    entry own_rule(x: f32[2]) { minimize(sum(w * x), custom) }
+    entry given(x: f32[2]) { apply_gradients(plain, x) }
     entry only_output(x: f32[2]) {
       assign(least[:2], x)
       g = slope(x)
@@ -49,6 +53,8 @@ POISONS = {
     "beside_infinity": 0,
     "bad_rate": 0,
     "zero_over_zero": 0,
+    "own_rule": 0,
+    "given": np.nan,
 }
 
 
