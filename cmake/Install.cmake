@@ -11,6 +11,7 @@ set_target_properties(polc_api PROPERTIES EXPORT_NAME api INTERFACE_INCLUDE_DIRE
 install(TARGETS polc polc_api EXPORT polcTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES runtime/polc.h runtime/polc_mpi.h TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+install_licences(TYPE DOC)
 
 set(generated ${PROJECT_BINARY_DIR}/install)
 configure_file(docs/polc.1.in ${generated}/polc.1 @ONLY)

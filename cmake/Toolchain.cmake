@@ -1,4 +1,19 @@
-# Language level, warnings and sanitizers for everything in the tree.
+# Compilers, language level, warnings and sanitizers for everything in the tree.
+include(CheckLanguage)
+foreach(language C CXX)
+  set(was_chosen ${CMAKE_${language}_COMPILER})
+  check_language(${language})
+  set(found ${CMAKE_${language}_COMPILER})
+  if(NOT was_chosen) # The check forgets all but the first word of $CC.
+    unset(CMAKE_${language}_COMPILER)
+    unset(CMAKE_${language}_COMPILER CACHE)
+  endif()
+  if(NOT found)
+    message(FATAL_ERROR "No ${language} compiler was found; on Debian, install build-essential")
+  endif()
+  enable_language(${language})
+endforeach()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)

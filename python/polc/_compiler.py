@@ -1,6 +1,6 @@
 """Compiling through a cache that is keyed by content."""
 
-import atexit
+import ctypes
 import hashlib
 import json
 import os
@@ -15,11 +15,16 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, TypedDict, TypeVar, Unpack
 
+from polc import _cache
+from polc._cache import cache_folder
 from polc._command import COMMAND, point_to_nvidia_wheels
 from polc._errors import CompileError, FileError
 from polc._model import Model, StrPath, parse_device
 
 ModelT = TypeVar("ModelT", bound=Model)
+
+_COMPUTE_CAPABILITY_MAJOR = 75  # The driver's number for that attribute.
+_OTHER_CUBINS = {7: "sm_75", 10: "sm_100", 11: "sm_110", 12: "sm_120"}
 
 
 class Options(TypedDict, total=False):
@@ -50,24 +55,6 @@ def instantiate(kind: type[ModelT], artifact: Path, options: Options) -> ModelT:
     return kind(artifact, device=device, threads=threads, seed=options.get("seed", 0))
 
 
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("POLC_CACHE") or Path(base, "polc", "artifacts")).absolute()
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return _temporary_cache()
-    return folder if os.access(folder, os.W_OK) else _temporary_cache()
-
-
-@cache
-def _temporary_cache() -> Path:
-    """For a process whose home is read-only."""
-    folder = tempfile.mkdtemp(prefix="polc-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
-
-
 def source_file(text: str) -> Path:
     """Text as a file in the cache, where diagnostics can point to it."""
     path = cache_folder() / _digest(text) / "model.ir"
@@ -90,7 +77,11 @@ def build(source: Path, options: Options) -> Path:
     except OSError as error:
         raise FileError(f"cannot read {source}: {error.strerror}") from None
     folder = cache_folder() / _digest(text, name, flags, _toolchain())
-    artifact = _look_up(folder, source, name) or _compile_into(folder, source, name, flags)
+    _cache.mark_as_used(folder)
+    if not (artifact := _look_up(folder, source, name)):
+        limit = _cache.limit_in_bytes()
+        artifact = _compile_into(folder, source, name, flags)
+        _cache.trim(limit, folder, source.parent)
     if output is None:
         return artifact
     _copy_atomically(artifact.with_suffix(".h"), output.with_suffix(".h"))
@@ -99,8 +90,9 @@ def build(source: Path, options: Options) -> Path:
 
 
 def _flags(options: Options) -> list[str]:
-    kind, _ = parse_device(options.get("device"))
-    flags = ["--target", "cuda" if kind == parse_device("cuda")[0] else "cpu"]
+    kind, index = parse_device(options.get("device"))
+    is_cuda = kind == parse_device("cuda")[0]
+    flags = ["--target", "cuda", *_arch_flags(index)] if is_cuda else ["--target", "cpu"]
     for name, value in sorted(options.get("defines", {}).items()):
         flags.append(f"-D{name}={_constant(value)}")
     if options.get("guard"):
@@ -108,6 +100,19 @@ def _flags(options: Options) -> list[str]:
     if "matmul" in options:
         flags.append(f"--matmul={options['matmul']}")
     return [*flags, *options.get("flags", ())]
+
+
+def _arch_flags(index: int) -> list[str]:
+    """Adds a cubin for a card that the default ones miss. Its driver may be too old for the PTX."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []  # Creating the model will say what is missing.
+    device, major = ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(device), index) == 0:
+        driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, device)
+    extra = _OTHER_CUBINS.get(major.value)
+    return [f"--arch=sm_80,sm_90,{extra}"] if extra else []
 
 
 def _constant(value: object) -> str:

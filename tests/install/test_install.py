@@ -11,8 +11,20 @@ import pytest
 
 import harness
 
-# Runs a command with empty folders mounted over the checkout and the build.
-HIDING = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
+# Runs the command after the `--`, with nothing in place of the files and folders before it.
+HIDING = """set -e
+for path; do
+  shift
+  if [ "$path" = -- ]; then exec "$@"; fi
+  if [ -d "$path" ]; then mount -t tmpfs none "$path"; else mount --bind /dev/null "$path"; fi
+done"""
+
+
+def hide(*paths):
+    """The start of a command that cannot see them, where the system allows a mount namespace."""
+    words = "unshare", "-rm", "sh", "-c", HIDING, "sh"
+    is_allowed = harness.execute(*words, "--", "true", check=False).returncode == 0
+    return (*words, *paths, "--") if is_allowed else ()
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +42,8 @@ def project(tmp_path):
 
 @pytest.fixture
 def outside(tmp_path):
-    """Runs a command with the checkout hidden, where the system allows a mount namespace."""
-    hiding = "unshare", "-rm", "sh", "-c", HIDING, "sh", harness.BUILD, harness.ROOT
-    if harness.execute(*hiding, "true", check=False).returncode != 0:
-        hiding = ()
+    """Runs a command with the checkout hidden."""
+    hiding = hide(harness.BUILD, harness.ROOT)
 
     def run(*command, **env):
         env = {"PYTHONPATH": "", "LD_LIBRARY_PATH": "", **env}
@@ -90,27 +100,60 @@ def test_the_debian_package(project, outside, tmp_path):
     assert (tmp_path / "root/usr/include/polc.h").exists()
 
 
-def test_a_wheel_from_a_git_url(project, outside, tmp_path):
-    """It is built from the last commit, unoptimised and for the CPU alone, to be quick."""
-    pip = sys.executable, "-m", "pip", "--disable-pip-version-check"
-    settings = "cmake.build-type=Debug", "cmake.define.POLC_CUDA=OFF"
-    harness.execute(
-        *(*pip, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "-w", tmp_path),
-        *(f"--config-settings={setting}" for setting in settings),
-        f"git+{harness.ROOT.as_uri()}",
+@pytest.mark.parametrize(
+    ("setting", "package"),
+    [
+        ("CMAKE_CXX_COMPILER=NOTFOUND", "build-essential"),
+        ("POLC_LLVM_CONFIG=OFF", "llvm-19-dev"),
+        ("POLC_ARCHIVE_lldELF=OFF", "liblld-19-dev"),
+    ],
+)
+def test_a_build_names_the_package_that_it_lacks(tmp_path, setting, package):
+    done = harness.execute("cmake", "-S", harness.ROOT, "-B", tmp_path, f"-D{setting}", check=False)
+    assert f"install {package}" in " ".join(done.stderr.split())
+
+
+def toolchain():
+    """The folders and the libraries of LLVM, the C compiler, the CUDA toolkit and MPI."""
+    patterns = (
+        *("lib/llvm-*", "lib/gcc*", "include", "local/cuda*"),
+        *("lib/*/openmpi", "lib/*/libLLVM*", "lib/*/libmpi*", "lib/*/libnvrtc*", "bin/*ld"),
     )
+    found = {path.resolve() for pattern in patterns for path in Path("/usr").glob(pattern)}
+    return sorted(path for path in found if not found & set(path.parents) and path.exists())
+
+
+def test_a_wheel_from_a_git_url_trains_in_a_bare_environment(project, tmp_path):
+    """It is built from the last commit, and unoptimised, to be quick."""
+    script = harness.ROOT / "scripts/wheel", tmp_path, "--no-index"
+    source = "--config-settings=cmake.build-type=Debug", f"git+{harness.ROOT.as_uri()}"
+    harness.execute(*script, *source, env={"PYTHON": sys.executable}, timeout=1800)
+    (wheel,) = tmp_path.glob("polc-*manylinux*.whl")
+    assert wheel.stat().st_size < 50e6
     environment = tmp_path / "venv"
     venv.create(environment, symlinks=True)
     python = environment / "bin/python"
     (packages,) = environment.glob("lib/*/site-packages")
     for folder in Path(numpy.__file__).parent.parent.glob("numpy*"):
         (packages / folder.name).symlink_to(folder)
-    outside(*pip, "--python", python, "install", "--no-index", *tmp_path.glob("polc-*.whl"))
-
-    outside(environment / "bin/polc", project / "line.ir", "-o", "line.so")
-    code = (
-        "import polc; model = polc.load('line.so'); print(model.update([1, -1]).learnt.round(3));"
-        f"polc.compile({str(project / 'line.ir')!r}); open(polc.get_include() + '/polc.h')"
-    )
-    assert outside(python, "-c", code, POLC_CACHE=str(tmp_path / "cache")) == "0.6\n"
+    harness.execute(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
+    assert "Provides-Extra: cuda" in next(packages.glob("polc-*/METADATA")).read_text()
     assert (packages / "polc/py.typed").exists() and (packages / "polc/_torch/helpers.ir").exists()
+    assert not list(packages.glob("polc.libs/*"))  # auditwheel found nothing that it needs.
+
+    def bare(*command):
+        hiding = hide(harness.BUILD, harness.ROOT, *toolchain())
+        cache = f"POLC_CACHE={tmp_path / 'cache'}"
+        return harness.execute(*hiding, "env", "-i", cache, *command, cwd=project).stdout
+
+    code = (
+        "import polc; print(polc.load('line.so').update([1, -1]).learnt.round(3));"
+        "model = polc.compile('line.ir'); open(polc.get_include() + '/polc.h');"
+        "print([model.update([1, -1]) for _ in range(100)][-1].learnt.round(3))"
+    )
+    bare(environment / "bin/polc", "line.ir", "-o", "line.so")
+    assert bare(python, "-c", code) == "0.6\n3.0\n"
+    if harness.has_cuda() and hide():
+        assert bare(environment / "bin/polc", "--version").endswith(": cpu\n")
+        (packages / "nvidia").symlink_to(Path(numpy.__file__).parent.parent / "nvidia")
+        assert ".entry" in bare(environment / "bin/polc", "line.ir", "--emit", "ptx")

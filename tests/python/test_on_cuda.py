@@ -16,6 +16,15 @@ def test_the_arrays_of_other_libraries():
     harness.execute(sys.executable, "-m", "pytest", "-q", "--noconftest", cases)
 
 
+def test_a_card_that_the_default_cubins_miss_gets_its_own():
+    harness.require("cuda")
+    source = "entry f(x: f32[]) {\n y = x + 1\n return y\n}"
+    code = f"import polc; print(polc.compile(source={source!r}, device='cuda').f(1).y)"
+    assert (
+        harness.execute(sys.executable, "-c", code, env={"TEST_GPU_ARCH": "75"}).stdout == "2.0\n"
+    )
+
+
 def test_pytorch_has_what_its_stand_in_has():
     hooks = _arrays.torch_hooks(1)
     assert hooks.current_stream or not torch.version.cuda
