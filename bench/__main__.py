@@ -13,7 +13,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import against_peers, contenders, from_python, scaling
+from bench import against_peers, contenders, from_python, jitted, scaling
 from bench.against_peers import CONTENDERS
 from bench.harness import Harness, output_of
 from bench.report import Table
@@ -38,6 +38,8 @@ SECTIONS: dict[str, Section] = {
         from_python.calls,
         from_python.loops,
         against_peers.cold,
+        jitted.jit,
+        jitted.jit_cold,
         from_python.mujoco,
     )
 }

@@ -174,18 +174,35 @@ static const polc_tensor_info *find_port(const polc_entry_info *entry, polc_role
     return NULL;
 }
 
+static polc_status view_state(Model *model, polc_role role, int32_t index,
+                              polc_tensor *out_tensor) {
+    const polc_info *info = model->info;
+    if (index < 0 || index >= info->state_count || info->states[index]->role != role)
+        return polc_make_status(POLC_INVALID_ARGUMENT, info->name, " has no such state");
+    polc_status status;
+    if (!model_enter(model, &status))
+        return status;
+    char *data = model->device_api->state(model->device) + model->artifact->state_offsets[index];
+    *out_tensor = polc_host_tensor(info->states[index], data);
+    out_tensor->device = model->handle.device;
+    model_leave(model);
+    return status;
+}
+
 polc_status polc_runtime_view(polc_model *handle, int32_t entry, polc_role role, int32_t index,
                               polc_tensor *out_tensor) {
     Model *model = (Model *)handle;
     polc_status status;
     if (!model_check_entry(model, entry, &status))
         return status;
+    if (!out_tensor)
+        return polc_make_status(POLC_INVALID_ARGUMENT, "out_tensor", " is NULL");
+    if (role != POLC_INPUT && role != POLC_OUTPUT)
+        return view_state(model, role, index, out_tensor);
     const polc_tensor_info *port = find_port(model->info->entries[entry], role, index);
     if (!port)
         return polc_make_status(POLC_INVALID_ARGUMENT, model->info->entries[entry]->name,
                                 " has no such input or output");
-    if (!out_tensor)
-        return polc_make_status(POLC_INVALID_ARGUMENT, "out_tensor", " is NULL");
     if (!model_enter(model, &status))
         return status;
     void *data;

@@ -417,7 +417,10 @@ static inline polc_status polc_synchronize(polc_model *model) {
 }
 
 /* The entry's own buffer for a POLC_INPUT or a POLC_OUTPUT, on the model's device, with each bound
- * at its limit. Passing it to a call copies nothing. It holds good until the entry's next call. */
+ * at its limit. Passing it to a call copies nothing. It holds good until the entry's next call.
+ * With the role and index of a piece of state, that state itself, which never moves. After writing
+ * to it, call polc_seed or polc_write_state, so that nothing derived from the old values is used.
+ */
 static inline polc_status polc_view(polc_model *model, int32_t entry, polc_role role, int32_t index,
                                     polc_tensor *out_tensor) {
     return POLC_DISPATCH(model, view(model, entry, role, index, out_tensor));

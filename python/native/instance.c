@@ -95,6 +95,17 @@ static PyObject *instance_transfer_state(PyObject *self, PyObject *arguments) {
     return result;
 }
 
+static PyObject *instance_state_address(PyObject *self, PyObject *arguments) {
+    int role, index;
+    if (!PyArg_ParseTuple(arguments, "ii", &role, &index))
+        return NULL;
+    polc_tensor state = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    polc_status status = polc_view(model_of(self), 0, (polc_role)role, index, &state);
+    PyEval_RestoreThread(thread);
+    return require(&status) ? PyLong_FromVoidPtr(state.data) : NULL;
+}
+
 static PyObject *instance_copy_state(PyObject *self, PyObject *arguments) {
     PyObject *source;
     const char *names;
@@ -146,6 +157,7 @@ static PyMethodDef methods[] = {
     {"describe", instance_describe, METH_NOARGS},
     {"placement", instance_placement, METH_NOARGS},
     {"transfer_state", instance_transfer_state, METH_VARARGS},
+    {"state_address", instance_state_address, METH_VARARGS},
     {"copy_state", instance_copy_state, METH_VARARGS},
     {"save", instance_save, METH_VARARGS},
     {"load", instance_load, METH_VARARGS},

@@ -6,7 +6,8 @@ action = model.act(obs).action
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
 from polc._command import get_include
 from polc._compiler import Options, compile
@@ -27,7 +28,11 @@ from polc._native import version as __version__
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
+    from polc._jit.function import Jitted
     from polc._torch.model import ImportedModel
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 __all__ = [
     "AssertionFailed",
@@ -45,6 +50,7 @@ __all__ = [
     "compile",
     "from_torch",
     "get_include",
+    "jit",
     "load",
 ]
 
@@ -66,3 +72,14 @@ def from_torch(
     from polc._torch.model import import_model  # Only this needs PyTorch.
 
     return import_model(module, example_inputs, name, options)
+
+
+def jit(function: Callable[P, R], **options: Unpack[Options]) -> Jitted[P, R]:
+    """Compiles a PyTorch function at its first call, with its backward pass and optimizer steps.
+
+    The result means what `function` means, or raises an Error with the line and the fix. The
+    options are `compile`'s, but for the device and the seed, which are PyTorch's.
+    """
+    from polc._jit.function import Jitted  # Only this needs PyTorch.
+
+    return Jitted(function, options)

@@ -170,6 +170,7 @@ START_TEST(views_carry_a_call_without_copies) {
     ck_assert_float_eq_tol(((float *)out.data)[0], tanhf(tanhf(1) + 1), 1e-6);
     ck_assert_float_eq_tol(((float *)out.data)[1], tanhf(1), 1e-6);
     EXPECT(polc_view(model, step, POLC_OUTPUT, 1, &out), POLC_INVALID_ARGUMENT, "no such");
+    EXPECT(polc_view(model, step, POLC_PARAM, -1, &out), POLC_INVALID_ARGUMENT, "no such state");
     polc_destroy(model);
 }
 END_TEST
