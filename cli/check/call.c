@@ -134,6 +134,7 @@ static void start_comparison(Checker *checker, Subject *subject, int index) {
     comparison->actual = actual->data;
     comparison->before = state < 0 || is_init(subject) ? NULL : checker->before[state].tensor.data;
     comparison->expected = result_of(checker, subject, checker->wide, index);
+    comparison->pools_spread = subject->work > LARGE_ENTRY;
     comparison->samples = 0;
 }
 
@@ -153,9 +154,7 @@ polc_code expect_call(Checker *checker, Subject *subject) {
 static void add_stray_writes(Checker *checker, Subject *subject) {
     for (int state = 0; state < checker->info->state_count; state++) {
         int index = subject->output_count + state;
-        if (subject->comparisons[index].count ||
-            memcmp(checker->before[state].tensor.data, checker->after[state].tensor.data,
-                   (size_t)checker->info->states[state]->bytes) == 0)
+        if (subject->comparisons[index].count || !checker_has_changed(checker, state))
             continue;
         load_state(checker, checker->wide, state, (Nudge){0});
         start_comparison(checker, subject, index);
@@ -177,6 +176,22 @@ static Nudge nudge_for(const Checker *checker, const Subject *subject, int sampl
         sign * roundings * FLT_EPSILON / 2, sample < FEWEST_SAMPLES ? 0 : (uint64_t)sample};
 }
 
+/* A call that is a whole training run leaves any other run of it behind, and further samples would
+ * only show that again. If most results are noise, so are the rest of those that rounding moves. */
+static void give_up_if_diverged(const Subject *subject, Verdict *verdicts) {
+    int noisy = 0, changed = 0;
+    for (int i = 0; i < subject->result_count; i++) {
+        noisy += verdicts[i].is_noise;
+        changed += verdicts[i].has_changed;
+    }
+    for (int i = 0; 2 * noisy > changed && i < subject->result_count; i++) {
+        if (verdicts[i].is_moved) {
+            verdicts[i].is_noise = true;
+            verdicts[i].tolerance = fmax(verdicts[i].tolerance, verdicts[i].error);
+        }
+    }
+}
+
 /* Returns whether the status is explained. */
 static bool judge(Checker *checker, Subject *subject, polc_code actual, polc_code expected,
                   Verdict *verdicts) {
@@ -185,12 +200,14 @@ static bool judge(Checker *checker, Subject *subject, polc_code actual, polc_cod
     bool is_code_explained = actual == expected;
     checker->progress.activity = "the reference in float32, to see what rounding can do";
     for (int sample = 0;; sample++) {
-        bool all_pass = is_code_explained;
-        for (int i = 0; i < subject->result_count; i++) {
+        for (int i = 0; i < subject->result_count; i++)
             if (subject->comparisons[i].count && (sample == 0 || !verdict_passes(&verdicts[i])))
                 verdicts[i] = comparison_judge(&subject->comparisons[i], checker->rounding);
+        if (subject->work > LARGE_ENTRY)
+            give_up_if_diverged(subject, verdicts);
+        bool all_pass = is_code_explained;
+        for (int i = 0; i < subject->result_count; i++)
             all_pass &= verdict_passes(&verdicts[i]);
-        }
         if (all_pass || sample == samples)
             return is_code_explained;
         Nudge nudge = nudge_for(checker, subject, sample);

@@ -10,7 +10,7 @@
 
 enum { DEFAULT_STEPS = 3 };
 
-static const int64_t WORK_FOR_DEFAULT_STEPS = 5000000000;
+static const int64_t WORK_FOR_DEFAULT_STEPS = 3000000000;
 
 typedef struct {
     Session session;

@@ -165,8 +165,10 @@ Subject subject_new(Checker *checker, int32_t index) {
                        .result_count = outputs + states,
                        .comparisons = NEW_ARRAY(c, Comparison, outputs + states),
                        .findings = NEW_ARRAY(c, Finding, outputs + states)};
-    for (int i = 0; i < states; i++)
+    for (int i = 0; i < states; i++) {
         subject.comparisons[outputs + i] = checker->state_comparisons[i];
+        subject.work += info_elements(checker->info->states[i]); /* Each call reads all back. */
+    }
     region_visit(entry->body, note_state, &subject);
     if (entry != program->init)
         add_batch(checker, &subject, index);
@@ -183,8 +185,15 @@ void checker_read_state(Checker *checker) {
     require(checker->session, &status);
 }
 
+bool checker_has_changed(const Checker *checker, int32_t index) {
+    return memcmp(checker->before[index].tensor.data, checker->after[index].tensor.data,
+                  state_bytes(checker, index)) != 0;
+}
+
 void checker_keep_state(Checker *checker) {
     for (int32_t i = 0; i < checker->info->state_count; i++) {
+        if (!checker_has_changed(checker, i))
+            continue;
         memcpy(checker->natural[i].tensor.data, checker->after[i].tensor.data,
                state_bytes(checker, i));
         memcpy(checker->before[i].tensor.data, checker->after[i].tensor.data,
@@ -203,11 +212,9 @@ void checker_forget_steering(Checker *checker, const Subject *subject) {
  */
 void checker_write_state(Checker *checker) {
     for (int32_t i = 0; i < checker->info->state_count; i++) {
-        const polc_named_tensor *wanted = &checker->before[i];
-        if (memcmp(wanted->tensor.data, checker->after[i].tensor.data, state_bytes(checker, i)) ==
-            0)
+        if (!checker_has_changed(checker, i))
             continue;
-        polc_status status = polc_write_state(checker->session->model, wanted, 1);
+        polc_status status = polc_write_state(checker->session->model, &checker->before[i], 1);
         require(checker->session, &status);
     }
 }

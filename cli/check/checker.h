@@ -70,7 +70,9 @@ Subject subject_new(Checker *checker, int32_t index);
 
 /* Reads the model's state into `after`. */
 void checker_read_state(Checker *checker);
-/* Makes that state the natural one. */
+/* Whether a state differs between `before` and `after`. */
+bool checker_has_changed(const Checker *checker, int32_t index);
+/* Makes `after` the natural state. */
 void checker_keep_state(Checker *checker);
 /* Takes back what has been done to `before` for the sake of this entry. */
 void checker_forget_steering(Checker *checker, const Subject *subject);

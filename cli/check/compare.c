@@ -74,17 +74,19 @@ static inline double finite_size(double value) {
 
 /* Root mean squares over a tensor of floats, the change only where there is one. */
 typedef struct {
-    double value, change, spread;
+    double value, change, spread, error;
     double widest_spread;
 } Typical;
 
 static Typical find_typical(const Comparison *comparison) {
-    double values = 0, changes = 0, spreads = 0, widest = 0;
+    double values = 0, changes = 0, spreads = 0, errors = 0, widest = 0;
     int64_t changed = 0;
     for (int64_t i = 0; i < comparison->count; i++) {
         double expected = comparison->expected[i].f, value = finite_size(expected);
         double change = finite_size(expected - float_before(comparison, i));
         double spread = finite_size(spread_at(comparison, i));
+        double error = finite_size(((const float *)comparison->actual)[i] - expected);
+        errors += error * error;
         values += value * value;
         changes += change * change;
         spreads += spread * spread;
@@ -93,7 +95,7 @@ static Typical find_typical(const Comparison *comparison) {
     }
     double count = (double)comparison->count;
     return (Typical){sqrt(values / count), sqrt(changes / fmax((double)changed, 1)),
-                     sqrt(spreads / count), widest};
+                     sqrt(spreads / count), sqrt(errors / count), widest};
 }
 
 /* Errors of sums do not shrink with an element that happens to be small, so what is typical of the
@@ -101,9 +103,10 @@ static Typical find_typical(const Comparison *comparison) {
 static Verdict judge_floats(const Comparison *comparison, double rounding) {
     Typical typical = find_typical(comparison);
     bool is_noise = typical.spread > NOISE * typical.value, has_changed = !comparison->before;
+    bool pools = is_noise || (comparison->pools_spread && typical.error <= typical.spread);
     double per_change = ROUNDINGS_OF_CHANGE * rounding;
     double shared = FLUSHED + per_change * typical.change +
-                    TIMES_TYPICAL_SPREAD * (is_noise ? typical.widest_spread : typical.spread);
+                    TIMES_TYPICAL_SPREAD * (pools ? typical.widest_spread : typical.spread);
     const float *actual = comparison->actual;
     Verdict worst = {0};
     int64_t unbounded = 0;
@@ -120,6 +123,7 @@ static Verdict judge_floats(const Comparison *comparison, double rounding) {
         has_changed |= error > 0 || expected != before;
     }
     worst.has_changed = has_changed;
+    worst.is_moved = typical.spread > 0;
     worst.is_noise = is_noise || unbounded == comparison->count;
     return worst;
 }
@@ -151,6 +155,7 @@ static Verdict judge_integers(const Comparison *comparison) {
     /* Where most have moved there is no telling ties from the rest. */
     if (4 * sliding > comparison->count && spreads > NOISE * values)
         worst = (Verdict){worst.error, fmax(worst.error, worst.tolerance), .is_noise = true};
+    worst.is_moved = spreads > 0;
     worst.has_changed = has_changed;
     return worst;
 }

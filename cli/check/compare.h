@@ -15,6 +15,9 @@ typedef struct {
     const void *actual;
     const void *before; /* Of state, whose change is what matters. NULL for an output. */
     const Scalar *expected;
+    /* Where samples are dear: if the errors are on the whole smaller than a sample's, each element
+     * may be as far off as any was there. One sample then stands for the kinks that it missed. */
+    bool pools_spread;
     int samples;
     /* With room for each element, and filled by the samples: */
     float *spread; /* The furthest that one was from `expected`. */
@@ -27,7 +30,8 @@ typedef struct {
     int64_t index;
     Scalar actual, expected;
     bool has_changed; /* On either side. */
-    bool is_noise;    /* Rounding alone moves the tensor by a good part of its size. */
+    bool is_moved;    /* By rounding alone, in some sample. */
+    bool is_noise;    /* And by a good part of its size. */
 } Verdict;
 
 void comparison_add_sample(Comparison *comparison, const Scalar *sample);

@@ -93,6 +93,27 @@ static void describe_choice(Text *out, const Subject *subject, const Decision *c
         add_gap(out, subject, span, "this choice always went the same way");
 }
 
+/* One line for all that a statement gives, such as every param of a step. */
+static void describe_result(Text *out, const Subject *subject, int index) {
+    const polc_tensor_info *info = subject->comparisons[index].info;
+    const Finding *finding = &subject->findings[index];
+    const char *reason = blindness(info, finding);
+    int others = 0;
+    for (int i = 0; reason && i < subject->result_count; i++) {
+        if (i == index || subject->findings[i].span != finding->span ||
+            blindness(subject->comparisons[i].info, &subject->findings[i]) != reason)
+            continue;
+        if (i < index)
+            return;
+        others++;
+    }
+    Compiler *c = out->compiler;
+    const char *likewise = others ? string_format(c, ", and likewise %d more", others) : "";
+    if (reason)
+        add_gap(out, subject, finding->span,
+                string_format(c, "the %s %s %s%s", role_word(info), info->name, reason, likewise));
+}
+
 void describe_gaps(Text *out, const Subject *subject) {
     /* For what never ran at all, the branch around it is named. */
     FOR_EACH (decision, subject->coverage.decisions)
@@ -101,12 +122,6 @@ void describe_gaps(Text *out, const Subject *subject) {
     FOR_EACH (decision, subject->coverage.decisions)
         if (decision->reached && decision->kind == DECISION_OWN)
             describe_choice(out, subject, decision);
-    for (int i = 0; i < subject->result_count; i++) {
-        const polc_tensor_info *info = subject->comparisons[i].info;
-        const char *reason = blindness(info, &subject->findings[i]);
-        if (reason)
-            add_gap(
-                out, subject, subject->findings[i].span,
-                string_format(out->compiler, "the %s %s %s", role_word(info), info->name, reason));
-    }
+    for (int i = 0; i < subject->result_count; i++)
+        describe_result(out, subject, i);
 }

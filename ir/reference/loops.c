@@ -88,21 +88,20 @@ void array_walk(const Array *const *arrays, int count, int threads, RunVisitor *
     share_out(threads_for(threads, walk.rows * walk.sizes[0]), runs, walk_runs, &walk);
 }
 
-/* Beyond 2^52 every double is whole, and so is what is not finite, for this purpose. */
-static bool is_whole(double x) {
-    return !(fabs(x) < 0x1p52) || (double)(int64_t)x == x;
+/* A whole number that float32 holds exactly. Adding 2^52 rounds away any fraction. */
+static bool is_count(double x) {
+    return (fabs(x) <= 0x1p24) & ((fabs(x) + 0x1p52) - 0x1p52 == fabs(x));
 }
 
 static void round_run(const ScalarRun *runs, int64_t length, const void *context) {
-    Rounding rounding = *(const Rounding *)context;
-    float least = rounding.flushes_denormals ? FLT_MIN : 0;
+    const Rounding *rounding = context;
+    double factor = 1 + rounding->error, least = rounding->flushes_denormals ? FLT_MIN : 0;
     ScalarRun run = runs[0];
+    for (int64_t i = 0; factor != 1 && i < length; i++)
+        run.data[i * run.stride].f *= is_count(run.data[i * run.stride].f) ? 1 : factor;
     for (int64_t i = 0; i < length; i++) {
         double x = run.data[i * run.stride].f;
-        if (rounding.error != 0 && !(fabs(x) <= 0x1p24 && is_whole(x)))
-            x *= 1 + rounding.error;
-        float narrow = (float)x;
-        run.data[i * run.stride].f = fabsf(narrow) < least ? copysignf(0, narrow) : narrow;
+        run.data[i * run.stride].f = (float)(fabs(x) < least ? copysign(0, x) : x);
     }
 }
 
@@ -168,14 +167,18 @@ void array_combine(const Array *to, const Array *from, Op combine, Dtype dtype) 
     array_walk((const Array *[]){to, to, from}, 3, 1, visit, &(Mapping){combine, dtype, dtype});
 }
 
+static double inexact_size(double x) {
+    return is_count(x) | !(fabs(x) <= FLT_MAX) ? 0 : fabs(x);
+}
+
 static void add_error_run(const ScalarRun *runs, int64_t length, const void *context) {
-    double error = *(const double *)context;
+    double error = *(const double *)context, total = 0;
     ScalarRun to = runs[0], from = runs[1];
-    for (int64_t i = 0; i < length; i++) {
-        double size = fabs(from.data[i * from.stride].f);
-        if (size > 0x1p24 ? isfinite(size) : !is_whole(size))
-            to.data[i * to.stride].f += error * size;
-    }
+    for (int64_t i = 0; to.stride && i < length; i++)
+        to.data[i * to.stride].f += error * inexact_size(from.data[i * from.stride].f);
+    for (int64_t i = 0; !to.stride && i < length; i++)
+        total += inexact_size(from.data[i * from.stride].f);
+    to.data->f += error * total;
 }
 
 void array_add_error(const Array *to, const Array *from, double error) {
