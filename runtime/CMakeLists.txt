@@ -39,7 +39,8 @@ function(polc_runtime_image architecture compiler objcopy)
       PARENT_SCOPE)
 endfunction()
 
-polc_runtime_image(${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_C_COMPILER} ${CMAKE_OBJCOPY}
+separate_arguments(compiler_words UNIX_COMMAND "'${CMAKE_C_COMPILER}' ${CMAKE_C_COMPILER_ARG1}")
+polc_runtime_image(${CMAKE_SYSTEM_PROCESSOR} "${compiler_words}" ${CMAKE_OBJCOPY}
   INPUTS $<TARGET_OBJECTS:polc_runtime_objects>
   DEPENDS polc_runtime_objects $<TARGET_OBJECTS:polc_runtime_objects>)
 
