@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c check/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c check/*.c tune/*.c)
 add_executable(polc ${sources})
 target_link_libraries(polc PRIVATE polc_driver polc_runtime)
 set_target_properties(polc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,20 +1,11 @@
 /* polc bench MODEL.so [ENTRY] */
 #include "base/json.h"
-#include "cli/batch.h"
 #include "cli/commands.h"
-#include "runtime/process.h"
+#include "cli/timing.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-enum { BATCHES = 4, ROUNDS = 15, DEFAULT_MILLISECONDS = 500 };
-
-typedef struct {
-    Session *session;
-    Batch batches[BATCHES]; /* Taken in turn, so that the inputs change as a trainer's do. */
-    int64_t calls;
-    polc_tensor *resident; /* If not NULL, calls are queued, on these inputs in device memory. */
-} Workload;
+enum { ROUNDS = 15, DEFAULT_MILLISECONDS = 500 };
 
 typedef struct {
     const char *entry;
@@ -25,44 +16,6 @@ typedef struct {
     const char *const *stage_lines;
     double *stage_us;
 } Timing;
-
-static polc_status make_call(Workload *workload) {
-    const Batch *batch = &workload->batches[workload->calls++ % BATCHES];
-    if (!workload->resident)
-        return batch_call(workload->session, batch);
-    return polc_call_async(workload->session->model, batch->index, workload->resident,
-                           batch->entry->input_count, NULL, 0, NULL);
-}
-
-/* In microseconds a call. */
-static double time_calls(Workload *workload, int64_t count) {
-    int64_t start = process_nanoseconds();
-    for (int64_t i = 0; i < count; i++) {
-        polc_status status = make_call(workload);
-        require(workload->session, &status);
-    }
-    if (workload->resident) {
-        polc_status status = polc_synchronize(workload->session->model);
-        require(workload->session, &status);
-    }
-    return (double)(process_nanoseconds() - start) / 1e3 / (double)count;
-}
-
-/* Finding out also warms up. */
-static int64_t calls_per_round(Workload *workload, double round_us) {
-    int64_t count = 1;
-    double each = time_calls(workload, count);
-    while (each * (double)count < round_us / 2) {
-        count *= 2;
-        each = time_calls(workload, count);
-    }
-    return (int64_t)(round_us / each) + 1;
-}
-
-static int compare_times(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
 
 /* Apart from the whole calls, since reading the clock slows a short stage down. */
 static void time_stages(Workload *workload, int64_t count, Timing *timing) {
@@ -88,27 +41,13 @@ static int64_t time_rounds(Workload *workload, double round_us, double *rounds) 
     int64_t count = calls_per_round(workload, round_us);
     for (int i = 0; i < ROUNDS; i++)
         rounds[i] = time_calls(workload, count);
-    qsort(rounds, ROUNDS, sizeof *rounds, compare_times);
+    sort_times(rounds, ROUNDS);
     return count;
-}
-
-/* The entry's own buffers, which still hold the inputs of its last call. */
-static polc_tensor *resident_inputs(Session *session, const Batch *batch) {
-    polc_tensor *views = NEW_ARRAY(session->compiler, polc_tensor, batch->entry->input_count + 1);
-    for (int32_t i = 0; i < batch->entry->input_count; i++) {
-        polc_status status = polc_view(session->model, batch->index, POLC_INPUT, i, &views[i]);
-        require(session, &status);
-        views[i].shape = batch->inputs[i].shape;
-    }
-    return views;
 }
 
 static Timing time_entry(Session *session, int32_t entry) {
     const Options *options = &session->options;
-    Workload workload = {session};
-    Random random = {options->seed};
-    for (int i = 0; i < BATCHES; i++)
-        workload.batches[i] = batch_for_options(session, entry, &random);
+    Workload workload = workload_new(session, entry);
     int64_t milliseconds = options->milliseconds ? options->milliseconds : DEFAULT_MILLISECONDS;
     double rounds[ROUNDS], round_us = 1e3 * (double)milliseconds / (ROUNDS + 5);
     int64_t count = time_rounds(&workload, round_us, rounds);
@@ -116,7 +55,7 @@ static Timing time_entry(Session *session, int32_t entry) {
                      .calls = ROUNDS * count};
     time_stages(&workload, 3 * count, &timing);
     if (session->model->device.type == POLC_CUDA) {
-        workload.resident = resident_inputs(session, &workload.batches[0]);
+        queue_calls(&workload);
         time_rounds(&workload, round_us, rounds);
         timing.resident_us = rounds[ROUNDS / 2];
     }
@@ -161,7 +100,7 @@ static void put_timing(Json *json, const Timing *timing) {
 void command_bench(Session *session) {
     session_open_artifact(session);
     const Options *options = &session->options;
-    int32_t first = options->entry ? session_entry(session) : 0;
+    int32_t first = options->entry ? session_entry(session, session->artifact.info) : 0;
     int32_t end = options->entry ? first + 1 : session->artifact.info->entry_count;
     session_create_model(session);
     session_load_state(session);

@@ -3,14 +3,18 @@
 #define POLC_CLI_COMMANDS_H
 
 #include "cli/session.h"
+#include "driver/compile.h"
 
 void command_run(Session *session);
 void command_check(Session *session);
 void command_bench(Session *session);
+void command_tune(Session *session);
 void command_explain(Session *session);
 void command_compile(Session *session);
 
-/* Compiles the command line's source, and gives a path that lasts as long as the process. */
+CompileOptions compile_options(Compiler *c, const Options *options);
+void refuse_overwriting(Compiler *c, const char *path, const Sources *sources);
+/* Compiles the command line's source, and gives a path that lasts as long as the session. */
 const char *compile_in_memory(Session *session);
 const char *back_end_names(void);
 

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 const char *back_end_names(void) {
-    return available_targets() & TARGET_CUDA ? "cpu, cuda" : "cpu";
+    return available_targets() & ON_CUDA ? "cpu, cuda" : "cpu";
 }
 
-static CompileOptions compile_options(Compiler *c, const Options *options) {
+CompileOptions compile_options(Compiler *c, const Options *options) {
     /* For no --matmul, and then for highest, high and medium. */
     static const CudaPrecision precisions[] = {CUDA_FLOAT32, CUDA_FLOAT32, CUDA_TF32, CUDA_BF16};
     const char *named_after = options->output ? options->output : options->model;
@@ -21,7 +21,7 @@ static CompileOptions compile_options(Compiler *c, const Options *options) {
         .path = options->model,
         .frontend = frontend_options(options),
         .name = options->name ? options->name : path_stem(c, named_after),
-        .targets = (unsigned)options->target,
+        .targets = (Devices)options->target,
         .cpu = options->cpu,
         .cuda = {.archs = options->arch, .precision = precisions[options->matmul]},
         .schedule = options->schedule,
@@ -34,7 +34,7 @@ const char *compile_in_memory(Session *session) {
     const Options *given = &session->options;
     CompileOptions options = compile_options(c, given);
     if (!options.targets && given->command != EXPLAIN)
-        options.targets = given->device == POLC_CUDA ? TARGET_CUDA : TARGET_CPU;
+        options.targets = given->device == POLC_CUDA ? ON_CUDA : ON_CPU;
     CompiledModel model = compile_model(c, &options);
     return session_file_in_memory(session, model.bytes, model.size);
 }
@@ -76,7 +76,7 @@ static const char *make_rule(Compiler *c, const char *output, const Sources *sou
     return text_string(&rule);
 }
 
-static void refuse_overwriting(Compiler *c, const char *path, const Sources *sources) {
+void refuse_overwriting(Compiler *c, const char *path, const Sources *sources) {
     struct stat target, source;
     if (stat(path, &target) != 0)
         return;

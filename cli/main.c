@@ -19,8 +19,8 @@ static bool wants_colour(int descriptor) {
 
 static void dispatch(Session *session) {
     static void (*const commands[COMMAND_COUNT])(Session *) = {
-        [COMPILE] = command_compile, [RUN] = command_run,         [CHECK] = command_check,
-        [BENCH] = command_bench,     [EXPLAIN] = command_explain,
+        [COMPILE] = command_compile, [RUN] = command_run,   [CHECK] = command_check,
+        [BENCH] = command_bench,     [TUNE] = command_tune, [EXPLAIN] = command_explain,
     };
     const Options *options = &session->options;
     if (options->help) {

@@ -15,6 +15,8 @@ static const struct {
              "Call an entry: compiled, or in the eager reference."},
     [CHECK] = {"check", "MODEL.so|MODEL.ir", "Compare compiled code with the eager reference."},
     [BENCH] = {"bench", "MODEL.so|MODEL.ir [ENTRY]", "Time entries, and each of their stages."},
+    [TUNE] = {"tune", "MODEL.ir [ENTRY] -o FILE",
+              "Time schedules here, and write the best for --schedule."},
     [EXPLAIN] = {"explain", "MODEL.so|MODEL.ir",
                  "Show entries, state, bindings, kernels and memory."},
 };
@@ -24,7 +26,7 @@ typedef enum { FLAG, WORD, CHOICE, POSITIVE, SEED, DEFINE } ValueKind;
 enum {
     ONLY_COMPILE = 1 << COMPILE,
     ONLY_RUN = 1 << RUN,
-    CALLING = 1 << RUN | 1 << CHECK | 1 << BENCH,
+    CALLING = 1 << RUN | 1 << CHECK | 1 << BENCH | 1 << TUNE,
     EVERY = (1 << COMMAND_COUNT) - 1,
     FROM_SOURCE = 1 << COMMAND_COUNT | EVERY, /* For any command, if it is given MODEL.ir. */
 };
@@ -42,6 +44,8 @@ typedef struct {
 
 static const Option known_options[] = {
     {"-o", "MODEL.so", WORD, AT(output), ONLY_COMPILE, "the artifact to write"},
+    {"-o", "FILE", WORD, AT(output), 1 << TUNE, "the schedule file to write"},
+    {"--seconds", "S", POSITIVE, AT(seconds), 1 << TUNE, "the time for all entries (default: 60)"},
     {"--name", "NAME", WORD, AT(name), ONLY_COMPILE,
      "prefix of the symbols (default: the output's stem)"},
     {"--emit", "STAGE", WORD, AT(emit), ONLY_COMPILE, "print a stage; --emit list names them"},
@@ -55,7 +59,8 @@ static const Option known_options[] = {
     {"--load", "STATE", WORD, AT(load), CALLING, "start from a checkpoint, or a file of weights"},
     {"--partial", NULL, FLAG, AT(partial), CALLING, "let that file leave tensors out"},
     {"--no-graph", NULL, FLAG, AT(no_graph), CALLING, "launch CUDA kernels one by one"},
-    {"--inputs", "FILE", WORD, AT(inputs), ONLY_RUN | 1 << BENCH, "default: random inputs"},
+    {"--inputs", "FILE", WORD, AT(inputs), ONLY_RUN | 1 << BENCH | 1 << TUNE,
+     "default: random inputs"},
     {"--repeat", "N", POSITIVE, AT(repeat), ONLY_RUN, "call N times, on the same inputs"},
     {"--outputs", "FILE", WORD, AT(outputs), ONLY_RUN, "write the last call's outputs"},
     {"--save", "STATE", WORD, AT(save), ONLY_RUN, "write a checkpoint afterwards"},
@@ -188,25 +193,29 @@ static void store_value(const Parser *parser, const Option *option, const char *
     }
 }
 
-/* A value may be attached: -DB=4, --seed=1. */
-static const Option *find_option(const char *argument, const char **out_attached) {
+/* A value may be attached: -DB=4, --seed=1. Of two options with one name, the command's own wins.
+ */
+static const Option *find_option(Command command, const char *argument, const char **out_attached) {
+    const Option *found = NULL;
     for (const Option *option = known_options; option < known_options + COUNT(known_options);
          option++) {
         if (strncmp(argument, option->name, strlen(option->name)) != 0)
             continue;
         const char *rest = argument + strlen(option->name);
         bool is_short = option->name[1] != '-';
+        if ((rest[0] && !is_short && rest[0] != '=') || (found && found->commands & 1u << command))
+            continue;
         *out_attached = !rest[0] ? NULL : is_short ? rest : rest + 1;
-        if (!rest[0] || is_short || rest[0] == '=')
-            return option;
+        found = option;
     }
-    return NULL;
+    return found;
 }
 
 static void parse_option(Parser *parser, const char *argument) {
     const char *value = NULL;
-    const Option *option = find_option(strcmp(argument, "-h") == 0 ? "--help" : argument, &value);
     Command command = parser->options->command;
+    const Option *option =
+        find_option(command, strcmp(argument, "-h") == 0 ? "--help" : argument, &value);
     if (!option)
         FAIL_USAGE(parser, "unknown option '%s'", argument);
     if (!(option->commands & 1u << command))
@@ -225,7 +234,8 @@ static void parse_option(Parser *parser, const char *argument) {
 
 static void add_operand(const Parser *parser, const char *argument) {
     Options *options = parser->options;
-    bool takes_entry = options->command == RUN || options->command == BENCH;
+    bool takes_entry =
+        options->command == RUN || options->command == BENCH || options->command == TUNE;
     if (!options->model)
         options->model = argument;
     else if (takes_entry && !options->entry)
@@ -242,6 +252,10 @@ static void check_combination(const Parser *parser) {
         FAIL_USAGE(parser, "no model is given");
     if (options->command == COMPILE && !options->output && !options->emit)
         FAIL_USAGE(parser, "no output is given: add -o MODEL.so, or --emit STAGE");
+    if (options->command == TUNE && !options->output)
+        FAIL_USAGE(parser, "no output is given: add -o FILE");
+    if (options->command == TUNE && !is_source(options))
+        FAIL_USAGE(parser, "tuning compiles the model again, so it needs MODEL.ir");
     if (options->depfile && !options->output)
         FAIL_USAGE(parser, "--depfile needs -o");
     if (options->command == RUN && !options->entry)
@@ -252,7 +266,7 @@ static void check_combination(const Parser *parser) {
         FAIL_USAGE(parser, "--mpi needs an artifact; compile the model with --data-parallel");
     if (options->partial && !options->load)
         FAIL_USAGE(parser, "--partial needs --load");
-    if (options->command == BENCH && options->inputs && !options->entry)
+    if (options->inputs && !options->entry)
         FAIL_USAGE(parser, "--inputs needs an entry");
     if (parser->source_option && !is_source(options))
         FAIL_USAGE(parser, "%s applies to MODEL.ir, and %s is already compiled",

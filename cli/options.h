@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "frontend/frontend.h"
 
-typedef enum { COMPILE, RUN, CHECK, BENCH, EXPLAIN, COMMAND_COUNT } Command;
+typedef enum { COMPILE, RUN, CHECK, BENCH, TUNE, EXPLAIN, COMMAND_COUNT } Command;
 
 /* An option that was not given is zero. A choice is 1 more than its place among the option's. */
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     bool data_parallel, guard;
 
     int device; /* POLC_CPU or POLC_CUDA. */
-    int64_t threads, repeat, steps, milliseconds;
+    int64_t threads, repeat, steps, milliseconds, seconds;
     uint64_t seed;
     const char *load, *save, *inputs, *outputs;
     bool partial, no_graph, no_trace, mpi, dot, json;

@@ -67,7 +67,8 @@ void command_run(Session *session) {
     else
         session_open_artifact(session);
     Random random = {options->seed + (uint64_t)rank};
-    Batch batch = batch_for_options(session, session_entry(session), &random);
+    Batch batch =
+        batch_for_options(session, session_entry(session, session->artifact.info), &random);
     AtomicFile *outputs =
         options->outputs ? session_create_file(session, options->outputs, 0666) : NULL;
     session_create_model(session);

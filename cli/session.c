@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 void session_release_memory(Session *session) {
     FOR_EACH (reference, session->references)
@@ -19,6 +20,8 @@ void session_release(Session *session) {
     polc_close(&session->artifact);
     FOR_EACH (file, session->files)
         atomic_file_close(*file);
+    FOR_EACH (descriptor, session->files_in_memory)
+        close(*descriptor);
     session_release_memory(session);
 }
 
@@ -61,6 +64,7 @@ const char *session_file_in_memory(Session *session, const void *bytes, size_t s
     AtomicFile file = {.descriptor = memfd_create("polc", MFD_CLOEXEC), .path = "a file in memory"};
     if (file.descriptor < 0)
         fail_at(c, NULL, "cannot create a file in memory: %s", strerror(errno));
+    PUSH(c, session->files_in_memory, file.descriptor);
     polc_status status;
     if (!atomic_file_write(&file, bytes, size, &status))
         require(session, &status);
@@ -95,8 +99,7 @@ void session_load_state(Session *session) {
     require(session, &status);
 }
 
-int32_t session_entry(Session *session) {
-    const polc_info *info = session->artifact.info;
+int32_t session_entry(Session *session, const polc_info *info) {
     int32_t entry = polc_find_entry(info, session->options.entry);
     if (entry >= 0)
         return entry;

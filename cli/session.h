@@ -24,6 +24,7 @@ typedef struct {
     Heap heap;
     VEC(Reference *) references;
     VEC(AtomicFile *) files;
+    VEC(int) files_in_memory; /* Their descriptors. */
 } Session;
 
 void session_release(Session *session);
@@ -37,7 +38,7 @@ __attribute__((returns_nonnull)) void *session_allocate(Session *session, int64_
 Reference *session_reference(Session *session, const Program *program, ReferenceOptions options);
 /* Nothing is at `path` until the caller commits the file. */
 AtomicFile *session_create_file(Session *session, const char *path, mode_t mode);
-/* Gives a path that lasts as long as the process. */
+/* Gives a path that lasts as long as the session. */
 const char *session_file_in_memory(Session *session, const void *bytes, size_t size);
 
 /* Loads the artifact that the command line names, compiling it first if it names a source. */
@@ -46,7 +47,7 @@ void session_open_artifact(Session *session);
 void session_create_model(Session *session);
 void session_load_state(Session *session);
 /* The index of the entry that the command line names. */
-int32_t session_entry(Session *session);
+int32_t session_entry(Session *session, const polc_info *info);
 /* Elaborates the source that the open artifact holds, with the options that it was compiled with.
  */
 Program *session_artifact_program(Session *session);

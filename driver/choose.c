@@ -1,5 +1,8 @@
 #include "driver/choose.h"
 
+#include "frontend/syntax/source.h"
+#include "frontend/syntax/source_limits.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -19,7 +22,8 @@ ScheduleChoice schedule_choice(Compiler *c, const char *wanted, const ScheduleCo
     if (access(wanted, F_OK) != 0)
         fail_at(c, NULL, "the schedule '%s' is neither a file nor one of auto%s", wanted,
                 text_string(&names));
-    return (ScheduleChoice){.entries = read_schedule_file(c, wanted, context)};
+    const Source *file = source_load(c, wanted, &(Sources){0}, MAX_SOURCE_BYTES, NULL);
+    return (ScheduleChoice){NULL, file, parse_schedule_file(c, file, context)};
 }
 
 static void note_matmul(Node *node, void *traits) {

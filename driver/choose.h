@@ -6,8 +6,9 @@
 #include "passes/plan/planner.h"
 
 typedef struct {
-    const char *name; /* Tries only candidates of this name, if a target has any. May be NULL. */
-    EntrySchedules entries; /* These take the place of any candidate. */
+    const char *name;   /* Tries only candidates of this name, if a target has any. May be NULL. */
+    const Source *file; /* Or NULL. */
+    EntrySchedules entries; /* The file's, which take the place of any candidate. */
 } ScheduleChoice;
 
 /* `wanted` is NULL, "auto", the name of some target's candidate, or the path of a schedule file. */

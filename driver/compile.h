@@ -5,13 +5,11 @@
 #include "codegen/cuda/cuda.h"
 #include "frontend/frontend.h"
 
-typedef enum { TARGET_CPU = 1, TARGET_CUDA = 2 } TargetSet;
-
 typedef struct {
     const char *path;
     FrontendOptions frontend;
     const char *name; /* What is not fit for a C identifier becomes an underscore. */
-    unsigned targets; /* 0 stands for every back end that can serve the CPU named. */
+    Devices targets;  /* 0 stands for every back end that can serve the CPU named. */
     const char *cpu;  /* NULL is "native". */
     CudaOptions cuda;
     const char *schedule; /* NULL, the name of one, or the path of a file. */
@@ -26,7 +24,7 @@ typedef struct {
 } CompiledModel;
 
 /* The back ends that this polc has. */
-unsigned available_targets(void);
+Devices available_targets(void);
 CompiledModel compile_model(Compiler *c, const CompileOptions *options);
 
 /* The stages that can be printed, in order. NULL past the last. */

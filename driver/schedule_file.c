@@ -1,8 +1,5 @@
 #include "driver/schedule_file.h"
 
-#include "frontend/syntax/source.h"
-#include "frontend/syntax/source_limits.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -95,8 +92,8 @@ static void read_line(Reader *r, char *line) {
     }
 }
 
-EntrySchedules read_schedule_file(Compiler *c, const char *path, const ScheduleContext *context) {
-    const Source *source = source_load(c, path, &(Sources){0}, MAX_SOURCE_BYTES, NULL);
+EntrySchedules parse_schedule_file(Compiler *c, const Source *source,
+                                   const ScheduleContext *context) {
     Reader r = {c, context, {source, .column = 1}};
     for (char *rest = COPY_ARRAY(c, source->text, source->size + 1); rest;) {
         char *line = strsep(&rest, "\n");
@@ -105,6 +102,6 @@ EntrySchedules read_schedule_file(Compiler *c, const char *path, const ScheduleC
         read_line(&r, line);
     }
     if (!r.sections.count)
-        fail_at(c, NULL, "%s holds no schedule", path);
+        fail_at(c, NULL, "%s holds no schedule", source->path);
     return r.sections;
 }

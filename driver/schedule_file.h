@@ -19,7 +19,8 @@ typedef struct {
     const Target *cpu, *cuda; /* Either may be NULL. Its sections are then passed over. */
 } ScheduleContext;
 
-EntrySchedules read_schedule_file(Compiler *c, const char *path, const ScheduleContext *context);
+EntrySchedules parse_schedule_file(Compiler *c, const Source *source,
+                                   const ScheduleContext *context);
 void print_schedule_heading(Text *out, uint64_t signature);
 void print_entry_schedule(Text *out, const EntrySchedule *schedule);
 

@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     defines: Mapping[str, object]
     guard: bool
     matmul: Literal["highest", "high", "medium"]
+    schedule: StrPath  # The name of one, or a file that `polc tune` wrote.
     flags: Sequence[str]  # Any others, as they would be typed.
     output: StrPath  # Where to put a copy of the artifact. Its header goes beside it.
 
@@ -99,6 +100,8 @@ def _flags(options: Options) -> list[str]:
         flags.append("--guard")
     if "matmul" in options:
         flags.append(f"--matmul={options['matmul']}")
+    if "schedule" in options:
+        flags.append(f"--schedule={os.fspath(options['schedule'])}")
     return [*flags, *options.get("flags", ())]
 
 

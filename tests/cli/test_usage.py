@@ -9,7 +9,7 @@ import pytest
 
 from harness import BUILD, LEARNER, POLC, ROOT, execute, polc
 
-COMMANDS = [[], ["run"], ["check"], ["bench"], ["explain"]]
+COMMANDS = [[], ["run"], ["check"], ["bench"], ["tune"], ["explain"]]
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=str)
@@ -42,6 +42,8 @@ def test_version():
         ("m.ir -o m.so --seed 1", "--seed is not an option of 'polc'"),
         ("m.ir --emit nothing", "unknown stage 'nothing'; the stages are graph,"),
         ("train m.so", "unknown command 'train'"),
+        ("tune m.ir", "add -o FILE"),
+        ("tune m.so -o s", "needs MODEL.ir"),
         ("run m.so", "no entry is given"),
         ("run m.so f g", "unexpected argument 'g'"),
         ("run m.so f --repeat 0", "--repeat takes a whole number from 1"),
