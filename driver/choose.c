@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /* Those of both back ends, so that a name means the same to a polc that has only one. */
-static const char *const candidate_names[] = {"rows",     "serial",  "mixed", "layers",
-                                              "stepwise", "members", "cublas"};
+static const char *const candidate_names[] = {"rows",     "serial",  "mixed",  "layers",
+                                              "stepwise", "members", "passes", "cublas"};
 
 ScheduleChoice schedule_choice(Compiler *c, const char *wanted, const ScheduleContext *context) {
     if (!wanted || strcmp(wanted, "auto") == 0)
@@ -26,6 +26,8 @@ ScheduleChoice schedule_choice(Compiler *c, const char *wanted, const ScheduleCo
     return (ScheduleChoice){NULL, file, parse_schedule_file(c, file, context)};
 }
 
+enum { LARGE_BATCH = 16 << 10 };
+
 static void note_matmul(Node *node, void *traits) {
     if (node->op == OP_MATMUL)
         *(unsigned *)traits |= HAS_RECURRENCE;
@@ -34,8 +36,13 @@ static void note_matmul(Node *node, void *traits) {
 static void note_traits(Node *node, void *traits) {
     if (node->op == OP_SCAN)
         region_visit(node->regions[0], note_matmul, traits);
-    if (node->op == OP_MATMUL && node->type.shape.rank > 2)
+    if (node->op != OP_MATMUL)
+        return;
+    const Shape *left = &node->inputs[0]->type.shape;
+    if (left->rank > 2)
         *(unsigned *)traits |= HAS_MEMBERS;
+    if (left->dims[left->rank - 1].size >= LARGE_BATCH)
+        *(unsigned *)traits |= HAS_LARGE_BATCH;
 }
 
 static bool has_name(const Candidate *candidate, const char *name) {

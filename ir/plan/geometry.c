@@ -64,6 +64,18 @@ int64_t row_period(const Kernel *kernel, const Access *access, int row_axis) {
     return reach < row_stride ? period : 0;
 }
 
+void access_shrink_period(Access *access, int64_t from, int64_t to) {
+    int64_t *terms[MAX_AXES + MAX_LOOP_DEPTH + 1] = {&access->indirect_stride};
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        terms[1 + axis] = &access->strides[axis];
+    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+        terms[1 + MAX_AXES + depth] = &access->loop_strides[depth];
+    for (int i = 0; i < COUNT(terms); i++)
+        if (*terms[i] % from == 0)
+            *terms[i] = *terms[i] / from * to;
+    access->offset = access->offset / from * to + access->offset % from;
+}
+
 Kernel *kernel_clone(Compiler *c, const Kernel *kernel) {
     Kernel *copy = COPY_ARRAY(c, kernel, 1);
     copy->accesses.items = COPY_ARRAY(c, kernel->accesses.items, kernel->accesses.count);
@@ -73,6 +85,15 @@ Kernel *kernel_clone(Compiler *c, const Kernel *kernel) {
     copy->spans.items = COPY_ARRAY(c, kernel->spans.items, kernel->spans.count);
     copy->spans.capacity = kernel->spans.count;
     return copy;
+}
+
+int kernel_append(Compiler *c, Kernel *kernel, Instr instr, const Access *access) {
+    if (access) {
+        instr.access = kernel->accesses.count;
+        PUSH(c, kernel->accesses, *access);
+    }
+    PUSH(c, kernel->body, instr);
+    return kernel->body.count - 1;
 }
 
 void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span) {
@@ -119,6 +140,14 @@ void kernel_select_axes(Kernel *kernel, const int *order, int count) {
             strides[i] = access->strides[order[i]];
         memcpy(access->strides, strides, sizeof strides);
     }
+}
+
+void kernel_remove_axis(Kernel *kernel, int removed) {
+    int kept[MAX_AXES], count = 0;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        if (axis != removed)
+            kept[count++] = axis;
+    kernel_select_axes(kernel, kept, count);
 }
 
 void kernel_insert_axis(Kernel *kernel, int position, Axis axis) {

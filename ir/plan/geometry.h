@@ -14,17 +14,22 @@ bool access_reshape(Access *access, const Dim *from, int from_count, const Dim *
 /* Access and row axis see a buffer as [outer, rows, inner]. This gives rows * inner, or 0 if the
  * access fits no such picture. Two accesses with one period keep each tile to the same elements. */
 int64_t row_period(const Kernel *kernel, const Access *access, int row_axis);
+/* Moves periods that lie `from` elements apart closer together, to `to`. */
+void access_shrink_period(Access *access, int64_t from, int64_t to);
 
 /* A copy that shares nothing that can change. */
 Kernel *kernel_clone(Compiler *c, const Kernel *kernel);
+/* Adds an instruction, with its access if it has one. Returns its position. */
+int kernel_append(Compiler *c, Kernel *kernel, Instr instr, const Access *access);
 void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span);
 bool kernel_has_role(const Kernel *kernel, AxisRole role);
 /* Whether it is a matmul with a transposed left operand, as a weight gradient is. */
 bool matmul_crosses_rows(const Kernel *kernel);
 /* The product of the sizes of the axes that have this role. */
 int64_t kernel_role_points(const Kernel *kernel, AxisRole role);
-/* New axis i is old axis order[i]. Those left out must have size 1. */
+/* New axis i is old axis order[i]. Those left out stay at index 0. */
 void kernel_select_axes(Kernel *kernel, const int *order, int count);
+void kernel_remove_axis(Kernel *kernel, int removed);
 /* Adds an axis that no access moves along yet. */
 void kernel_insert_axis(Kernel *kernel, int position, Axis axis);
 

@@ -98,3 +98,29 @@ void step_visit_buffers(const Step *step, BufferVisitor *visit, void *context) {
         FOR_EACH (inner, step->bodies[i])
             step_visit_buffers(*inner, visit, context);
 }
+
+void stages_visit_buffers(const Stages *stages, BufferVisitor *visit, void *context) {
+    FOR_EACH (item, *stages) {
+        const Stage *stage = *item;
+        if (stage->kind == STAGE_IF)
+            visit(stage->control.condition.buffer, false, context);
+        if (stage->kind == STAGE_RANK_SUM)
+            step_visit_buffers(&(Step){STEP_RANK_SUM, .summed = stage->summed}, visit, context);
+        for (int i = 0; stage->prologue && i < stage->prologue->steps.count; i++)
+            step_visit_buffers(stage->prologue->steps.items[i], visit, context);
+        FOR_EACH (task, stage->tasks)
+            FOR_EACH (step, (*task)->steps)
+                step_visit_buffers(*step, visit, context);
+        for (int i = 0; i < COUNT(stage->bodies); i++)
+            stages_visit_buffers(&stage->bodies[i], visit, context);
+    }
+}
+
+void stages_visit_tasks(const Stages *stages, TaskVisitor *visit, void *context) {
+    FOR_EACH (stage, *stages) {
+        FOR_EACH (task, (*stage)->tasks)
+            visit(*task, context);
+        for (int i = 0; i < COUNT((*stage)->bodies); i++)
+            stages_visit_tasks(&(*stage)->bodies[i], visit, context);
+    }
+}

@@ -267,5 +267,9 @@ void stages_visit(const Stages *stages, KernelVisitor *visit, void *context);
 /* Calls `visit` on each buffer that a step names, nested steps included, once for each time. */
 typedef void BufferVisitor(Buffer *buffer, bool writes, void *context);
 void step_visit_buffers(const Step *step, BufferVisitor *visit, void *context);
+void stages_visit_buffers(const Stages *stages, BufferVisitor *visit, void *context);
+/* Calls `visit` on each task but the prologues. */
+typedef void TaskVisitor(Task *task, void *context);
+void stages_visit_tasks(const Stages *stages, TaskVisitor *visit, void *context);
 
 #endif

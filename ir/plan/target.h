@@ -7,8 +7,9 @@
 
 /* What an entry may have, that some schedules exist for. */
 typedef enum {
-    HAS_RECURRENCE = 1 << 0, /* A matmul within a scan. */
-    HAS_MEMBERS = 1 << 1,    /* A batch of matmuls. */
+    HAS_RECURRENCE = 1 << 0,  /* A matmul within a scan. */
+    HAS_MEMBERS = 1 << 1,     /* A batch of matmuls. */
+    HAS_LARGE_BATCH = 1 << 2, /* A matmul over enough rows to give each SM a piece. */
 } EntryTrait;
 
 typedef struct {

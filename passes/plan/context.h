@@ -42,6 +42,9 @@ void fuse_kernels(Planner *p);
 void form_stages(Planner *p);
 /* Merges each stage that does little into the next, as far as the target accepts prologues. */
 void fold_small_stages(Planner *p);
+/* Takes a large batch's pieces through their tiles in passes, and adds up their weight gradients.
+ */
+void divide_into_passes(Planner *p);
 /* Gives each tile one member of an ensemble, in the tasks that keep them apart. */
 void separate_members(Planner *p);
 /* Sizes the tiles, and moves what never leaves one into local memory. */

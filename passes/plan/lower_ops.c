@@ -17,32 +17,24 @@ static Kernel *kernel_over(Lowering *l, const Shape *shape) {
     return kernel;
 }
 
-static int add(Lowering *l, Kernel *kernel, Instr instr, const Access *access) {
-    if (access) {
-        instr.access = kernel->accesses.count;
-        PUSH(l->compiler, kernel->accesses, *access);
-    }
-    PUSH(l->compiler, kernel->body, instr);
-    return kernel->body.count - 1;
-}
-
 static int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor) {
     static const InstrKind kinds[] = {
         [TENSOR_MEMORY] = INSTR_LOAD, [TENSOR_CONST] = INSTR_CONST, [TENSOR_INDEX] = INSTR_INDEX};
     Instr instr = instr_of(kinds[tensor->kind], tensor->type.dtype, NO_VALUE);
     instr.value = tensor->value;
-    return add(l, kernel, instr, tensor->kind == TENSOR_CONST ? NULL : &tensor->access);
+    return kernel_append(l->compiler, kernel, instr,
+                         tensor->kind == TENSOR_CONST ? NULL : &tensor->access);
 }
 
 static void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value) {
-    add(l, kernel, instr_of(INSTR_STORE, to->type.dtype, value), &to->access);
+    kernel_append(l->compiler, kernel, instr_of(INSTR_STORE, to->type.dtype, value), &to->access);
 }
 
 static void add_reduce(Lowering *l, Kernel *kernel, const Tensor *to, Op combine, int value) {
     bool reduces = kernel_role_points(kernel, AXIS_REDUCED) > 1;
     Instr instr = instr_of(reduces ? INSTR_REDUCE : INSTR_STORE, to->type.dtype, value);
     instr.op = combine;
-    add(l, kernel, instr, &to->access);
+    kernel_append(l->compiler, kernel, instr, &to->access);
 }
 
 static int add_compute(Lowering *l, Kernel *kernel, const Node *node, const Tensor **leader);
@@ -66,7 +58,7 @@ static int add_compute(Lowering *l, Kernel *kernel, const Node *node, const Tens
     for (int i = 0; i < node->input_count; i++)
         instr.args[i] = add_operand(l, kernel, node->inputs[i], leader);
     kernel_add_span(l->compiler, kernel, node->span);
-    return add(l, kernel, instr, NULL);
+    return kernel_append(l->compiler, kernel, instr, NULL);
 }
 
 static Layout layout_following(const Tensor *leader) {
@@ -143,7 +135,7 @@ static void emit_thin_matmul(Lowering *l, Kernel *kernel, const Tensor *lhs, con
     Instr product = instr_of(INSTR_COMPUTE, F32, add_load(l, kernel, lhs));
     product.op = OP_MUL;
     product.args[1] = add_load(l, kernel, rhs);
-    add_reduce(l, kernel, result, OP_ADD, add(l, kernel, product, NULL));
+    add_reduce(l, kernel, result, OP_ADD, kernel_append(l->compiler, kernel, product, NULL));
     arrange_axes(kernel, layout_row_major());
 }
 
@@ -183,7 +175,8 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
         kernel->kind = KERNEL_MATMUL;
         PUSH(l->compiler, kernel->accesses, lhs.access);
         PUSH(l->compiler, kernel->accesses, rhs.access);
-        add_store(l, kernel, &result, add(l, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
+        add_store(l, kernel, &result,
+                  kernel_append(l->compiler, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
         drop_unit_batch_axes(kernel);
     }
     emit_kernel(l, kernel);
@@ -223,7 +216,8 @@ Tensor lower_fold(Lowering *l, const Node *node) {
     Kernel *kernel = kernel_over(l, &windows->type.shape);
     kernel->axes[axis].role = kernel->axes[axis + 1].role = AXIS_ORDERED;
     int value = add_load(l, kernel, windows);
-    add(l, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value), &overlapping.access);
+    kernel_append(l->compiler, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value),
+                  &overlapping.access);
     emit_map(l, kernel, tensor_layout(windows));
     return result;
 }
@@ -244,7 +238,7 @@ Tensor lower_gather(Lowering *l, const Node *node) {
     load.site = node->attrs.site;
     Access access = indirect_access(&source, node->attrs.axis);
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
-    add_store(l, kernel, &result, add(l, kernel, load, &access));
+    add_store(l, kernel, &result, kernel_append(l->compiler, kernel, load, &access));
     emit_map(l, kernel, layout_row_major());
     return result;
 }
@@ -258,7 +252,7 @@ void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *i
     store.at = add_load(l, kernel, indices);
     store.site = node->attrs.site;
     Access access = indirect_access(to, axis);
-    add(l, kernel, store, &access);
+    kernel_append(l->compiler, kernel, store, &access);
     emit_map(l, kernel, layout_row_major());
 }
 
@@ -267,6 +261,6 @@ void lower_require(Lowering *l, const Node *node) {
     Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand(l, node, 0)));
     require.value.i = node->attrs.index;
     require.site = node->attrs.site;
-    add(l, kernel, require, NULL);
+    kernel_append(l->compiler, kernel, require, NULL);
     emit_map(l, kernel, layout_row_major());
 }

@@ -111,14 +111,10 @@ static bool spread_members(Cutter *cutter) {
     return found == count;
 }
 
-static void remove_axis(Kernel *kernel, int removed) {
+static void take_out_members(Kernel *kernel, int removed) {
     FOR_EACH (access, kernel->accesses)
         access->member_stride = access->strides[removed];
-    int kept[MAX_AXES], count = 0;
-    for (int axis = 0; axis < kernel->axis_count; axis++)
-        if (axis != removed)
-            kept[count++] = axis;
-    kernel_select_axes(kernel, kept, count);
+    kernel_remove_axis(kernel, removed);
     kernel->row_axis -= kernel->row_axis > removed;
 }
 
@@ -128,7 +124,8 @@ static bool has_own_tiling(const Planner *p, const Task *task) {
            (first->placement != PLACE_IN_ROWS || p->target->divides_lone_kernels);
 }
 
-static void cut_task(Cutter *cutter, Task *task) {
+static void cut_task(Task *task, void *context) {
+    Cutter *cutter = context;
     if (task->rows == 1 || has_own_tiling(cutter->planner, task))
         return;
     cutter->task = task;
@@ -139,20 +136,11 @@ static void cut_task(Cutter *cutter, Task *task) {
     if (!find_members(cutter) || !spread_members(cutter))
         return;
     FOR_EACH (item, cutter->items)
-        remove_axis(item->kernel, item->axis);
+        take_out_members(item->kernel, item->axis);
     task->members = cutter->members;
-}
-
-static void cut_stages(Cutter *cutter, const Stages *stages) {
-    FOR_EACH (stage, *stages) {
-        FOR_EACH (task, (*stage)->tasks)
-            cut_task(cutter, *task);
-        for (int i = 0; i < COUNT((*stage)->bodies); i++)
-            cut_stages(cutter, &(*stage)->bodies[i]);
-    }
 }
 
 void separate_members(Planner *p) {
     Cutter cutter = {p, NEW_ARRAY(p->compiler, Facts, p->plan->buffers.count)};
-    cut_stages(&cutter, &p->plan->stages);
+    stages_visit_tasks(&p->plan->stages, cut_task, &cutter);
 }

@@ -21,7 +21,9 @@ static const struct {
     {"plan-fuse", fuse_kernels},
     {"plan-stages", form_stages},
     {"plan-prologues", fold_small_stages},
-    /* After prologues, which copy kernels that must still cover all members. */
+    /* These two come after prologues, which copy kernels that must still cover all of their axes.
+     */
+    {"plan-accumulate", divide_into_passes},
     {"plan-members", separate_members},
     /* Once tasks are final: only then is it known which buffers stay within one. */
     {"plan-tiles", tile_tasks},

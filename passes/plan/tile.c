@@ -118,19 +118,6 @@ typedef struct {
     const Task *task;
 } Shrinking;
 
-/* Packs the periods of `from` elements closer together, `to` apart. */
-static void shrink_period(Access *access, int64_t from, int64_t to) {
-    int64_t *terms[MAX_AXES + MAX_LOOP_DEPTH + 1] = {&access->indirect_stride};
-    for (int axis = 0; axis < MAX_AXES; axis++)
-        terms[1 + axis] = &access->strides[axis];
-    for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
-        terms[1 + MAX_AXES + depth] = &access->loop_strides[depth];
-    for (int i = 0; i < COUNT(terms); i++)
-        if (*terms[i] % from == 0)
-            *terms[i] = *terms[i] / from * to;
-    access->offset = access->offset / from * to + access->offset % from;
-}
-
 static void shrink_accesses(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     const Shrinking *shrinking = context;
@@ -141,11 +128,11 @@ static void shrink_accesses(Kernel *kernel, int64_t repeats, void *context) {
         int64_t period = shrinking->tiler->buffers[access->buffer->id].period;
         int64_t all_members = access->member_stride * task->members;
         if (all_members)
-            shrink_period(access, all_members, access->member_stride);
+            access_shrink_period(access, all_members, access->member_stride);
         if (all_members && all_members < period)
             period /= task->members;
         access->member_stride = 0;
-        shrink_period(access, period, period / task->rows * task->tile_rows);
+        access_shrink_period(access, period, period / task->rows * task->tile_rows);
     }
 }
 

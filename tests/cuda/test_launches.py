@@ -98,3 +98,19 @@ def test_what_l2_cannot_hold_moves_at_the_speed_of_dram(build):
 
     assert terabytes_a_second(48) > 4
     assert terabytes_a_second(2048) == pytest.approx(3.35, rel=0.01)
+
+
+def test_passes_keep_a_large_batch_on_chip():
+    plan = plan_of_update("ppo.ir", "-DB=65536", "--schedule", "passes")
+    activation_bytes = 65536 * 64 * 4
+    assert int(re.match(r"entry update: (\d+) scratch", plan)[1]) < activation_bytes / 2
+
+
+def test_gradients_that_add_up_in_passes_are_right(build, tmp_path, compiled_device):
+    schedule = tmp_path / "schedule"
+    fields = "gradients_alone = false\npass_rows = 48\nfewest_tiles = 0"
+    schedule.write_text(f"[{compiled_device} update]\n{fields}")
+    model = build(harness.MODELS / "ppo.ir", {"B": 2304, "H": 16, "T": 2}, ["--schedule", schedule])
+    plan = harness.polc(model.path, *model.flags, "--target", compiled_device, "--emit", "plan")
+    assert "8 members of 1 rows" in plan.stdout
+    model.check(compiled_device, "--steps", 1)

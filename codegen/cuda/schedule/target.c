@@ -17,16 +17,23 @@ enum {
     LAUNCH_WEIGHTS = 32 << 10,
 };
 
+/* clang-format off */
 #define DEFAULTS                                                                                   \
-    .tile_weights = UNLIMITED, .loop_weights = UNLIMITED, .whole_sum_weights = UNLIMITED,          \
+    .tile_weights = UNLIMITED,                                                                     \
+    .loop_weights = UNLIMITED,                                                                     \
     .gradients_alone = true,     /* Their long sums suit tiles of their own. */                    \
-        .library_work = 1 << 28, /* About 10 us, beside which the lost epilogue is little. */      \
-        .library_extent = 128,   /* The side of cuBLAS's own tiles. */                             \
-        .async_copies = true,    /* Where the cost model finds that they win. */                   \
-        .shortest_piece = 192,   /* A few rounds of a block's staged loads. */                     \
-        .members_as_rows = UNLIMITED, .member_rows = 1, .members_apart = UNLIMITED,                \
+    .library_work = 1 << 28,     /* About 10 us, beside which the lost epilogue is little. */      \
+    .library_extent = 128,       /* The side of cuBLAS's own tiles. */                             \
+    .async_copies = true,        /* Where the cost model finds that they win. */                   \
+    .shortest_piece = 192,       /* A few rounds of a block's staged loads. */                     \
+    .whole_sum_weights = UNLIMITED,                                                                \
+    .members_as_rows = UNLIMITED,                                                                  \
+    .member_rows = TILE_ROW_LIMIT,                                                                 \
+    .members_apart = UNLIMITED,                                                                    \
     .serial_work = 16 * THREADS, /* A block is through with it in a fraction of a launch. */       \
-        .fewest_tiles = 32 /* A quarter of the SMs. */, .rival_tasks = 1
+    .fewest_tiles = 32,          /* A quarter of the SMs. */                                       \
+    .rival_tasks = 1
+/* clang-format on */
 
 /* Worth a launch if a block can do it in about that time. */
 #define WITH_PROLOGUES .prologue_work = 128 * THREADS
@@ -56,11 +63,13 @@ static const Candidate candidates[] = {
     /* A cell with wide and narrow layers, as in a world model. */
     {{"mixed", DEFAULTS, STEPWISE(LAUNCH_WEIGHTS)}, HAS_RECURRENCE},
     /* Many small networks: a block takes one through its whole step, optimizer included. */
-    {{"members", DEFAULTS, WITH_PROLOGUES, .members_as_rows = 4, .member_rows = TILE_ROW_LIMIT,
-      .gradients_alone = false},
+    {{"members", DEFAULTS, WITH_PROLOGUES, .members_as_rows = 4, .gradients_alone = false},
      HAS_MEMBERS},
     /* A few of them: a block takes rows of one, and fetches only that one's weights. */
     {{"members", DEFAULTS, WITH_PROLOGUES, .members_apart = 2}, HAS_MEMBERS},
+    /* A large batch: a block keeps a few rows' activations on chip, and adds up their gradients. */
+    {{"passes", DEFAULTS, WITH_PROLOGUES, .gradients_alone = false, .pass_rows = WARP},
+     HAS_LARGE_BATCH},
     /* For comparisons: cuBLAS gets every matmul that it can take. */
     {{"cublas", DEFAULTS, .loop_weights = 0, .tile_weights = 0, .library_work = 0,
       .library_extent = 1},

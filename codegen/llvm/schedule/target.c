@@ -10,16 +10,22 @@ enum {
     VECTORS_PER_US = 2 * 2500,
 };
 
+/* clang-format off */
 #define DEFAULTS                                                                                   \
-    .tile_weights = UNCACHED_WEIGHTS, .loop_weights = UNCACHED_WEIGHTS,                            \
+    .tile_weights = UNCACHED_WEIGHTS,                                                              \
+    .loop_weights = UNCACHED_WEIGHTS, /* On Zen 3 the two ways tie from 1 to 4 MiB. */             \
     .whole_sum_weights = UNCACHED_WEIGHTS,                                                         \
-    .shortest_piece = 192, /* Its operands stay in L2, and its result is small beside them. */     \
-        .members_as_rows = 8, .member_rows = 1024, .members_apart = 4, .repeats_expansions = true, \
-    .serial_work = 100000, /* About what a barrier costs. */                                       \
-        .tile_work = TILE_WORK,                                                                    \
-    .tile_rows = 32,              /* Eight register tiles for each fetch of a panel. */            \
-        .task_tiles = 8,          /* With halved tiles, work for 16 threads. */                    \
-        .cached_bytes = 384 << 10 /* Three quarters of the smallest L2 in use. */
+    .shortest_piece = 192,            /* Its operands stay in L2, and outweigh its result. */      \
+    .members_as_rows = 8,             /* As many tiles as rows give, and 10% faster on Zen 3. */   \
+    .member_rows = 1024,              /* A member's activations still mostly stay in L2. */        \
+    .members_apart = 4,               /* Twin critics' weights fit L2 together. */                 \
+    .repeats_expansions = true,                                                                    \
+    .serial_work = 100000,            /* About what a barrier costs. */                            \
+    .tile_work = TILE_WORK,                                                                        \
+    .tile_rows = 32,                  /* Eight register tiles for each fetch of a panel. */        \
+    .task_tiles = 8,                  /* With halved tiles, work for 16 threads. */                \
+    .cached_bytes = 384 << 10         /* Three quarters of the smallest L2 in use. */
+/* clang-format on */
 
 static const Candidate candidates[] = {
     {{"rows", DEFAULTS}},

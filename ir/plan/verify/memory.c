@@ -41,14 +41,18 @@ static bool is_within(const Scope *scope, const Scope *outer) {
     return scope != NULL;
 }
 
-/* The elements that `write` is sure to have filled by the time of a use in `scope`. A loop that is
- * still open has made only one step, and an arm that has ended does half of what its branch must.
+/* The elements that `write` is sure to have filled as far as `read` can tell, which is NULL for the
+ * end. A loop that is still open has made only one step, unless both move on with it, and an arm
+ * that has ended does half of what its branch must.
  */
-static double filled_elements(const BufferUse *write, const Scope *scope) {
+static double filled_elements(const BufferUse *write, const BufferUse *read) {
+    const Scope *scope = read ? read->scope : NULL;
     Footprint footprint = use_footprint(write);
     double elements = write->reads || write->access->indirect_extent.size ? 0 : 1;
     for (const Scope *around = write->scope; around; around = around->outer)
-        if (around->loop && is_within(scope, around))
+        if (around->loop && is_within(scope, around) &&
+            read->access->loop_strides[around->loop->depth] !=
+                write->access->loop_strides[around->loop->depth])
             footprint.terms[LOOP_TERMS + around->loop->depth].count = 1;
         else if (!around->loop && !is_within(scope, around))
             elements /= 2;
@@ -69,12 +73,12 @@ static bool repeats_earlier_write(const BufferUses *uses, const BufferUse *write
     return false;
 }
 
-static bool is_filled(const Buffer *buffer, const BufferUses *uses, int before,
-                      const Scope *scope) {
-    double missing = (double)buffer->elements;
-    for (const BufferUse *use = uses->items; use < uses->items + before && missing > 0; use++)
+static bool is_filled(const BufferUses *uses, const BufferUse *read) {
+    double missing = (double)uses->items->access->buffer->elements;
+    const BufferUse *end = read ? read : uses->items + uses->count;
+    for (const BufferUse *use = uses->items; use < end && missing > 0; use++)
         if (use->writes && !repeats_earlier_write(uses, use))
-            missing -= filled_elements(use, scope);
+            missing -= filled_elements(use, read);
     return missing <= 0;
 }
 
@@ -84,15 +88,14 @@ void check_written(const Verifier *v, const BufferUses *uses) {
     if (buffer->space == SPACE_INPUT || buffer->space == SPACE_STATE ||
         buffer->space == SPACE_CONSTANT)
         return;
-    for (int i = 0; i < uses->count; i++) {
-        const BufferUse *use = &uses->items[i];
-        if (use->reads && !is_filled(buffer, uses, i, use->scope))
+    FOR_EACH (use, *uses) {
+        if (use->reads && !is_filled(uses, use))
             fail_plan(v, use->kernel, "%s is read before it is written",
                       plan_buffer_name(v->compiler, buffer));
         if (use->reads && !use->scope)
             return;
     }
-    if (buffer->space == SPACE_OUTPUT && !is_filled(buffer, uses, uses->count, NULL))
+    if (buffer->space == SPACE_OUTPUT && !is_filled(uses, NULL))
         fail_plan(v, NULL, "%s is returned before it is written",
                   plan_buffer_name(v->compiler, buffer));
 }
