@@ -286,6 +286,11 @@ Node *build_gather(Builder *b, Node *source, Node *indices, int axis) {
     return build_node(b, OP_GATHER, type, (Node *[]){source, indices}, 2, (Attrs){.axis = axis});
 }
 
+Node *build_scatter(Builder *b, Node *base, Node *indices, Node *values, int axis) {
+    Node *inputs[] = {base, indices, values};
+    return build_node(b, OP_SCATTER, base->type, inputs, 3, (Attrs){.axis = axis});
+}
+
 Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int axis) {
     Node *inputs[] = {base, indices, values};
     return build_node(b, OP_SCATTER_ADD, base->type, inputs, 3, (Attrs){.axis = axis});
@@ -293,6 +298,11 @@ Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int
 
 Node *build_read(Builder *b, const State *state) {
     return build_leaf(b, OP_READ, state->type, (Attrs){.state = state});
+}
+
+Node *build_read_at(Builder *b, const State *state, Node *indices, int axis) {
+    Shape shape = indexed_type(state, indices, axis).shape;
+    return build_gather(b, build_reshape(b, build_read(b, state), shape), indices, axis);
 }
 
 void build_write(Builder *b, const State *state, Node *value) {

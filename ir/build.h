@@ -67,9 +67,12 @@ Node *build_fold(Builder *b, Node *x, int axis, int64_t size, int64_t step);
 Node *build_reduce(Builder *b, Op combine, Node *x, unsigned axes);
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs);
 Node *build_gather(Builder *b, Node *source, Node *indices, int axis);
+Node *build_scatter(Builder *b, Node *base, Node *indices, Node *values, int axis);
 Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int axis);
 
 Node *build_read(Builder *b, const State *state);
+/* What a write_at with these indices would replace. */
+Node *build_read_at(Builder *b, const State *state, Node *indices, int axis);
 void build_write(Builder *b, const State *state, Node *value);
 void build_write_at(Builder *b, const State *state, Node *indices, Node *values, int axis);
 void build_require(Builder *b, Node *condition, Fault fault, const char *message);

@@ -7,10 +7,10 @@ typedef struct {
 } Numbering;
 
 Dim indexed_dim(const Node *node) {
-    if (node->op == OP_GATHER || node->op == OP_SCATTER_ADD)
+    if (op_is(node->op, INDEXES))
         return node->inputs[0]->type.shape.dims[node->attrs.axis];
     if (node->op == OP_WRITE_AT)
-        return node->attrs.state->type.shape.dims[node->attrs.axis];
+        return written_type(node).shape.dims[node->attrs.axis];
     return (Dim){0};
 }
 

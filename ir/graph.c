@@ -59,6 +59,15 @@ void region_visit_uses(Region *region, UseVisitor *visit, void *context) {
         visit(result, context);
 }
 
+Type indexed_type(const State *state, const Node *indices, int axis) {
+    int merged = state->type.shape.rank - indices->type.shape.rank + 1;
+    return (Type){state->type.dtype, shape_merge(state->type.shape, axis, merged)};
+}
+
+Type written_type(const Node *write_at) {
+    return indexed_type(write_at->attrs.state, write_at->inputs[0], write_at->attrs.axis);
+}
+
 bool node_writes_state(const Node *node) {
     for (int i = 0; i < node_region_count(node); i++)
         FOR_EACH (inner, node->regions[i]->nodes)

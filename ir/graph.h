@@ -132,6 +132,10 @@ typedef struct Program {
 int tuple_size(const Node *tuple);
 Type tuple_type(const Node *tuple, int index);
 
+/* The type of the state, as a write_at with such indices sees it. */
+Type indexed_type(const State *state, const Node *indices, int axis);
+Type written_type(const Node *write_at);
+
 /* Whether the node is an effect, or has one in its regions. An assertion does not count: nothing
  * in the call can observe it, so it need only stay alive and under its conditions. */
 bool node_has_effects(const Node *node);

@@ -23,6 +23,7 @@ typedef enum {
     VIEW = 1 << 8,
     EFFECT = 1 << 9, /* Kept, and kept in order, whether or not anything uses it. */
     TUPLE = 1 << 10,
+    INDEXES = 1 << 11, /* Its second operand holds indices into its first. */
 } Trait;
 
 const char *op_name(Op op);

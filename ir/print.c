@@ -108,6 +108,7 @@ static void print_attrs(const Printer *p, const Node *node) {
     case OP_FOLD: text_printf(out, " axis=%d step=%" PRId64, attrs->axis, attrs->step); break;
     case OP_CONCAT:
     case OP_GATHER:
+    case OP_SCATTER:
     case OP_SCATTER_ADD: text_printf(out, " axis=%d", attrs->axis); break;
     case OP_REDUCE:
         text_printf(out, " %s", op_name(attrs->combine));

@@ -80,3 +80,13 @@ Shape shape_remove(Shape shape, int axis) {
     shape.dims[shape.rank] = (Dim){0};
     return shape;
 }
+
+Shape shape_merge(Shape shape, int first, int count) {
+    Dim merged = {1, 0};
+    for (int i = 0; i < count; i++) {
+        merged.size *= shape.dims[first].size;
+        merged.bound = shape.dims[first].bound ? shape.dims[first].bound : merged.bound;
+        shape = shape_remove(shape, first);
+    }
+    return shape_insert(shape, first, merged);
+}

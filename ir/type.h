@@ -52,5 +52,7 @@ int64_t shape_elements(const Shape *shape);
 int shape_long_axes(const Shape *shape);
 Shape shape_insert(Shape shape, int axis, Dim dim);
 Shape shape_remove(Shape shape, int axis);
+/* With `count` axes from `first` on as one. */
+Shape shape_merge(Shape shape, int first, int count);
 
 #endif

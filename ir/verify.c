@@ -118,6 +118,15 @@ static bool valid_indexing(const Type *whole, const Type *indices, const Type *p
            equal_but_for(&whole->shape, &part->shape, axis);
 }
 
+static bool valid_write_at(const Node *node) {
+    const Type *indices = &node->inputs[0]->type;
+    if (!has_axis(&indices->shape, node->attrs.axis) ||
+        indices->shape.rank > node->attrs.state->type.shape.rank)
+        return false;
+    Type whole = written_type(node);
+    return valid_indexing(&whole, indices, &node->inputs[1]->type, node->attrs.axis);
+}
+
 static bool valid_result(const Node *node) {
     const Node *tuple = node->inputs[0];
     int index = node->attrs.index;
@@ -184,8 +193,10 @@ static bool valid_derived(const Entry *entry, const Node *node) {
     case OP_REDUCE: return valid_reduce(x, to, attrs);
     case OP_MATMUL: return valid_matmul(x, &inputs[1]->type, to);
     case OP_GATHER: return valid_indexing(x, &inputs[1]->type, &node->type, attrs->axis);
+    case OP_SCATTER:
     case OP_SCATTER_ADD:
-        return (is_float(x->dtype) || x->dtype == I64) && shape_equal(from, to) &&
+        return (is_float(x->dtype) || x->dtype == I64 || node->op == OP_SCATTER) &&
+               shape_equal(from, to) &&
                valid_indexing(x, &inputs[1]->type, &inputs[2]->type, attrs->axis);
     case OP_RANK_SUM: return is_float(x->dtype) && shape_equal(from, to);
     default: return false;
@@ -208,8 +219,7 @@ static bool valid_types(const Entry *entry, const Node *node) {
     case OP_CONCAT: return valid_concat(node);
     case OP_READ: return type_equal(&node->type, &attrs->state->type);
     case OP_WRITE: return type_equal(&inputs[0]->type, &attrs->state->type);
-    case OP_WRITE_AT:
-        return valid_indexing(&attrs->state->type, &inputs[0]->type, &inputs[1]->type, attrs->axis);
+    case OP_WRITE_AT: return valid_write_at(node);
     case OP_REQUIRE: return inputs[0]->type.dtype == BOOL && index >= 0 && index < FAULT_COUNT;
     case OP_RESULT: return valid_result(node);
     case OP_IF: return valid_if(node);

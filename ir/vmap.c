@@ -92,7 +92,7 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
     Node **inputs = NEW_ARRAY(b->compiler, Node *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = batch(m, b, node->inputs[i]);
-    if (node->op == OP_GATHER || node->op == OP_SCATTER_ADD)
+    if (op_is(node->op, INDEXES))
         inputs[1] = zero_if_idle(m, b, inputs[1]);
     Attrs attrs = node->attrs;
     switch (node->op) {
@@ -111,6 +111,7 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
     case OP_WINDOW:
     case OP_CONCAT:
     case OP_FOLD:
+    case OP_SCATTER:
     case OP_SCATTER_ADD: attrs.axis++; break;
     default: break;
     }
@@ -138,9 +139,7 @@ static void map_write(const Mapper *m, Builder *b, Node *node) {
     Node *indices =
         node->op == OP_WRITE_AT ? zero_if_idle(m, b, batch(m, b, node->inputs[0])) : NULL;
     if (m->active) {
-        Node *old = build_read(b, whole);
-        if (indices)
-            old = build_gather(b, old, indices, axis);
+        Node *old = indices ? build_read_at(b, whole, indices, axis) : build_read(b, whole);
         values = select_members(b, m->active, values, old);
     }
     if (indices)
@@ -298,7 +297,7 @@ static void map_gradient(const Mapper *m, Builder *b, Node *node) {
 
 /* Whether it matters that only some members reach the node. */
 static bool needs_mask(const Node *node) {
-    return op_is(node->op, EFFECT | TUPLE) || node->op == OP_GATHER || node->op == OP_SCATTER_ADD ||
+    return op_is(node->op, EFFECT | TUPLE | INDEXES) ||
            (node->op == OP_READ && is_float(node->type.dtype));
 }
 

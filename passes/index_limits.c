@@ -25,7 +25,7 @@ void find_index_limits(Compiler *c, const Program *program, Entry *entry) {
     (void)c, (void)program;
     FOR_EACH (item, entry->body->nodes) {
         const Node *node = *item;
-        if (node->op == OP_GATHER || node->op == OP_SCATTER_ADD)
+        if (op_is(node->op, INDEXES))
             note_indices(entry, node, node->inputs[1]);
         else if (node->op == OP_WRITE_AT)
             note_indices(entry, node, node->inputs[0]);

@@ -98,9 +98,9 @@ static Node *protect(Rewriter *r, Node *node) {
         take_snapshot(r, state);
         return rewrite_keep(r, node);
     }
-    Node *old = build_read(b, state), **value = &node->inputs[node->input_count - 1];
-    if (node->op == OP_WRITE_AT)
-        old = build_gather(b, old, node->inputs[0], node->attrs.axis);
+    Node **value = &node->inputs[node->input_count - 1];
+    Node *old = node->op == OP_WRITE ? build_read(b, state)
+                                     : build_read_at(b, state, node->inputs[0], node->attrs.axis);
     if (way == WAY_LOG && node->op == OP_WRITE_AT)
         node_map_set(&rollback->logs, node, old);
     else

@@ -3,16 +3,25 @@
 #include "frontend/builtins/reach.h"
 #include "frontend/elaborate/module.h"
 
+static void write_place(Elaborator *e, Value place, Value indices, Value value) {
+    if (place.kind == VALUE_RECORD) {
+        for (int i = 0; i < place.list->count; i++)
+            write_place(e, place.list->items[i], indices, matching_field(e, place, value, i));
+    } else if (place.kind != VALUE_STATE) {
+        FAIL(e, "assign writes state, and this record also holds %s", describe(e, place));
+    } else if (indices.kind == VALUE_LIST) {
+        assign_subscript(e, place.state, indices.list, value);
+    } else {
+        const State *state = place.state;
+        build_write(&e->b, state, to_stored_node(e, value, state->type, state->name));
+    }
+}
+
 static Value assign(Elaborator *e, const Value *args) {
     if (args[0].kind != VALUE_LIST || args[0].list->count != 2 ||
-        args[0].list->items[0].kind != VALUE_STATE)
+        !holds_state(args[0].list->items[0]))
         FAIL(e, "assign must be called by its name, on the path of a param or a buffer");
-    const State *state = args[0].list->items[0].state;
-    Value indices = args[0].list->items[1];
-    if (indices.kind == VALUE_LIST)
-        assign_subscript(e, state, indices.list, args[1]);
-    else
-        build_write(&e->b, state, to_stored_node(e, args[1], state->type, state->name));
+    write_place(e, args[0].list->items[0], args[0].list->items[1], args[1]);
     return NONE;
 }
 

@@ -36,7 +36,28 @@ static Value nearest_f32(Elaborator *e, const Value *args) {
     return float_value((float)number_as_double(args[0]));
 }
 
+static Value where(Elaborator *e, const Value *args);
+
+/* The condition goes with the leading dimensions of each field. */
+static Value where_by_field(Elaborator *e, const Value *args, Value record) {
+    const List *fields = record.list;
+    Value *items = NEW_ARRAY(e->c, Value, fields->count);
+    for (int i = 0; i < fields->count; i++) {
+        Value arms[] = {matching_field(e, record, args[1], i),
+                        matching_field(e, record, args[2], i)};
+        Node *condition = to_node(e, args[0]);
+        for (int arm = 0; arm < COUNT(arms); arm++)
+            while (condition->type.shape.rank < numeric_type(arms[arm]).shape.rank)
+                condition =
+                    build_new_axis(&e->b, condition, condition->type.shape.rank, (Dim){1, 0});
+        items[i] = where(e, (Value[]){tensor_value(e, condition), arms[0], arms[1]});
+    }
+    return record_value(e, fields->fields, items, fields->count);
+}
+
 static Value where(Elaborator *e, const Value *args) {
+    if (is_data_record(args[1]) || is_data_record(args[2]))
+        return where_by_field(e, args, args[is_data_record(args[1]) ? 1 : 2]);
     Value operands[3];
     for (int i = 0; i < COUNT(operands); i++)
         operands[i] = expect_numeric(e, args[i]);

@@ -7,7 +7,7 @@ enum { MAX_LISTED_KEYS = 8 };
 static Value copy_of(Elaborator *e, Value original, void *context) {
     if (original.kind == VALUE_LIST)
         return map_items(e, original, copy_of, context);
-    if (original.kind != VALUE_MODULE && original.kind != VALUE_STATE)
+    if (original.kind != VALUE_MODULE && !holds_state(original))
         return original;
     if (original.kind == VALUE_MODULE && original.module->is_optimizer)
         FAIL(e, "an optimizer cannot be copied; declare another");

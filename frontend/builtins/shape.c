@@ -178,7 +178,7 @@ static Node *fill_out(Builder *b, Node *corner, Node *whole) {
     return corner;
 }
 
-static Value scatter_add(Elaborator *e, const Value *args) {
+static Value scatter(Elaborator *e, const Value *args) {
     Builder *b = &e->b;
     Node *base = to_node(e, args[0]);
     int axis = expect_axis(e, args[1], base->type.shape.rank);
@@ -187,7 +187,12 @@ static Value scatter_add(Elaborator *e, const Value *args) {
     Value source = expect_numeric(e, args[3]);
     if (numeric_type(source).shape.rank)
         source = tensor_value(e, trim_to(e, to_node(e, source), indices, -1));
-    Dtype dtype = common_dtype((Value[]){tensor_value(e, base), source}, 2);
+    Dtype dtype = base->type.dtype;
+    if (e->frame->closure->builtin->op == OP_SCATTER) {
+        Node *values = to_node_as(e, source, (Type){dtype, indices->type.shape});
+        return tensor_value(e, fill_out(b, build_scatter(b, covered, indices, values, axis), base));
+    }
+    dtype = common_dtype((Value[]){tensor_value(e, base), source}, 2);
     Dtype working = is_float(dtype) ? F32 : I64;
     Node *values = to_node_as(e, source, (Type){working, indices->type.shape});
     Node *sums = build_scatter_add(b, build_cast(b, covered, working), indices, values, axis);
@@ -204,6 +209,7 @@ const Builtin shape_builtins[] = {
     {"_slice", slice},
     {"_take", take},
     {"gather", gather},
-    {"scatter_add", scatter_add},
+    {"scatter", scatter, OP_SCATTER},
+    {"scatter_add", scatter, OP_SCATTER_ADD},
     {NULL},
 };

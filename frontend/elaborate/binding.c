@@ -13,7 +13,7 @@ typedef struct {
 
 static Value as_owner(Elaborator *e, Value value, void *context) {
     value = unload(e, value);
-    if (value.kind == VALUE_LIST)
+    if (value.kind == VALUE_LIST || is_data_record(value))
         return map_items(e, value, as_owner, (void *)"");
     bool is_gap = context && (value.kind == VALUE_NONE || value.kind == VALUE_FUNCTION);
     if (value.kind != VALUE_MODULE && value.kind != VALUE_STATE && !is_gap)
@@ -43,9 +43,11 @@ static void collect_state(Elaborator *e, Value value, const char *key, Members *
         PUSH(e->c, *found, (Member){key, value});
     if (value.kind == VALUE_MODULE)
         collect_module_state(e, value.module, key, found);
-    for (int i = 0; value.kind == VALUE_LIST && i < value.list->count; i++)
-        collect_state(e, value.list->items[i], join_names(e, key, string_format(e->c, "%d", i)),
-                      found);
+    for (int i = 0; has_items(value) && i < value.list->count; i++) {
+        const char *const *fields = value.list->fields;
+        const char *part = fields ? fields[i] : string_format(e->c, "%d", i);
+        collect_state(e, value.list->items[i], join_names(e, key, part), found);
+    }
     e->depth--;
 }
 

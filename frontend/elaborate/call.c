@@ -96,15 +96,18 @@ static void check_recursion(Elaborator *e, const Closure *closure, Arguments arg
                  closure->function->name);
 }
 
-static void check_annotation(Elaborator *e, Scope *scope, const Parameter *parameter, Value value) {
-    Value wanted = evaluate(e, scope, parameter->type);
-    if (wanted.kind != VALUE_TYPE)
-        FAIL(e, "expected a type such as f32[B, 3], found %s", describe(e, wanted));
-    Type type = numeric_type(value);
-    if (is_numeric(value) && type_equal(&type, wanted.type))
+static void check_type(Elaborator *e, const char *name, Value wanted, Value value) {
+    if (wanted.kind == VALUE_RECORD && value.kind != VALUE_RECORD)
+        fail_at(e->c, e->frame->call, "'%s' must be a record, found %s", name, describe(e, value));
+    for (int i = 0; wanted.kind == VALUE_RECORD && i < wanted.list->count; i++)
+        check_type(e, join_names(e, name, wanted.list->fields[i]), wanted.list->items[i],
+                   matching_field(e, wanted, value, i));
+    if (wanted.kind == VALUE_RECORD)
         return;
-    fail_at(e->c, e->frame->call, "'%s' must be %s, found %s", parameter->name,
-            describe_type(e, *wanted.type), describe(e, value));
+    Type type = numeric_type(value), required = expect_type(e, wanted);
+    if (!is_numeric(value) || !type_equal(&type, &required))
+        fail_at(e->c, e->frame->call, "'%s' must be %s, found %s", name, describe_type(e, required),
+                describe(e, value));
 }
 
 static void push_frame(Elaborator *e, Frame *frame, const Closure *closure, Arguments arguments) {
@@ -124,7 +127,7 @@ Scope *enter_frame(Elaborator *e, Frame *frame, const Closure *closure, Argument
         if (values[i].kind == VALUE_UNBOUND)
             values[i] = evaluate(e, scope, parameter->fallback);
         if (parameter->type)
-            check_annotation(e, scope, parameter, values[i]);
+            check_type(e, parameter->name, evaluate(e, scope, parameter->type), values[i]);
         if (strcmp(parameter->name, "_") != 0)
             scope_bind(e, scope, parameter->name, values[i]);
     }
@@ -203,15 +206,15 @@ static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
     place[1] = NONE;
     if (expr->kind == EXPR_SUBSCRIPT) {
         Value indices = evaluate_items(e, scope, &expr->items);
-        if (place[0].kind == VALUE_STATE)
+        if (holds_state(place[0]))
             place[1] = indices;
         else
             place[0] = get_item(e, place[0], indices.list);
     }
-    if (place[0].kind != VALUE_STATE)
+    if (!holds_state(place[0]))
         FAIL(e, "assign writes a param, a buffer or opt.lr, named by its path; this is %s%s",
              place[0].kind == VALUE_TENSOR ? "just a value, of type " : "", describe(e, place[0]));
-    if (in_init(e)) /* For the rest of this call's arguments. */
+    if (in_init(e) && place[0].kind == VALUE_STATE) /* For the rest of this call's arguments. */
         e->random.purpose = place[0].state->name;
     return list_value(e, place, 2);
 }

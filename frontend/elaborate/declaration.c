@@ -53,15 +53,6 @@ static const char *full_name(Elaborator *e, const Scope *scope, const char *key)
     return join_names(e, scope->module ? scope->module->name : "", key);
 }
 
-static Type declared_type(Elaborator *e, Scope *scope, const Expr *annotation) {
-    Value type = evaluate(e, scope, annotation);
-    if (type.kind == VALUE_DTYPE)
-        return (Type){type.dtype};
-    if (type.kind != VALUE_TYPE)
-        FAIL(e, "expected a type such as f32[B, 3], found %s", describe(e, type));
-    return *type.type;
-}
-
 static bool is_all_zero_bits(const Node *node) {
     while (op_is(node->op, VIEW))
         node = node->inputs[0];
@@ -76,26 +67,44 @@ static StateRole role_of(const Elaborator *e, const Statement *statement, const 
     return e->optimizer_name ? STATE_OPTIMIZER : STATE_BUFFER;
 }
 
-static void declare_state(Elaborator *e, Scope *scope, const Statement *statement) {
-    bool is_param = statement->kind == STATEMENT_PARAM;
-    require_owner(e, scope, is_param ? "a param" : "a buffer");
-    const char *key = member_key(e, scope, statement), *name = full_name(e, scope, key);
-    Type type = statement->type ? declared_type(e, scope, statement->type) : (Type){0};
-    const char *outer_purpose = e->random.purpose;
-    e->random.purpose = name;
-    Value initial = expect_numeric(e, evaluate(e, scope, statement->value));
-    e->random.purpose = outer_purpose;
-    locate(e, &statement->span);
-    if (!statement->type)
-        type = (Type){is_param ? F32 : numeric_type(initial).dtype, numeric_type(initial).shape};
-    if (is_param && !is_float(type.dtype))
+/* `declared` is a type, a record of them, or unbound. A record becomes a record of state. */
+static Value make_state(Elaborator *e, const char *name, StateRole role, Value declared,
+                        Value initial) {
+    Value layout = declared.kind == VALUE_UNBOUND ? initial : declared;
+    if (is_data_record(layout)) {
+        const List *fields = layout.list;
+        Value *items = NEW_ARRAY(e->c, Value, fields->count);
+        for (int i = 0; i < fields->count; i++)
+            items[i] = make_state(e, join_names(e, name, fields->fields[i]), role,
+                                  matching_field(e, layout, declared, i),
+                                  matching_field(e, layout, initial, i));
+        return record_value(e, fields->fields, items, fields->count);
+    }
+    initial = expect_numeric(e, initial);
+    Type type = declared.kind == VALUE_UNBOUND ? numeric_type(initial) : expect_type(e, declared);
+    if (role == STATE_PARAM && declared.kind == VALUE_UNBOUND)
+        type.dtype = F32;
+    if (role == STATE_PARAM && !is_float(type.dtype))
         FAIL(e, "a param is f32, found %s; state that is not trained is a buffer",
              describe_type(e, type));
     Node *node = to_stored_node(e, initial, type, name);
-    const State *state = add_state(e, name, type, role_of(e, statement, key));
+    const State *state = add_state(e, name, type, role);
     if (!is_all_zero_bits(node))
         build_write(&e->b, state, node);
-    bind_declared(e, scope, key, (Value){VALUE_STATE, .state = state}, &statement->span, true);
+    return (Value){VALUE_STATE, .state = state};
+}
+
+static void declare_state(Elaborator *e, Scope *scope, const Statement *statement) {
+    require_owner(e, scope, statement->kind == STATEMENT_PARAM ? "a param" : "a buffer");
+    const char *key = member_key(e, scope, statement), *name = full_name(e, scope, key);
+    Value declared = statement->type ? evaluate(e, scope, statement->type) : (Value){0};
+    const char *outer_purpose = e->random.purpose;
+    e->random.purpose = name;
+    Value initial = evaluate(e, scope, statement->value);
+    e->random.purpose = outer_purpose;
+    locate(e, &statement->span);
+    Value state = make_state(e, name, role_of(e, statement, key), declared, initial);
+    bind_declared(e, scope, key, state, &statement->span, true);
 }
 
 static const char *source_name(Value value) {

@@ -126,6 +126,13 @@ Value run_block(Elaborator *e, Scope *scope, const Statements *block, const Cont
 Value run_continuation(Elaborator *e, Scope *scope, const Continuation *rest);
 void bind_target(Elaborator *e, Scope *scope, const Expr *target, Value value);
 
+/* update.c */
+
+/* `target = value`, for a target with a subscript or a field; or `target += value` and the like,
+ * given that `operation`. */
+void update_part(Elaborator *e, Scope *scope, const Expr *target, const Expr *operation,
+                 Value value);
+
 /* branch.c */
 
 Value run_if(Elaborator *e, Scope *scope, const Statement *statement, const Continuation *after);

@@ -2,6 +2,7 @@
 #include "frontend/elaborate/tensor.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* `N <= 64` as a dimension. */
 static bool declares_bound(const Expr *size) {
@@ -45,17 +46,61 @@ static Value input_size(Elaborator *e, Scope *sizes, const Expr *size, bool is_l
     FAIL(e, "only the leading dimension of an input may be bounded");
 }
 
-static Type input_type(Elaborator *e, Scope *sizes, const Expr *annotation) {
-    bool has_sizes = annotation->kind == EXPR_SUBSCRIPT;
-    Value base = evaluate(e, sizes, has_sizes ? annotation->first : annotation);
-    if (base.kind == VALUE_TYPE && !has_sizes)
-        return *base.type;
+static bool spells_record(const Expr *annotation) {
+    if (annotation->kind != EXPR_CALL || annotation->first->kind != EXPR_NAME ||
+        strcmp(annotation->first->name, "record") != 0)
+        return false;
+    FOR_EACH (field, annotation->items)
+        if ((*field)->kind != EXPR_KEYWORD)
+            return false;
+    return true;
+}
+
+static void declare_bounds(Elaborator *e, Scope *sizes, const Expr *annotation) {
+    const Exprs *items = &annotation->items;
+    if (spells_record(annotation)) {
+        FOR_EACH (field, *items)
+            declare_bounds(e, sizes, (*field)->first);
+    } else if (annotation->kind == EXPR_SUBSCRIPT && items->count &&
+               declares_bound(items->items[0])) {
+        declare_bound(e, sizes, items->items[0]);
+    }
+}
+
+/* A type or a record of them. It is not just evaluated, since `N <= 64` is no comparison here. */
+static Value input_type(Elaborator *e, Scope *sizes, const Expr *annotation) {
+    if (spells_record(annotation)) {
+        Arguments fields = {0};
+        FOR_EACH (field, annotation->items)
+            PUSH(e->c, fields, (Argument){(*field)->name, input_type(e, sizes, (*field)->first)});
+        return call_value(e, evaluate(e, sizes, annotation->first), fields);
+    }
+    if (annotation->kind != EXPR_SUBSCRIPT)
+        return evaluate(e, sizes, annotation);
+    Value base = evaluate(e, sizes, annotation->first);
     if (base.kind != VALUE_DTYPE)
         FAIL(e, "expected a type such as f32[B, 3], found %s", describe(e, base));
     Values dims = {0};
-    for (int i = 0; has_sizes && i < annotation->items.count; i++)
+    for (int i = 0; i < annotation->items.count; i++)
         PUSH(e->c, dims, input_size(e, sizes, annotation->items.items[i], i == 0));
-    return (Type){base.dtype, expect_shape(e, list_value(e, dims.items, dims.count))};
+    return get_item(e, base, list_value(e, dims.items, dims.count).list);
+}
+
+static Value add_input(Elaborator *e, const char *name, Value declared) {
+    if (declared.kind == VALUE_RECORD) {
+        const List *fields = declared.list;
+        Value *items = NEW_ARRAY(e->c, Value, fields->count);
+        for (int i = 0; i < fields->count; i++)
+            items[i] = add_input(e, join_names(e, name, fields->fields[i]), fields->items[i]);
+        return record_value(e, fields->fields, items, fields->count);
+    }
+    Type type = expect_type(e, declared);
+    for (int axis = 1; axis < type.shape.rank; axis++)
+        if (type.shape.dims[axis].bound)
+            FAIL(e, "only the leading dimension of an input may be bounded");
+    Entry *entry = e->b.entry;
+    PUSH(e->c, entry->inputs, (Port){name, type, e->b.span});
+    return tensor_value(e, build_input(&e->b, entry->inputs.count - 1));
 }
 
 /* A scope with the entry's inputs, inside one with its bounds. */
@@ -63,22 +108,34 @@ static Scope *declare_inputs(Elaborator *e, const Function *function) {
     Scope *sizes = scope_new(e, e->globals), *scope = scope_new(e, sizes);
     FOR_EACH (input, function->parameters) {
         check_input(e, input);
-        const Exprs *dims = &input->type->items;
-        if (input->type->kind == EXPR_SUBSCRIPT && dims->count && declares_bound(dims->items[0]))
-            declare_bound(e, sizes, dims->items[0]);
+        declare_bounds(e, sizes, input->type);
     }
-    Entry *entry = e->b.entry;
     FOR_EACH (input, function->parameters) {
-        Type type = input_type(e, sizes, input->type);
+        Value declared = input_type(e, sizes, input->type);
         locate(e, &input->span);
         if (scope_own(sizes, input->name) || scope_own(scope, input->name))
             FAIL(e, "'%s' is already a bound or an input of this entry", input->name);
-        PUSH(e->c, entry->inputs, (Port){input->name, type, e->b.span});
-        Node *node = build_input(&e->b, entry->inputs.count - 1);
-        scope_bind(e, scope, input->name, tensor_value(e, node));
+        scope_bind(e, scope, input->name, add_input(e, input->name, declared));
     }
     scope->is_entry = true;
     return scope;
+}
+
+static void check_output(Elaborator *e, const char *name, Value value) {
+    if (!is_numeric(value) && !is_data_record(value))
+        FAIL(e, "an output is a tensor, and '%s' is %s", name, describe(e, value));
+    for (int i = 0; value.kind == VALUE_RECORD && i < value.list->count; i++)
+        check_output(e, join_names(e, name, value.list->fields[i]), value.list->items[i]);
+}
+
+static void add_outputs(Elaborator *e, const char *name, Value value) {
+    for (int i = 0; value.kind == VALUE_RECORD && i < value.list->count; i++)
+        add_outputs(e, join_names(e, name, value.list->fields[i]), value.list->items[i]);
+    if (!is_numeric(value))
+        return;
+    Node *node = to_node(e, value);
+    PUSH(e->c, e->b.entry->body->results, node);
+    PUSH(e->c, e->b.entry->outputs, (Port){name, node->type, e->b.span});
 }
 
 Value evaluate_outputs(Elaborator *e, Scope *scope, const Expr *names) {
@@ -97,8 +154,7 @@ Value evaluate_outputs(Elaborator *e, Scope *scope, const Expr *names) {
         table_set(e->c, &seen, output->name, output);
         fields[i] = output->name;
         values[i] = evaluate(e, scope, output);
-        if (!is_numeric(values[i]))
-            FAIL(e, "an output is a tensor, and '%s' is %s", output->name, describe(e, values[i]));
+        check_output(e, output->name, values[i]);
     }
     return record_value(e, fields, values, count);
 }
@@ -111,12 +167,7 @@ void elaborate_entry(Elaborator *e, const Function *function) {
     e->lifted = e->retired = (NodeMap){e->c};
     e->random = (Random){function->name};
     e->frame = &(Frame){.closure = &(Closure){function, e->globals}};
-    Value outputs = run_block(e, declare_inputs(e, function), &function->body, NULL);
-    for (int i = 0; outputs.kind == VALUE_RECORD && i < outputs.list->count; i++) {
-        Node *node = to_node(e, outputs.list->items[i]);
-        PUSH(e->c, entry->body->results, node);
-        PUSH(e->c, entry->outputs, (Port){outputs.list->fields[i], node->type, e->b.span});
-    }
+    add_outputs(e, "", run_block(e, declare_inputs(e, function), &function->body, NULL));
     e->frame = NULL;
     e->b.span = entry->span;
     count_call(e);

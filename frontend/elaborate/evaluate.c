@@ -97,7 +97,14 @@ static Value list_subscript(Elaborator *e, const List *list, const List *indices
     return list_value(e, items, (int)range.count);
 }
 
+static Value field_subscript(Elaborator *e, Value field, void *indices) {
+    return field.kind == VALUE_RECORD ? get_item(e, field, indices)
+                                      : tensor_subscript(e, field, indices);
+}
+
 Value get_item(Elaborator *e, Value value, const List *indices) {
+    if (is_data_record(value) && indices->count && indices->items[0].kind != VALUE_STRING)
+        return map_items(e, value, field_subscript, (void *)indices);
     if (value.kind == VALUE_DTYPE) {
         Type type = {value.dtype, expect_shape(e, (Value){VALUE_LIST, .list = indices})};
         return (Value){VALUE_TYPE, .type = COPY_ARRAY(e->c, &type, 1)};
@@ -111,7 +118,7 @@ Value get_item(Elaborator *e, Value value, const List *indices) {
         return list_subscript(e, items_of(e, value), indices);
     if (!is_numeric(value))
         FAIL(e, "cannot index %s%s", describe(e, value),
-             value.kind == VALUE_RECORD ? "; write r.name or getattr(r, name)" : "");
+             is_data_record(value) ? " by a name; write r.name or getattr(r, name)" : "");
     return tensor_subscript(e, value, indices);
 }
 
@@ -151,7 +158,9 @@ static Value evaluate_logical(Elaborator *e, Scope *scope, const Expr *expr, Val
 
 static Value evaluate_with_operand(Elaborator *e, Scope *scope, const Expr *expr) {
     const Span *span = e->b.span;
-    Value first = evaluate(e, scope, expr->first);
+    Value first = evaluate_path(e, scope, expr->first);
+    if (expr->kind != EXPR_ATTRIBUTE || first.kind != VALUE_RECORD)
+        first = load(e, first);
     e->b.span = span;
     if (expr->kind == EXPR_UNARY)
         return apply_unary(e, expr->op, first);

@@ -66,9 +66,11 @@ void require_finite(Builder *b, Node *x) {
 
 /* An infinity that the state already holds may be written back. */
 static void check_write(Builder *b, const Node *write) {
-    Node *value = write->inputs[write->input_count - 1], *old = build_read(b, write->attrs.state);
-    if (write->op == OP_WRITE_AT)
-        old = build_gather(b, old, write->inputs[0], write->attrs.axis);
+    const State *state = write->attrs.state;
+    Node *value = write->inputs[write->input_count - 1];
+    Node *old = write->op == OP_WRITE
+                    ? build_read(b, state)
+                    : build_read_at(b, state, write->inputs[0], write->attrs.axis);
     Node *is_kept = build_binary(b, OP_EQ, value, old);
     build_require(b, build_binary(b, OP_OR, build_is_finite(b, value), is_kept), FAULT_NOT_FINITE,
                   NULL);

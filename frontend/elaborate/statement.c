@@ -23,6 +23,10 @@ static void bind_names(Elaborator *e, Scope *scope, const Expr *target, Value va
             bind_names(e, scope, target->items.items[i], items->items[i], reads);
         return;
     }
+    if (target->kind != EXPR_NAME) {
+        update_part(e, scope, target, NULL, load(e, value));
+        return;
+    }
     const Variable *old = scope_find(scope, target->name);
     if (old && old->declared_at && old == scope_own(scope, target->name))
         FAIL(e, "'%s' is already declared, so it cannot be bound again here", target->name);
@@ -68,6 +72,12 @@ static void run_simple(Elaborator *e, Scope *scope, const Statement *statement) 
     if (scope == e->globals && statement->kind == STATEMENT_ASSIGN)
         FAIL(e, "at the top level a name is declared: write const, param, buffer, module or "
                 "optimizer before it");
+    const Expr *target = statement->target, *source = statement->value;
+    if (target && target == source->first && target->kind != EXPR_NAME &&
+        target->kind != EXPR_LIST) {
+        update_part(e, scope, target, source, evaluate(e, scope, source->second));
+        return;
+    }
     check_augmented(e, scope, statement);
     Value value = evaluate(e, scope, statement->value);
     if (statement->kind == STATEMENT_ASSIGN)

@@ -1,14 +1,9 @@
-/* `x[...]` on tensors, as in PyTorch, for reading and for writing state. */
+/* Reading `x[...]` of a tensor, as in PyTorch. */
+#include "frontend/elaborate/subscript.h"
+
 #include "base/numbers.h"
-#include "frontend/elaborate/tensor.h"
 
 #include <inttypes.h>
-
-/* Indices for one axis. */
-typedef struct {
-    int axis;
-    Node *indices;
-} Pick;
 
 static int64_t slice_end(Elaborator *e, Value end, int64_t size, int64_t lowest, int64_t absent) {
     if (end.kind == VALUE_NONE)
@@ -40,7 +35,7 @@ int64_t expect_position(Elaborator *e, Value index, int64_t size) {
     return position < 0 ? position + size : position;
 }
 
-static bool is_whole(Value index) {
+bool is_whole_slice(Value index) {
     if (index.kind != VALUE_SLICE)
         return false;
     const Value *parts = index.list->items;
@@ -48,8 +43,7 @@ static bool is_whole(Value index) {
            parts[2].kind == VALUE_NONE;
 }
 
-/* How many axes a `...` among the indices stands for. */
-static int unindexed_axes(Elaborator *e, Type type, const List *indices) {
+int unindexed_axes(Elaborator *e, Type type, const List *indices) {
     int indexed = 0, ellipses = 0;
     for (int i = 0; i < indices->count; i++) {
         ValueKind kind = indices->items[i].kind;
@@ -89,8 +83,7 @@ static Value wrap_position(Elaborator *e, Value index, void *context) {
     return index.i < 0 ? apply_primitive(e, OP_ADD, dim_value(*dim), index) : index;
 }
 
-/* Any index along `dim` as a tensor of positions. */
-static Node *positions_of(Elaborator *e, Value index, Dim dim) {
+Node *positions_of(Elaborator *e, Value index, Dim dim) {
     if (index.kind != VALUE_SLICE)
         return to_index_node(e, wrap_position(e, index, &dim));
     if (is_bounded_prefix(index.list))
@@ -101,30 +94,17 @@ static Node *positions_of(Elaborator *e, Value index, Dim dim) {
     return apply_primitive(e, OP_ADD, steps, int_value(range.start)).node;
 }
 
-/* The shape with one axis replaced by all those of `inner`. */
-static Shape splice_axes(Builder *b, Shape shape, int axis, const Shape *inner) {
+Shape splice_axes(Builder *b, Shape shape, int axis, const Shape *inner) {
     shape = shape_remove(shape, axis);
     for (int i = 0; i < inner->rank; i++)
         shape = builder_insert_axis(b, shape, axis + i, inner->dims[i]);
     return shape;
 }
 
-static Dim merged_dim(const Shape *shape, int first, int count) {
-    Dim dim = {1, 0};
-    for (int axis = first; axis < first + count; axis++) {
-        dim.size *= shape->dims[axis].size;
-        if (shape->dims[axis].bound)
-            dim.bound = shape->dims[axis].bound;
-    }
-    return dim;
-}
-
-/* The indices as a gather or a write wants them: in one row along `axis`, repeated along the other
- * axes of `shape`. */
-static Node *spread_indices(Builder *b, Pick pick, Shape shape) {
+Node *spread_indices(Builder *b, Pick pick, Shape shape) {
     const Shape *own = &pick.indices->type.shape;
     Shape thin = shape;
-    shape.dims[pick.axis] = merged_dim(own, 0, own->rank);
+    shape.dims[pick.axis] = shape_merge(*own, 0, own->rank).dims[0];
     for (int axis = 0; axis < thin.rank; axis++)
         thin.dims[axis] = axis == pick.axis ? shape.dims[axis] : (Dim){1, 0};
     return build_broadcast(b, build_reshape(b, pick.indices, thin), shape);
@@ -143,8 +123,7 @@ static Node *take(Builder *b, Node *x, Pick pick) {
     return build_reshape(b, rows, splice_axes(b, x->type.shape, pick.axis, inner));
 }
 
-/* The position in the merged axis of `outer` and `inner`, or -1 if `inner` is out of range. */
-static Value merged_position(Elaborator *e, Value outer, Value inner, Dim size, Shape shape) {
+Value merged_position(Elaborator *e, Value outer, Value inner, Dim size, Shape shape) {
     Value position = apply_primitive(e, OP_MUL, outer, dim_value(size));
     position = apply_primitive(e, OP_ADD, position, inner);
     Value from_zero = apply_primitive(e, OP_LE, int_value(0), inner);
@@ -154,15 +133,20 @@ static Value merged_position(Elaborator *e, Value outer, Value inner, Dim size, 
     return tensor_value(e, build_ternary(&e->b, OP_WHERE, valid.node, position.node, invalid));
 }
 
-/* Several index tensors broadcast together, and pick single elements. The axes of the result stand
- * where the indexed ones did if those are adjacent, and otherwise first. */
-static Node *take_together(Elaborator *e, Node *x, const Pick *picks, int count) {
-    Builder *b = &e->b;
+Shape joint_shape(Elaborator *e, const Pick *picks, int count) {
     Shape shape = {0};
     for (int i = 0; i < count; i++)
         if (!broadcast_shapes(&shape, &picks[i].indices->type.shape, &shape))
             FAIL(e, "the indices do not broadcast: %s comes after a shape of %s",
                  describe_type(e, picks[i].indices->type), describe(e, shape_value(e, &shape)));
+    return shape;
+}
+
+/* Several index tensors broadcast together, and pick single elements. The axes of the result stand
+ * where the indexed ones did if those are adjacent, and otherwise first. */
+static Node *take_together(Elaborator *e, Node *x, const Pick *picks, int count) {
+    Builder *b = &e->b;
+    Shape shape = joint_shape(e, picks, count);
     int first = picks[count - 1].axis - picks[0].axis == count - 1 ? picks[0].axis : 0;
     Value position = tensor_value(e, to_node_as(e, int_value(0), (Type){I64, shape}));
     for (int i = 0; i < count; i++) {
@@ -170,16 +154,13 @@ static Node *take_together(Elaborator *e, Node *x, const Pick *picks, int count)
         position = merged_position(e, position, indices, x->type.shape.dims[picks[i].axis], shape);
         x = build_move_axis(b, x, picks[i].axis, first + i);
     }
-    Shape merged = x->type.shape;
-    merged.dims[first] = merged_dim(&merged, first, count);
-    for (int i = 1; i < count; i++)
-        merged = shape_remove(merged, first + 1);
+    Shape merged = shape_merge(x->type.shape, first, count);
     return take(b, build_reshape(b, x, merged), (Pick){first, position.node});
 }
 
 static Node *slice_axis(Elaborator *e, Node *x, int axis, Value slice) {
     Dim dim = x->type.shape.dims[axis];
-    if (is_whole(slice))
+    if (is_whole_slice(slice))
         return x;
     if (!is_bounded_prefix(slice.list)) {
         Range range = tensor_range(e, slice.list, dim);
@@ -218,30 +199,4 @@ Value tensor_subscript(Elaborator *e, Value tensor, const List *indices) {
     if (pick_count)
         x = pick_count == 1 ? take(b, x, picks[0]) : take_together(e, x, picks, pick_count);
     return tensor_value(e, x);
-}
-
-void assign_subscript(Elaborator *e, const State *state, const List *indices, Value value) {
-    Builder *b = &e->b;
-    int skipped = unindexed_axes(e, state->type, indices), axis = 0;
-    Pick pick = {0};
-    for (int i = 0; i < indices->count; i++) {
-        Value index = indices->items[i];
-        if (index.kind != VALUE_ELLIPSIS && !is_whole(index)) {
-            if (pick.indices || index.kind == VALUE_NONE)
-                FAIL(e, "assign indexes one dimension, and takes the others whole; store a table "
-                        "flat to write single elements");
-            pick = (Pick){axis, positions_of(e, index, state->type.shape.dims[axis])};
-        }
-        axis += index.kind == VALUE_ELLIPSIS ? skipped : 1;
-    }
-    if (!pick.indices) {
-        build_write(b, state, to_stored_node(e, value, state->type, state->name));
-        return;
-    }
-    Type part = state->type;
-    part.shape = splice_axes(b, part.shape, pick.axis, &pick.indices->type.shape);
-    Node *rows =
-        to_stored_node(e, value, part, string_format(e->c, "this part of %s", state->name));
-    Node *spread = spread_indices(b, pick, state->type.shape);
-    build_write_at(b, state, spread, build_reshape(b, rows, spread->type.shape), pick.axis);
 }

@@ -2,7 +2,14 @@
 
 #include <stdlib.h>
 
+static Value load_field(Elaborator *e, Value field, void *context) {
+    (void)context;
+    return load(e, field);
+}
+
 Value load(Elaborator *e, Value value) {
+    if (value.kind == VALUE_RECORD && holds_state(value))
+        return map_items(e, value, load_field, NULL);
     if (value.kind != VALUE_STATE)
         return value;
     Node *read = build_read(&e->b, value.state);
@@ -11,7 +18,7 @@ Value load(Elaborator *e, Value value) {
 }
 
 static Value unload_item(Elaborator *e, Value value, void *context) {
-    if (value.kind == VALUE_LIST)
+    if (value.kind == VALUE_LIST || is_data_record(value))
         return map_items(e, value, unload_item, context);
     if (value.kind != VALUE_TENSOR)
         return value;

@@ -4,9 +4,9 @@
 
 #include "frontend/elaborate/elaborator.h"
 
-/* Reads the value now, if it is state. */
+/* Reads the value now, if it is state or a record of state. */
 Value load(Elaborator *e, Value value);
-/* The opposite, in lists too: a plain read of state stands for that state. */
+/* The opposite, in lists and records too: a plain read of state stands for that state. */
 Value unload(Elaborator *e, Value value);
 
 /* A numeric value as it is, or a list of them as a tensor. */
@@ -51,6 +51,11 @@ Range slice_range(Elaborator *e, const List *slice, int64_t size);
 /* A position below `size`; a negative one counts from the end. */
 int64_t expect_position(Elaborator *e, Value index, int64_t size);
 Value tensor_subscript(Elaborator *e, Value tensor, const List *indices);
+
+/* store.c */
+
+/* The tensor, with `value` in place of that part. */
+Value tensor_with(Elaborator *e, Value tensor, const List *indices, Value value);
 void assign_subscript(Elaborator *e, const State *state, const List *indices, Value value);
 
 #endif

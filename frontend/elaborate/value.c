@@ -139,6 +139,33 @@ static bool items_identical(Value a, Value b) {
     return true;
 }
 
+static Value required_field(Elaborator *e, Value record, const char *name) {
+    spend(e, record.list->count / 8);
+    const Value *field = record_field(record, name);
+    if (!field)
+        FAIL(e, "one of these records has no field '%s'", name);
+    return *field;
+}
+
+Value matching_field(Elaborator *e, Value record, Value value, int index) {
+    if (value.kind != VALUE_RECORD)
+        return value;
+    for (int i = 0; value.list->count > record.list->count; i++)
+        required_field(e, record, value.list->fields[i]);
+    return required_field(e, value, record.list->fields[index]);
+}
+
+bool is_data_record(Value value) {
+    return value.kind == VALUE_RECORD && !is_distribution(value);
+}
+
+bool holds_state(Value value) {
+    for (int i = 0; value.kind == VALUE_RECORD && i < value.list->count; i++)
+        if (holds_state(value.list->items[i]))
+            return true;
+    return value.kind == VALUE_STATE;
+}
+
 bool values_identical(Value a, Value b) {
     if (a.kind != b.kind || a.is_detached != b.is_detached)
         return false;
@@ -210,6 +237,14 @@ int expect_axis(Elaborator *e, Value value, int rank) {
         FAIL(e, "dim %" PRId64 " is out of range: it must be from %d to %d here", axis, -rank,
              rank - 1);
     return (int)(axis < 0 ? axis + rank : axis);
+}
+
+Type expect_type(Elaborator *e, Value value) {
+    if (value.kind == VALUE_DTYPE)
+        return (Type){value.dtype};
+    if (value.kind != VALUE_TYPE)
+        FAIL(e, "expected a type such as f32[B, 3], found %s", describe(e, value));
+    return *value.type;
 }
 
 Dim expect_dim(Elaborator *e, Value value) {

@@ -100,12 +100,19 @@ bool is_callable(Value value);
 bool has_items(Value value);
 /* A record with a `family`. The shapes of its tensors are aligned at their ends. */
 bool is_distribution(Value value);
+/* A record that is not a distribution. Its fields are taken to share their leading dimensions. */
+bool is_data_record(Value value);
+/* State, or a record with state in it. */
+bool holds_state(Value value);
 /* The type of a numeric value. */
 Type numeric_type(Value value);
 double number_as_double(Value number);
 Scalar number_as(Value number, Dtype dtype);
 /* NULL if the record has no such field. */
 const Value *record_field(Value record, const char *name);
+/* What `value` has for field `index` of `record`: its field of that name, if it is a record with
+ * the same fields in any order, or else itself. */
+Value matching_field(Elaborator *e, Value record, Value value, int index);
 
 /* Whether the two are known, at compile time, to be the same. */
 bool values_identical(Value a, Value b);
@@ -123,6 +130,8 @@ const char *expect_string(Elaborator *e, Value value, const char *what);
 bool expect_truth(Elaborator *e, Value value, const char *what);
 /* An axis of a tensor of that rank; a negative one counts from the end. */
 int expect_axis(Elaborator *e, Value value, int rank);
+/* `f32` alone stands for `f32[]`. */
+Type expect_type(Elaborator *e, Value value);
 Dim expect_dim(Elaborator *e, Value value);
 /* The items of a list, with nested lists spliced in, or else the one value: at most MAX_RANK. */
 const List *expect_sizes(Elaborator *e, Value value);

@@ -100,12 +100,13 @@ static Expr *new_unary(Parser *p, Operator op, Span span, Expr *operand) {
 }
 
 void check_target(const Parser *p, const Expr *target) {
-    if (target->kind == EXPR_SUBSCRIPT || target->kind == EXPR_ATTRIBUTE)
-        fail_at(p->compiler, &target->span,
-                "only a name can be bound with '='; write state with assign(state, value), and "
-                "make a changed tensor with where(...)");
-    if (target->kind != EXPR_NAME && target->kind != EXPR_LIST)
-        fail_at(p->compiler, &target->span, "only a name can be bound");
+    const Expr *root = target;
+    while (root->kind == EXPR_SUBSCRIPT || root->kind == EXPR_ATTRIBUTE)
+        root = root->first;
+    if (root->kind == EXPR_NAME)
+        return;
+    if (target->kind != EXPR_LIST)
+        fail_at(p->compiler, &target->span, "only a name, or a part of one, can be bound");
     FOR_EACH (item, target->items)
         check_target(p, *item);
 }

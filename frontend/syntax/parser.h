@@ -30,7 +30,7 @@ Expr *parse_expression(Parser *p);
 Expr *parse_expressions(Parser *p);
 /* The names that a `for` binds. */
 Expr *parse_loop_target(Parser *p);
-/* Fails unless the expression is a name, or a list of targets. */
+/* Fails unless the expression is a name, a part of one, or a list of targets. */
 void check_target(const Parser *p, const Expr *target);
 /* For `+=` and its like: whether the token is one, and its operator. */
 bool is_augmented_assignment(const Token *token, Operator *out_op);

@@ -247,9 +247,11 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         array_clear(result);
         apply_indices(r, node, ARRAY_GATHER, &x[0], &x[1], result);
         break;
+    case OP_SCATTER:
     case OP_SCATTER_ADD:
         array_copy(result, &x[0], r->heap.threads);
-        apply_indices(r, node, ARRAY_ADD, result, &x[1], &x[2]);
+        apply_indices(r, node, node->op == OP_SCATTER ? ARRAY_STORE : ARRAY_ADD, result, &x[1],
+                      &x[2]);
         break;
     case OP_RANK_SUM: array_copy(result, x, r->heap.threads); break;
     default: fail_internal(r->compiler, "%s reached the eager reference", op_name(node->op));
@@ -327,8 +329,11 @@ static void run_write(Reference *r, const Node *node) {
         array_release(&r->states[node->attrs.state->index]);
         r->states[node->attrs.state->index] = dense;
     } else {
-        apply_indices(r, node, ARRAY_STORE, own_state(r, node->attrs.state),
-                      &value_of(r, node->inputs[0])->array, &value->array);
+        Shape shape = written_type(node).shape;
+        Array whole =
+            array_over(own_state(r, node->attrs.state)->data, shape.rank, sizes_of(r, &shape).of);
+        apply_indices(r, node, ARRAY_STORE, &whole, &value_of(r, node->inputs[0])->array,
+                      &value->array);
     }
     if (is_float(node->attrs.state->type.dtype))
         report(r, &value->origin, "the state", node->attrs.state->name);

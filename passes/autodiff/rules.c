@@ -150,6 +150,9 @@ Node *operand_gradient(Builder *b, Node *node, int index, Node *g) {
         return index ? build_matmul(b, build_transpose(b, x), g)
                      : build_matmul(b, g, build_transpose(b, inputs[1]));
     case OP_GATHER: return build_scatter_add(b, build_like(b, x, 0), inputs[1], g, axis);
+    case OP_SCATTER: /* As in PyTorch, a value that a later one replaces gets gradient too. */
+        return index ? build_gather(b, g, inputs[1], axis)
+                     : build_scatter(b, g, inputs[1], build_like(b, inputs[2], 0), axis);
     case OP_SCATTER_ADD: return index ? build_gather(b, g, inputs[1], axis) : g;
     case OP_RANK_SUM: return build_rank_sum(b, g);
     default: return elementwise_gradient(b, node, index, g);

@@ -85,20 +85,27 @@ static Tensor mutable_copy_of(Lowering *l, const Node *node) {
     return copy;
 }
 
-static Tensor lower_scatter_add(Lowering *l, const Node *node) {
-    Tensor sum = mutable_copy_of(l, node->inputs[0]);
-    emit_scatter(l, INSTR_ACCUMULATE, &sum, value_of(l, node->inputs[1]),
-                 value_of(l, node->inputs[2]), node);
-    return sum;
+static Tensor lower_scatter(Lowering *l, const Node *node) {
+    const Tensor *base = value_of(l, node->inputs[0]), *indices = value_of(l, node->inputs[1]),
+                 *values = value_of(l, node->inputs[2]);
+    const Buffer *buffer = base->access.buffer;
+    bool is_in_place = l->uses[node->id].ends_base && buffer && buffer->is_mutable &&
+                       buffer != indices->access.buffer && buffer != values->access.buffer;
+    Tensor result = is_in_place ? *base : mutable_copy_of(l, node->inputs[0]);
+    emit_scatter(l, node->op == OP_SCATTER ? INSTR_STORE : INSTR_ACCUMULATE, &result, indices,
+                 values, node);
+    return result;
 }
 
 static void lower_write(Lowering *l, const Node *node) {
     Tensor state = state_tensor(l, node->attrs.state);
-    if (node->op == OP_WRITE)
+    if (node->op == OP_WRITE) {
         emit_copy(l, &state, value_of(l, node->inputs[0]));
-    else
-        emit_scatter(l, INSTR_STORE, &state, value_of(l, node->inputs[0]),
-                     value_of(l, node->inputs[1]), node);
+        return;
+    }
+    state = tensor_over(state.access.buffer, written_type(node), layout_row_major());
+    emit_scatter(l, INSTR_STORE, &state, value_of(l, node->inputs[0]), value_of(l, node->inputs[1]),
+                 node);
 }
 
 static Step *step_new(Lowering *l, StepKind kind) {
@@ -206,7 +213,8 @@ static Tensor lower_value(Lowering *l, const Node *node) {
     case OP_REDUCE: return lower_reduce(l, node);
     case OP_MATMUL: return lower_matmul(l, node);
     case OP_GATHER: return lower_gather(l, node);
-    case OP_SCATTER_ADD: return lower_scatter_add(l, node);
+    case OP_SCATTER:
+    case OP_SCATTER_ADD: return lower_scatter(l, node);
     case OP_RANK_SUM: return lower_rank_sum(l, node);
     case OP_RESULT: return value_of(l, node->inputs[0])[node->attrs.index];
     default: break;

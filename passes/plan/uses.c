@@ -90,10 +90,34 @@ static void analyse_region(Analysis *a, const Nesting *nesting) {
         analyse_node(a, nesting, region->nodes.items[i]);
 }
 
+/* Only these have memory of their own that may change. */
+static bool is_scatter_or_carry(const Node *node, const Node *owner) {
+    if (node->op == OP_ARGUMENT)
+        return owner && node->attrs.index >= 1 && node->attrs.index <= owner->attrs.carry_count;
+    return node->op == OP_SCATTER || node->op == OP_SCATTER_ADD;
+}
+
+static void find_ends_of_bases(const Analysis *a, const Region *region, const Node *owner) {
+    FOR_EACH (item, region->nodes) {
+        const Node *node = *item;
+        for (int i = 0; i < node_region_count(node); i++)
+            find_ends_of_bases(a, node->regions[i], node);
+        if (node->op != OP_SCATTER && node->op != OP_SCATTER_ADD)
+            continue;
+        const Node *base = node->inputs[0];
+        while (base->op == OP_RESHAPE)
+            base = base->inputs[0];
+        const Facts *facts = &a->facts[base->id];
+        a->uses[node->id].ends_base = facts->region == region && is_scatter_or_carry(base, owner) &&
+                                      facts->last_use == a->facts[node->id].position;
+    }
+}
+
 const NodeUse *analyse_uses(Compiler *c, const Program *program, const Entry *entry) {
     Analysis a = {NEW_ARRAY(c, Facts, entry->id_count), NEW_ARRAY(c, NodeUse, entry->id_count),
                   NEW_ARRAY(c, int, program->states.count)};
     number_nodes(&a, entry->body);
     analyse_region(&a, &(Nesting){NULL, entry->body});
+    find_ends_of_bases(&a, entry->body, NULL);
     return a.uses;
 }

@@ -7,6 +7,7 @@
 typedef struct {
     bool is_inlined;     /* Element-wise, and computed inside the one kernel that uses it. */
     bool needs_snapshot; /* A read that is still in use when its state is next written. */
+    bool ends_base;      /* A scatter that is the last use of a carry, or of another scatter. */
 } NodeUse;
 
 /* One for each node id. */

@@ -35,7 +35,7 @@ class Entry(_native.Entry):
     @classmethod
     def _of(cls, instance: _native.Instance, index: int, description: Sequence[Any]) -> Self:
         name, inputs, outputs, bounds = description
-        fields = [output[0] for output in outputs]
+        fields = [output[0].replace(".", "_") for output in outputs]
         result_type = namedtuple("Outputs", fields, rename=True)  # type: ignore[misc]
         entry = cls(instance, index, tuple(sys.intern(each[0]) for each in inputs), result_type)
         entry.name, entry.bounds = name, bounds

@@ -305,3 +305,9 @@ def test_training_moves_on_after_a_skip(tmp_path):
     assert model.state_dict()["opt.step"] == 2000 - skipped
     replay = harness.polc("run", source, "train", "--load", tmp_path / "evidence")
     assert "the state rows holds nan" in replay.stderr
+
+
+def test_a_record_is_its_fields():
+    model = polc.compile(source="entry f(r: record(a=f32[], b=i64[])) { r.b += 1; return r }")
+    for result in model.f(0.5, 1), model.f(**{"r.b": 1, "r.a": 0.5}):
+        assert (result.r_a, result.r_b) == (0.5, 2)
