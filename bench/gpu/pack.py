@@ -89,8 +89,7 @@ def choose_artifacts(version: str, models: list[str], is_rehearsal: bool) -> Man
         for model in timed_models
         for each in ("guard", "cublas", "tf32")
     ]
-    # Among many weights, TF32 flips the sign of some tiny gradient, and Adam makes a step of that.
-    checked += [each for each in timed if each.variant != "tf32"]
+    checked += timed
     if not is_rehearsal:
         checked += [each for each in LARGE_CHECKS if each.model in models]
     return Manifest(version, is_rehearsal, list(dict.fromkeys(checked)), timed)

@@ -2,7 +2,6 @@
 
 #include "base/numbers.h"
 
-#include <float.h>
 #include <math.h>
 
 /* The float32 reference runs only for as long as something is unexplained, so these cost nothing
@@ -24,8 +23,9 @@ static const double MOST_EXTRA_ROUNDINGS = 8;
 typedef struct {
     uint64_t key;
     double size;
-    double extra_error; /* As in ReferenceCall, and so is the next. */
+    double extra_error; /* As in ReferenceCall, and so are the rest. */
     uint64_t leaning;
+    Shortening shortening;
 } Nudge;
 
 /* Equal values stay equal, and small whole numbers stay whole: they may be counters or flags. */
@@ -112,7 +112,8 @@ static polc_code run_reference(Checker *checker, Subject *subject, Reference *re
     ReferenceCall call = {.outputs =
                               reference == checker->wide ? subject->expected : subject->sampled,
                           .extra_error = nudge.extra_error,
-                          .leaning = nudge.leaning};
+                          .leaning = nudge.leaning,
+                          .shortening = nudge.shortening};
     return call_reference(checker, subject, reference, &call);
 }
 
@@ -134,7 +135,7 @@ static void start_comparison(Checker *checker, Subject *subject, int index) {
     comparison->actual = actual->data;
     comparison->before = state < 0 || is_init(subject) ? NULL : checker->before[state].tensor.data;
     comparison->expected = result_of(checker, subject, checker->wide, index);
-    comparison->pools_spread = subject->work > LARGE_ENTRY;
+    comparison->pools_spread = subject->work > LARGE_ENTRY || checker->operand_bits;
     comparison->samples = 0;
 }
 
@@ -168,12 +169,14 @@ static Nudge nudge_for(const Checker *checker, const Subject *subject, int sampl
     int plain = is_large ? FEWEST_SAMPLES - 1 : 0, turn = sample - (sample > plain),
         pair = turn / 2;
     if (sample == plain)
-        return (Nudge){0};
-    double sign = turn % 2 ? 1 : -1;
+        return (Nudge){.shortening = {checker->operand_bits}};
+    int sign = turn % 2 ? 1 : -1;
     double roundings = is_large ? MOST_EXTRA_ROUNDINGS : fmin(2 << pair, MOST_EXTRA_ROUNDINGS);
-    return (Nudge){
-        (uint64_t)pair, sign * (is_large ? NUDGE_OF_LARGE_ENTRY : NUDGE) * checker->rounding,
-        sign * roundings * FLT_EPSILON / 2, sample < FEWEST_SAMPLES ? 0 : (uint64_t)sample};
+    return (Nudge){(uint64_t)pair,
+                   sign * (is_large ? NUDGE_OF_LARGE_ENTRY : NUDGE) * ROUNDING,
+                   sign * roundings * ROUNDING,
+                   sample < FEWEST_SAMPLES ? 0 : (uint64_t)sample,
+                   {checker->operand_bits, sign, (uint64_t)pair}};
 }
 
 /* A call that is a whole training run leaves any other run of it behind, and further samples would
@@ -202,7 +205,7 @@ static bool judge(Checker *checker, Subject *subject, polc_code actual, polc_cod
     for (int sample = 0;; sample++) {
         for (int i = 0; i < subject->result_count; i++)
             if (subject->comparisons[i].count && (sample == 0 || !verdict_passes(&verdicts[i])))
-                verdicts[i] = comparison_judge(&subject->comparisons[i], checker->rounding);
+                verdicts[i] = comparison_judge(&subject->comparisons[i]);
         if (subject->work > LARGE_ENTRY)
             give_up_if_diverged(subject, verdicts);
         bool all_pass = is_code_explained;

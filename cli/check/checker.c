@@ -4,11 +4,7 @@
 #include "ir/faults.h"
 #include "passes/pipeline.h"
 
-#include <float.h>
-
-/* The relative error of one operation. */
-static const double FLOAT32_ROUNDING = FLT_EPSILON / 2, TF32_ROUNDING = 0x1p-14;
-
+enum { TF32_FRACTION_BITS = 10, BF16_FRACTION_BITS = 7 };
 enum { WORK_TO_DRAW = 20 }; /* One element. */
 
 static Comparison new_comparison(Session *session, const polc_tensor_info *info) {
@@ -101,8 +97,8 @@ Checker checker_new(Session *session) {
     checker.wide = session_reference(session, program, mode);
     mode.float32 = true;
     checker.narrow = session_reference(session, program, mode);
-    bool uses_tf32 = session->model->device.type == POLC_CUDA && (info->features & POLC_TF32);
-    checker.rounding = uses_tf32 ? TF32_ROUNDING : FLOAT32_ROUNDING;
+    if (session->model->device.type == POLC_CUDA && (info->features & POLC_TF32))
+        checker.operand_bits = info->features & POLC_BF16 ? BF16_FRACTION_BITS : TF32_FRACTION_BITS;
 
     checker.natural = new_state(session);
     checker.before = new_state(session);

@@ -48,7 +48,7 @@ typedef struct {
     const Program *program;
     const polc_info *info;
     Reference *wide, *narrow;
-    double rounding;
+    int operand_bits; /* Of the fraction, that a matmul may cut its operands to; 0 for all. */
     Random random;
     Progress progress;
 

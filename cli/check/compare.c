@@ -100,11 +100,11 @@ static Typical find_typical(const Comparison *comparison) {
 
 /* Errors of sums do not shrink with an element that happens to be small, so what is typical of the
  * whole tensor adds to each element's own share. */
-static Verdict judge_floats(const Comparison *comparison, double rounding) {
+static Verdict judge_floats(const Comparison *comparison) {
     Typical typical = find_typical(comparison);
     bool is_noise = typical.spread > NOISE * typical.value, has_changed = !comparison->before;
     bool pools = is_noise || (comparison->pools_spread && typical.error <= typical.spread);
-    double per_change = ROUNDINGS_OF_CHANGE * rounding;
+    double per_change = ROUNDINGS_OF_CHANGE * ROUNDING;
     double shared = FLUSHED + per_change * typical.change +
                     TIMES_TYPICAL_SPREAD * (pools ? typical.widest_spread : typical.spread);
     const float *actual = comparison->actual;
@@ -114,7 +114,7 @@ static Verdict judge_floats(const Comparison *comparison, double rounding) {
         double expected = comparison->expected[i].f, before = float_before(comparison, i);
         double error = float_distance(actual[i], expected);
         double tolerance = shared + TIMES_OWN_SPREAD * spread_at(comparison, i) +
-                           ROUNDINGS_OF_VALUE * FLT_EPSILON / 2 * finite_size(expected) +
+                           ROUNDINGS_OF_VALUE * ROUNDING * finite_size(expected) +
                            per_change * finite_size(expected - before);
         if (isinf(tolerance))
             unbounded++;
@@ -160,9 +160,8 @@ static Verdict judge_integers(const Comparison *comparison) {
     return worst;
 }
 
-Verdict comparison_judge(const Comparison *comparison, double rounding) {
-    return compares_floats(comparison) ? judge_floats(comparison, rounding)
-                                       : judge_integers(comparison);
+Verdict comparison_judge(const Comparison *comparison) {
+    return compares_floats(comparison) ? judge_floats(comparison) : judge_integers(comparison);
 }
 
 double verdict_severity(const Verdict *verdict) {

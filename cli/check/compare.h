@@ -9,14 +9,17 @@
 
 #include "cli/scalars.h"
 
+#define ROUNDING 0x1p-24 /* The relative error of one operation in float32. */
+
 typedef struct {
     const polc_tensor_info *info;
     int64_t count;
     const void *actual;
     const void *before; /* Of state, whose change is what matters. NULL for an output. */
     const Scalar *expected;
-    /* Where samples are dear: if the errors are on the whole smaller than a sample's, each element
-     * may be as far off as any was there. One sample then stands for the kinks that it missed. */
+    /* Where samples are dear or kinks many: if the errors are on the whole smaller than a sample's,
+     * each element may be as far off as any was there. One sample then stands for the kinks that it
+     * missed. */
     bool pools_spread;
     int samples;
     /* With room for each element, and filled by the samples: */
@@ -35,8 +38,7 @@ typedef struct {
 } Verdict;
 
 void comparison_add_sample(Comparison *comparison, const Scalar *sample);
-/* `rounding` is the relative error of one operation. */
-Verdict comparison_judge(const Comparison *comparison, double rounding);
+Verdict comparison_judge(const Comparison *comparison);
 
 /* Whether the reference has made NaN, or nothing but overflow. Wrong code would agree with that. */
 bool comparison_is_blind(const Comparison *comparison);

@@ -41,4 +41,11 @@ bool array_is_row_major(const Array *array);
 /* The element that has this number in row-major order. */
 Scalar *array_element(const Array *array, int64_t number);
 
+/* How tensor cores shorten a matmul's operands, which are float32. */
+typedef struct {
+    int fraction_bits; /* That are kept; 0 for all. */
+    int lean;     /* 0 rounds to nearest. 1 and -1 round each value up or down, in opposite ways. */
+    uint64_t key; /* Decides which values go up. */
+} Shortening;
+
 #endif

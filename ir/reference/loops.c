@@ -127,6 +127,27 @@ Array array_clone(ArrayHeap *heap, const Array *array) {
     return clone;
 }
 
+static void shorten_run(const ScalarRun *runs, int64_t length, const void *context) {
+    const Shortening *how = context;
+    uint32_t lost = (1U << (FLT_MANT_DIG - 1 - how->fraction_bits)) - 1;
+    for (int64_t i = 0; i < length; i++) {
+        union {
+            float value;
+            uint32_t bits;
+        } x = {(float)runs[1].data[i * runs[1].stride].f};
+        bool is_up = (hash_int(hash_int(how->key, x.bits), 0) & 1) == (how->lean > 0);
+        uint32_t push = how->lean == 0 ? lost / 2 : is_up ? lost : 0;
+        x.bits = isfinite(x.value) ? (x.bits + push) & ~lost : x.bits;
+        runs[0].data[i * runs[0].stride].f = x.value;
+    }
+}
+
+Array array_shortened(ArrayHeap *heap, const Array *array, Shortening shortening) {
+    Array copy = array_new(heap, array->rank, array->sizes);
+    array_walk((const Array *[]){&copy, array}, 2, heap->threads, shorten_run, &shortening);
+    return copy;
+}
+
 typedef struct {
     Op op;
     Dtype from, to;

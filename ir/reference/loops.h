@@ -20,8 +20,9 @@ typedef struct {
 
 void array_round(const Array *array, Rounding rounding, int threads);
 void array_copy(const Array *to, const Array *from, int threads);
-/* A row-major copy, to release. */
+/* Row-major copies, to release. */
 Array array_clone(ArrayHeap *heap, const Array *array);
+Array array_shortened(ArrayHeap *heap, const Array *array, Shortening shortening);
 void array_map(const Array *to, const Node *elementwise, const Array *operands, Rounding rounding,
                int threads);
 /* Combines each element of `from` into `to`, whose elements may overlap. */

@@ -212,6 +212,18 @@ static void reduce(Reference *r, const Node *node, const Array *result, const Ar
         array_add_error(&totals, x, r->call->extra_error);
 }
 
+static void multiply(Reference *r, const Array *result, const Array *lhs, const Array *rhs) {
+    if (!r->call->shortening.fraction_bits) {
+        array_matmul(&r->heap, result, lhs, rhs, r->options.float32);
+        return;
+    }
+    Array left = array_shortened(&r->heap, lhs, r->call->shortening);
+    Array right = array_shortened(&r->heap, rhs, r->call->shortening);
+    array_matmul(&r->heap, result, &left, &right, true);
+    array_release(&left);
+    array_release(&right);
+}
+
 static void raise_fault(Reference *r, Fault fault, const Node *node, int64_t index) {
     r->call->faults[fault] = max_i64(r->call->faults[fault], fault_mark(node->attrs.site, index));
 }
@@ -242,7 +254,7 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         break;
     }
     case OP_REDUCE: reduce(r, node, result, x); break;
-    case OP_MATMUL: array_matmul(&r->heap, result, &x[0], &x[1], r->options.float32); break;
+    case OP_MATMUL: multiply(r, result, &x[0], &x[1]); break;
     case OP_GATHER:
         array_clear(result);
         apply_indices(r, node, ARRAY_GATHER, &x[0], &x[1], result);

@@ -27,6 +27,7 @@ typedef struct {
     /* With `float32`, unless it is 0: decides for each other op that rounds whether it leans up or
      * down, so that values which tie but for rounding come out either way. */
     uint64_t leaning;
+    Shortening shortening; /* With `float32`. */
     /* By node id, or NULL for all. Other nodes do not run, and the call then gives no outputs. */
     const bool *wanted;
     /* If not NULL, sees each value once it is computed, and the condition of each `if`, with no

@@ -25,14 +25,14 @@ def products(shapes):
     return "".join(product_entry(layout, *shape) for shape in shapes for layout in LAYOUTS)
 
 
-@pytest.mark.parametrize("precision", ["highest", "high"])
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
 @pytest.mark.parametrize("schedule", ["rows", "layers"])
 def test_partial_tiles(build, schedule, precision):
     model = build(products(RAGGED), flags=["--schedule", schedule, "--matmul", precision])
     model.check("cuda", "--steps", 1)
 
 
-@pytest.mark.parametrize("precision", ["highest", "high"])
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
 def test_whole_tiles_are_coalesced_and_free_of_bank_conflicts(build, counted, precision):
     model = build(products(WHOLE), flags=["--schedule", "layers", "--matmul", precision])
     kernels = counted(model, "check", "--steps", 1, traffic=1)["kernels"]
@@ -42,7 +42,7 @@ def test_whole_tiles_are_coalesced_and_free_of_bank_conflicts(build, counted, pr
         assert kernel["shared_bank_conflicts"] == 0, name
         assert kernel["global_load_sectors"] == kernel["global_load_ideal_sectors"], name
         assert kernel["global_store_sectors"] == kernel["global_store_ideal_sectors"], name
-        assert (kernel["mma"] > 0) == (precision == "high"), name
+        assert (kernel["mma"] > 0) == (precision != "highest"), name
 
 
 def test_row_tiles_stream_weights_coalesced(build, counted):

@@ -37,6 +37,8 @@ MODES = {
     "cuda-random": CUDA,
     "cuda-overlapped": ("--target", "cuda", "--arch", "sm_90"),
     "cuda-large-tiles": CUDA,
+    "cuda-tf32": (*CUDA, "--matmul", "high"),
+    "cuda-bf16": (*CUDA, "--matmul", "medium"),
 }
 # The modes whose schedules are random, with the fields that they fix.
 FIXED_FIELDS = {
@@ -49,6 +51,9 @@ FIXED_FIELDS = {
         "async_copies": "true",
         "smallest_tile": 128 * 128,
     },
+    # No streamed tile is so large, so each matmul that is by itself reaches the tensor cores.
+    "cuda-tf32": {"tile_weights": 0, "smallest_tile": 512},
+    "cuda-bf16": {"tile_weights": 0, "smallest_tile": 512},
 }
 
 

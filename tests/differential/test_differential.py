@@ -28,6 +28,8 @@ SEEDS = {
     "cuda-random": range(521, 536),
     "cuda-overlapped": range(541, 549),
     "cuda-large-tiles": range(561, 569),
+    "cuda-tf32": range(581, 586),
+    "cuda-bf16": range(586, 591),
     "cuda-guard": range(361, 366),
 }
 FOUND = Path(__file__).with_name("found.ir")
