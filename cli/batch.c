@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "cli/scalars.h"
+#include "runtime/arguments.h"
 #include "runtime/file/safetensors.h"
 
 #include <math.h>
@@ -92,14 +93,19 @@ void batch_set_bounds(Batch *batch, const int64_t *bounds) {
 
 static void take_input(Session *session, Batch *batch, int32_t index, const StoredTensor *stored) {
     const polc_tensor_info *info = batch->entry->inputs[index];
+    /* A float is never taken for an integer, as in Python. The call then says what is wrong. */
+    bool is_real = stored->dtype.code == POLC_FLOAT || stored->dtype.code == POLC_BFLOAT;
+    polc_dtype dtype = is_real && info->dtype.code != POLC_FLOAT ? stored->dtype : info->dtype;
+    double misfit;
+    if (!stored_tensor_fits(stored, dtype, &misfit))
+        fail_at(session->compiler, NULL, "%s: input '%s' must be %s, but holds %.17g",
+                batch->entry->name, info->name, info_text(info, batch->entry).text, misfit);
     polc_status status;
-    const void *data = stored_tensor_native_data(stored, &session->heap, &status);
+    const void *data = stored_tensor_as(stored, dtype, &session->heap, &status);
     if (!data)
         require(session, &status);
-    batch->inputs[index] = (polc_tensor){.data = (void *)data,
-                                         .ndim = stored->ndim,
-                                         .dtype = stored_tensor_native_dtype(stored),
-                                         .shape = stored->shape};
+    batch->inputs[index] = (polc_tensor){
+        .data = (void *)data, .ndim = stored->ndim, .dtype = dtype, .shape = stored->shape};
     for (int axis = 0; axis < min_i64(info->ndim, stored->ndim); axis++)
         if (info->bounds[axis] >= 0)
             batch->bounds[info->bounds[axis]] =

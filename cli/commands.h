@@ -13,7 +13,6 @@ void command_explain(Session *session);
 void command_compile(Session *session);
 
 CompileOptions compile_options(Compiler *c, const Options *options);
-void refuse_overwriting(Compiler *c, const char *path, const Sources *sources);
 /* Compiles the command line's source, and gives a path that lasts as long as the session. */
 const char *compile_in_memory(Session *session);
 const char *back_end_names(void);

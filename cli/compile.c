@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 const char *back_end_names(void) {
@@ -74,16 +73,6 @@ static const char *make_rule(Compiler *c, const char *output, const Sources *sou
     }
     text_printf(&rule, "\n");
     return text_string(&rule);
-}
-
-void refuse_overwriting(Compiler *c, const char *path, const Sources *sources) {
-    struct stat target, source;
-    if (stat(path, &target) != 0)
-        return;
-    FOR_EACH (file, *sources)
-        if (stat((*file)->path, &source) == 0 && source.st_dev == target.st_dev &&
-            source.st_ino == target.st_ino)
-            fail_at(c, NULL, "writing %s would overwrite the model's source", path);
 }
 
 static const AtomicFile *stage_file(Session *session, const CompiledModel *model, const char *path,

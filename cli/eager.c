@@ -165,8 +165,7 @@ void eager_open(Session *session) {
     Compiler *c = session->compiler;
     const Options *options = &session->options;
     FrontendOptions frontend = frontend_options(options);
-    Sources sources = {0};
-    Program *program = frontend_compile(c, options->model, &frontend, &sources);
+    Program *program = frontend_compile(c, options->model, &frontend, &session->sources);
     run_reference_pipeline(c, program);
     const polc_info *info = describe_program(c, program, path_stem(c, options->model));
 

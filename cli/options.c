@@ -1,6 +1,6 @@
 #include "cli/options.h"
 
-#include "runtime/polc.h"
+#include "runtime/file/safetensors.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -57,7 +57,7 @@ static const Option known_options[] = {
     {"--seed", "S", SEED, AT(seed), CALLING,
      "of initial values, draws and random inputs (default: 0)"},
     {"--load", "STATE", WORD, AT(load), CALLING, "start from a checkpoint, or a file of weights"},
-    {"--partial", NULL, FLAG, AT(partial), CALLING, "let that file leave tensors out"},
+    {"--partial", NULL, FLAG, AT(partial), CALLING, "let that file have fewer tensors, or more"},
     {"--no-graph", NULL, FLAG, AT(no_graph), CALLING, "launch CUDA kernels one by one"},
     {"--inputs", "FILE", WORD, AT(inputs), ONLY_RUN | 1 << BENCH | 1 << TUNE,
      "default: random inputs"},
@@ -299,8 +299,7 @@ void options_parse(Compiler *c, int argc, char **argv, Options *out_options) {
 }
 
 bool is_source(const Options *options) {
-    const char *extension = strrchr(options->model, '.');
-    return options->command == COMPILE || (extension && strcmp(extension, ".ir") == 0);
+    return options->command == COMPILE || is_source_path(options->model);
 }
 
 FrontendOptions frontend_options(const Options *options) {

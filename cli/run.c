@@ -57,6 +57,28 @@ static void repeat_call(Session *session, const Batch *batch) {
     }
 }
 
+static void check_written_path(Session *session, const char *path) {
+    const polc_info *info = session->artifact.info;
+    refuse_same_file(session->compiler, path, session->options.model, "the model");
+    refuse_overwriting(session->compiler, path, &session->sources);
+    for (int32_t i = 0; i < info->source_count; i++)
+        refuse_same_file(session->compiler, path, info->sources[i]->path, "the model's source");
+    polc_status status;
+    if (path && !tensor_file_may_replace(path, &status))
+        require(session, &status);
+}
+
+/* A checkpoint may take the place of the one loaded, and outputs that of the inputs. */
+static void check_written_paths(Session *session) {
+    const Options *options = &session->options;
+    check_written_path(session, options->outputs);
+    check_written_path(session, options->save);
+    refuse_same_file(session->compiler, options->outputs, options->load,
+                     "the state that is loaded");
+    refuse_same_file(session->compiler, options->outputs, options->save, "the state that is saved");
+    refuse_same_file(session->compiler, options->save, options->inputs, "the inputs");
+}
+
 void command_run(Session *session) {
     const Options *options = &session->options;
     if (options->mpi)
@@ -66,6 +88,7 @@ void command_run(Session *session) {
         eager_open(session);
     else
         session_open_artifact(session);
+    check_written_paths(session);
     Random random = {options->seed + (uint64_t)rank};
     Batch batch =
         batch_for_options(session, session_entry(session, session->artifact.info), &random);

@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include "cli/commands.h"
+#include "runtime/file/safetensors.h"
 #include "runtime/process.h"
 
 #include <errno.h>
@@ -50,7 +51,35 @@ Reference *session_reference(Session *session, const Program *program, Reference
     return reference;
 }
 
+/* Of a file that may not exist yet: that of its folder. */
+static bool identify(Compiler *c, const char *path, bool by_folder, struct stat *out_facts) {
+    const char *folder = string_format(c, "%.*s.", (int)(basename(path) - path), path);
+    return stat(by_folder ? folder : path, out_facts) == 0;
+}
+
+void refuse_same_file(Compiler *c, const char *written, const char *other, const char *what) {
+    struct stat a, b;
+    if (!written || !other)
+        return;
+    bool is_new = !identify(c, written, false, &a);
+    if (is_new ? strcmp(basename(written), basename(other)) != 0 : !S_ISREG(a.st_mode))
+        return;
+    if (identify(c, written, is_new, &a) && identify(c, other, is_new, &b) &&
+        a.st_dev == b.st_dev && a.st_ino == b.st_ino)
+        fail_at(c, NULL, "writing %s would overwrite %s", written, what);
+}
+
+void refuse_overwriting(Compiler *c, const char *path, const Sources *sources) {
+    FOR_EACH (source, *sources)
+        refuse_same_file(c, path, (*source)->path, "the model's source");
+}
+
 AtomicFile *session_create_file(Session *session, const char *path, mode_t mode) {
+    refuse_same_file(session->compiler, path, session->options.schedule, "the schedule");
+    FOR_EACH (other, session->files)
+        refuse_same_file(session->compiler, path, (*other)->path, "another file of this command");
+    if (is_source_path(path) && access(path, F_OK) == 0)
+        fail_at(session->compiler, NULL, "writing %s would overwrite a model's source", path);
     AtomicFile *file = NEW(session->compiler, AtomicFile);
     polc_status status;
     if (!atomic_file_open(file, path, mode, &status))

@@ -25,6 +25,7 @@ typedef struct {
     VEC(Reference *) references;
     VEC(AtomicFile *) files;
     VEC(int) files_in_memory; /* Their descriptors. */
+    Sources sources;          /* Of a model that runs in the reference. */
 } Session;
 
 void session_release(Session *session);
@@ -36,6 +37,9 @@ void require(Session *session, const polc_status *status);
 /* Zeroed, and not under the compiler's limit: for tensors. */
 __attribute__((returns_nonnull)) void *session_allocate(Session *session, int64_t bytes);
 Reference *session_reference(Session *session, const Program *program, ReferenceOptions options);
+/* Fails if the two paths, of which either may be NULL, lead to one file. `what` names the other. */
+void refuse_same_file(Compiler *c, const char *written, const char *other, const char *what);
+void refuse_overwriting(Compiler *c, const char *path, const Sources *sources);
 /* Nothing is at `path` until the caller commits the file. */
 AtomicFile *session_create_file(Session *session, const char *path, mode_t mode);
 /* Gives a path that lasts as long as the session. */

@@ -1,7 +1,7 @@
 /* Saves all state to a safetensors file, and loads such a file or one of plain weights. */
-#include "runtime/arguments.h"
 #include "runtime/file/checksum.h"
 #include "runtime/ranks.h"
+#include "runtime/weights.h"
 
 static const char FORMAT_VERSION[] = "1";
 
@@ -65,90 +65,13 @@ static bool check_integrity(const TensorFile *file, polc_status *status) {
                 "the checksum does not match, so the checkpoint was damaged or altered");
 }
 
-static bool all_start_with(const TensorFile *file, const char *prefix) {
-    for (int32_t i = 0; i < file->count; i++)
-        if (strncmp(file->tensors[i].name, prefix, strlen(prefix)) != 0)
-            return false;
-    return true;
-}
-
-static bool is_state(const polc_info *info, const char *name) {
-    return polc_find_tensor(info->states, info->state_count, name) >= 0;
-}
-
-/* torch.compile and DistributedDataParallel each add one, in either order. */
-static void drop_wrapper_prefixes(const polc_info *info, TensorFile *file) {
-    enum { MOST_WRAPPERS = 8 };
-    for (int i = 0; i < MOST_WRAPPERS && file->count && !is_state(info, file->tensors->name); i++) {
-        const char *prefix = file->tensors->name[0] == '_' ? "_orig_mod." : "module.";
-        if (!all_start_with(file, prefix))
-            return;
-        for (int32_t j = 0; j < file->count; j++)
-            file->tensors[j].name += strlen(prefix);
-    }
-}
-
-static bool check_all_known(const polc_info *info, const TensorFile *file, polc_status *status) {
-    int32_t known = 0;
-    for (int32_t i = 0; i < info->state_count; i++)
-        known += tensor_file_find(file, info->states[i]->name) != NULL;
-    for (int32_t i = 0; known < file->count && i < file->count; i++)
-        if (!is_state(info, file->tensors[i].name))
-            return FAIL(status, POLC_INVALID_ARGUMENT, "%s has no state named '%s'", info->name,
-                        file->tensors[i].name);
-    return true;
-}
-
-/* Weights from elsewhere know nothing of polc's random state. */
-static bool check_missing(const polc_tensor_info *state, const TensorFile *file, uint32_t flags,
-                          polc_status *status) {
-    bool is_random = state->role == POLC_SEED || state->role == POLC_CALL_COUNT;
-    return (flags & POLC_PARTIAL) || (is_random && !file->format) ||
-           FAIL(status, POLC_INVALID_ARGUMENT,
-                "state '%s' is missing; a partial load (--partial, POLC_PARTIAL) would keep its "
-                "value",
-                state->name);
-}
-
-static bool check_type(const polc_tensor_info *state, const StoredTensor *tensor,
-                       polc_status *status) {
-    bool matches = dtype_equal(stored_tensor_native_dtype(tensor), state->dtype) &&
-                   tensor->ndim == state->ndim;
-    for (int axis = 0; matches && axis < state->ndim; axis++)
-        matches = tensor->shape[axis] == state->shape[axis];
-    return matches || FAIL(status, POLC_INVALID_ARGUMENT, "state '%s' must be %s, but is %s",
-                           state->name, info_text(state, NULL).text,
-                           type_text(tensor->dtype, tensor->ndim, tensor->shape).text);
-}
-
-/* Gives each state's new value, which is NULL for one that stays; or NULL if the file is wrong. */
-static const void **match_states(const polc_info *info, TensorFile *file, uint32_t flags,
-                                 Heap *heap, polc_status *status) {
-    if (!check_integrity(file, status))
-        return NULL;
-    drop_wrapper_prefixes(info, file);
-    if (!check_all_known(info, file, status))
-        return NULL;
-    const void **values = heap_allocate(heap, (size_t)info->state_count * sizeof *values, status);
-    for (int32_t i = 0; values && i < info->state_count; i++) {
-        const polc_tensor_info *state = info->states[i];
-        const StoredTensor *tensor = tensor_file_find(file, state->name);
-        if (tensor && check_type(state, tensor, status))
-            values[i] = stored_tensor_native_data(tensor, heap, status);
-        bool is_zero = !tensor && state->role == POLC_SUPPLEMENT && !(flags & POLC_PARTIAL);
-        if (is_zero)
-            values[i] = heap_allocate(heap, (size_t)state->bytes, status);
-        if (tensor || is_zero ? !values[i] : !check_missing(state, file, flags, status))
-            return NULL;
-    }
-    return values;
-}
-
 static bool load(Model *model, const char *path, uint32_t flags, Heap *heap, polc_status *status) {
     TensorFile file;
     if (!tensor_file_read(path, heap, &file, status))
         return false;
-    const void **values = match_states(model->info, &file, flags, heap, status);
+    const void **values = NULL;
+    if (check_integrity(&file, status))
+        values = match_states(model->info, &file, flags & POLC_PARTIAL, heap, status);
     if (!values)
         return FAIL(status, status->code, "%s: %s", path, status->message);
     for (int32_t i = 0; i < model->info->state_count; i++)

@@ -178,7 +178,8 @@ typedef struct polc_options {
     const polc_allocator *allocator;
 } polc_options;
 
-enum { POLC_PARTIAL = 1 }; /* For polc_load: the file may leave tensors out. */
+/* For polc_load: the file may leave tensors out, or be of a model that has more. */
+enum { POLC_PARTIAL = 1 };
 
 /* ---- The table behind the functions below ---------------------------------------------------- */
 

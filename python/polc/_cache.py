@@ -1,6 +1,7 @@
 """The folder of compiled artifacts, and its limit."""
 
 import atexit
+import hashlib
 import os
 import re
 import shutil
@@ -31,6 +32,16 @@ def _temporary_cache() -> Path:
     folder = tempfile.mkdtemp(prefix="polc-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
+
+
+def store(name: str, content: bytes) -> Path:
+    """The bytes as a file in the cache. Any number of processes may do this at once."""
+    path = cache_folder() / hashlib.sha256(content).hexdigest()[:32] / name
+    path.parent.mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(content)
+    os.replace(file.name, path)
+    return path
 
 
 def mark_as_used(folder: Path) -> None:

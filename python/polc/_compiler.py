@@ -58,12 +58,7 @@ def instantiate(kind: type[ModelT], artifact: Path, options: Options) -> ModelT:
 
 def source_file(text: str) -> Path:
     """Text as a file in the cache, where diagnostics can point to it."""
-    path = cache_folder() / _digest(text) / "model.ir"
-    path.parent.mkdir(exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
-        file.write(text)
-    os.replace(file.name, path)
-    return path
+    return _cache.store("model.ir", text.encode())
 
 
 def build(source: Path, options: Options) -> Path:
@@ -71,6 +66,8 @@ def build(source: Path, options: Options) -> Path:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option named '{min(unknown)}'")
     output = Path(options["output"]) if "output" in options else None
+    if output and output.exists() and (output.suffix.lower() == ".ir" or output.samefile(source)):
+        raise FileError(f"writing {output} would overwrite a model's source")
     name = (output or source).stem
     flags = _flags(options)
     try:

@@ -3,6 +3,7 @@
 import sys
 from collections import namedtuple
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -20,6 +21,18 @@ class TensorInfo(NamedTuple):
     bounds: tuple[int, ...]  # For each dimension, -1 or the index of its bound in the entry.
 
 
+@cache
+def _result_type(fields: tuple[str, ...]) -> Any:
+    """A pickle cannot find this class by its name, so it holds the fields instead."""
+    kind: Any = namedtuple("Outputs", fields, rename=True)  # type: ignore[misc]
+    kind.__reduce__ = lambda self: (_result, (fields, *self))
+    return kind
+
+
+def _result(fields: tuple[str, ...], *values: Any) -> Any:
+    return _result_type(fields)(*values)
+
+
 class Entry(_native.Entry):
     """Takes inputs by position or by name, and gives a named tuple of outputs.
 
@@ -35,8 +48,7 @@ class Entry(_native.Entry):
     @classmethod
     def _of(cls, instance: _native.Instance, index: int, description: Sequence[Any]) -> Self:
         name, inputs, outputs, bounds = description
-        fields = [output[0].replace(".", "_") for output in outputs]
-        result_type = namedtuple("Outputs", fields, rename=True)  # type: ignore[misc]
+        result_type = _result_type(tuple(output[0].replace(".", "_") for output in outputs))
         entry = cls(instance, index, tuple(sys.intern(each[0]) for each in inputs), result_type)
         entry.name, entry.bounds = name, bounds
         entry.inputs = tuple(map(TensorInfo._make, inputs))

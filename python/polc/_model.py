@@ -4,23 +4,25 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polc import _native
+from polc import _cache, _native
 from polc._command import point_to_nvidia_wheels
 from polc._entry import Entry, TensorInfo
 from polc._errors import InvalidArgument
+from polc._keys import rename_keys, whole_numbers
 
 StrPath = str | os.PathLike[str]
 
 _DEVICES = {"cpu": 1, "cuda": 2}
 _RANDOM_STATE = (5, 6)  # The polc_role of the seed, and of call counts.
 _SUPPLEMENT = 7
-_WRAPPER_PREFIXES = ("_orig_mod.", "module.")
 _NAMES_SHOWN = 8
+_REBUILT = ("_path", "_instance", "_artifact", "_facts", "_states", "_entries")
 
 
 class IncompatibleKeys(NamedTuple):
@@ -49,6 +51,12 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
+@lru_cache(maxsize=8)
+def _contents(path: Path, *_identity: int) -> bytes:
+    """Instances share them. The file itself may be replaced or evicted while they live."""
+    return path.read_bytes()
+
+
 class Model:
     """One copy of a model's state, on one device, with a method for each entry.
 
@@ -64,6 +72,8 @@ class Model:
         self._instance = _native.Instance(
             bytes(self._path), _checked_seed(seed), *parse_device(device), threads or 0
         )
+        status = self._path.stat()
+        self._artifact = _contents(self._path, status.st_ino, status.st_mtime_ns)
         self._facts = self._instance.describe()
         self._states = tuple(map(TensorInfo._make, self._facts["states"]))
         self._entries = {
@@ -75,6 +85,20 @@ class Model:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Entry: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle holds the artifact and all state, and so can go to another machine."""
+        state = tuple(
+            (index, np.empty(each.shape, each.dtype)) for index, each in enumerate(self._states)
+        )
+        self._instance.transfer_state(state, True)
+        placement = self.device, self.threads
+        others = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in _REBUILT and not isinstance(value, Entry)
+        }
+        return _rebuild, (type(self), self._path, self._artifact, placement, state), others
 
     def __repr__(self) -> str:
         return f"<polc.Model {self._facts['name']} on {self.device}: {', '.join(self._entries)}>"
@@ -136,9 +160,8 @@ class Model:
         though the random state and supplements may be left out.
         """
         indices = self._state_indices(module)
-        given = dict(state_dict)
-        while given and not given.keys() & indices and (prefix := _wrapper_prefix(given)):
-            given = {name.removeprefix(prefix): value for name, value in given.items()}
+        given = rename_keys(state_dict, indices)
+        supplied = {indices.get(name) for name in given}  # Tied weights have several names.
         unexpected = [name for name in given if name not in indices]
         zeros = {
             name: np.zeros(self._states[index].shape, self._states[index].dtype)
@@ -148,7 +171,8 @@ class Model:
         missing = [
             name
             for name, index in indices.items()
-            if name not in given and self._states[index].role not in (*_RANDOM_STATE, _SUPPLEMENT)
+            if index not in supplied
+            and self._states[index].role not in (*_RANDOM_STATE, _SUPPLEMENT)
         ]
         problems = [
             f"{kind} keys: {_listed(names)}"
@@ -158,7 +182,11 @@ class Model:
         if strict and problems:
             raise InvalidArgument(f"{'; '.join(problems)}; strict=False would allow this")
         given |= {} if missing else zeros
-        pairs = tuple((indices[name], value) for name, value in given.items() if name in indices)
+        pairs = tuple(
+            (indices[name], whole_numbers(value, self._states[indices[name]].dtype))
+            for name, value in given.items()
+            if name in indices
+        )
         self._instance.transfer_state(pairs, False)
         return IncompatibleKeys(missing, unexpected)
 
@@ -172,7 +200,7 @@ class Model:
         self._instance.save(os.fsencode(path))
 
     def load(self, path: StrPath, *, partial: bool = False) -> None:
-        """Reads a checkpoint or a file of weights. If `partial`, it may leave tensors out."""
+        """Reads a checkpoint or a file of weights. If `partial`, it may have fewer, or more."""
         self._instance.load(os.fsencode(path), partial)
 
     def seed(self, seed: int) -> None:
@@ -184,8 +212,19 @@ class Model:
         self._instance.synchronize()
 
 
-def _wrapper_prefix(names: Iterable[str]) -> str:
-    return next((p for p in _WRAPPER_PREFIXES if all(name.startswith(p) for name in names)), "")
+def _rebuild(
+    kind: type[Model],
+    path: Path,
+    artifact: bytes,
+    placement: tuple[str, int],
+    state: tuple[tuple[int, Any], ...],
+) -> Model:
+    if not (path.is_file() and path.read_bytes() == artifact):
+        path = _cache.store(path.name, artifact)
+    model = kind.__new__(kind)
+    Model.__init__(model, path, device=placement[0], threads=placement[1])
+    model._instance.transfer_state(state, False)
+    return model
 
 
 def load(

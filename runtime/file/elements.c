@@ -33,11 +33,6 @@ bool stored_dtype_named(const char *name, polc_dtype *out_dtype) {
     return false;
 }
 
-polc_dtype stored_tensor_native_dtype(const StoredTensor *tensor) {
-    bool is_float = tensor->dtype.code == POLC_FLOAT || tensor->dtype.code == POLC_BFLOAT;
-    return is_float ? (polc_dtype){POLC_FLOAT, 32, 1} : tensor->dtype;
-}
-
 static float from_half(uint16_t bits) {
     int exponent = (bits >> 10) & 31, fraction = bits & 1023;
     float magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
@@ -46,35 +41,57 @@ static float from_half(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static float float_at(const StoredTensor *tensor, int64_t index) {
-    if (tensor->dtype.bits == 64) {
-        double wide;
-        memcpy(&wide, tensor->data + index * 8, sizeof wide);
-        return (float)wide;
-    }
-    uint16_t bits;
-    memcpy(&bits, tensor->data + index * 2, sizeof bits);
-    if (tensor->dtype.code == POLC_FLOAT)
-        return from_half(bits);
+/* A long double holds any of them exactly. */
+static long double element_at(const StoredTensor *tensor, int64_t index) {
+    int width = tensor->dtype.bits;
     union {
-        uint32_t bits;
-        float value;
-    } widened = {(uint32_t)bits << 16};
-    return widened.value;
+        uint64_t bits;
+        float single;
+        double wide;
+    } x = {0};
+    memcpy(&x, tensor->data + index * element_bytes(tensor->dtype), (size_t)width / 8);
+    switch (tensor->dtype.code) {
+    case POLC_BOOL: return x.bits != 0;
+    case POLC_UINT: return x.bits;
+    case POLC_INT: return (int64_t)(x.bits << (64 - width)) >> (64 - width);
+    case POLC_BFLOAT: x.bits <<= 16; return x.single;
+    default: return width == 64 ? x.wide : width == 32 ? x.single : from_half((uint16_t)x.bits);
+    }
 }
 
-const void *stored_tensor_native_data(const StoredTensor *tensor, Heap *heap, polc_status *status) {
-    polc_dtype native = stored_tensor_native_dtype(tensor);
-    bool is_bool = native.code == POLC_BOOL;
-    if (dtype_equal(native, tensor->dtype) && !is_bool)
+static int64_t element_count(const StoredTensor *tensor) {
+    return tensor->bytes / element_bytes(tensor->dtype);
+}
+
+bool stored_tensor_fits(const StoredTensor *tensor, polc_dtype dtype, double *out_misfit) {
+    if (dtype.code == POLC_FLOAT || dtype_equal(dtype, tensor->dtype))
+        return true;
+    int64_t least = dtype.code == POLC_INT ? INT64_MIN : 0;
+    int64_t most = dtype.code == POLC_INT ? INT64_MAX : dtype.code == POLC_UINT ? UINT8_MAX : 1;
+    for (int64_t i = 0; i < element_count(tensor); i++) {
+        long double x = element_at(tensor, i);
+        if (!(x >= least && x <= most && x == (int64_t)x)) {
+            *out_misfit = (double)x;
+            return false;
+        }
+    }
+    return true;
+}
+
+const void *stored_tensor_as(const StoredTensor *tensor, polc_dtype dtype, Heap *heap,
+                             polc_status *status) {
+    /* A bool in a file may be any byte. */
+    if (dtype_equal(dtype, tensor->dtype) && dtype.code != POLC_BOOL)
         return tensor->data;
-    int64_t count = tensor->bytes / element_bytes(tensor->dtype);
-    void *copy = heap_allocate(heap, (size_t)(count * element_bytes(native)), status);
+    int64_t count = element_count(tensor);
+    void *copy = heap_allocate(heap, (size_t)(count * element_bytes(dtype)), status);
     for (int64_t i = 0; copy && i < count; i++) {
-        if (is_bool)
-            ((bool *)copy)[i] = tensor->data[i] != 0;
+        if (dtype.code == POLC_FLOAT)
+            ((float *)copy)[i] = (float)element_at(tensor, i);
+        else if (dtype.code == POLC_INT)
+            ((int64_t *)copy)[i] = (int64_t)element_at(tensor, i);
         else
-            ((float *)copy)[i] = float_at(tensor, i);
+            ((uint8_t *)copy)[i] = (uint8_t)element_at(tensor, i);
     }
     return copy;
 }

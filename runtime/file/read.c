@@ -13,31 +13,15 @@ enum {
     HEADER_LIMIT = 100000000, /* The format's own. */
     SHORTEST_DESCRIPTION = 48,
     PROBE_BYTES = 256,
+    NOTE_LIMIT = 1024,
 };
-
-static bool starts_with(const char *bytes, size_t size, const char *magic) {
-    return size >= strlen(magic) && memcmp(bytes, magic, strlen(magic)) == 0;
-}
-
-static bool refuse_other_format(const char *bytes, size_t size, polc_status *status) {
-    bool is_zip = starts_with(bytes, size, "PK\3\4");
-    bool holds_arrays = memmem(bytes, size < PROBE_BYTES ? size : PROBE_BYTES, ".npy", 4);
-    if (starts_with(bytes, size, "\x93NUMPY") || (is_zip && holds_arrays))
-        return FAIL(status, POLC_BAD_FILE,
-                    "this is a NumPy file; convert an .npz to safetensors with "
-                    "safetensors.numpy.save_file(dict(numpy.load(path)), \"weights.safetensors\")");
-    if (is_zip || starts_with(bytes, size, "\x80\2"))
-        return FAIL(status, POLC_BAD_FILE,
-                    "this is a PyTorch file; convert it to safetensors with "
-                    "safetensors.torch.save_file(torch.load(path), \"weights.safetensors\")");
-    return FAIL(status, POLC_BAD_FILE, "this is not a safetensors file");
-}
 
 /* `start` holds the first `available` bytes of a file of `size`. */
 static bool check_start(const char *start, size_t available, size_t size, uint64_t *out_length,
                         polc_status *status) {
     if (available <= LENGTH_BYTES || start[LENGTH_BYTES] != '{')
-        return refuse_other_format(start, available, status);
+        return refuse_other_format(start, available < PROBE_BYTES ? available : PROBE_BYTES,
+                                   status);
     memcpy(out_length, start, LENGTH_BYTES);
     if (*out_length > HEADER_LIMIT)
         return FAIL(status, POLC_BAD_FILE, "the header is longer than the limit of %d bytes",
@@ -58,6 +42,8 @@ static void parse_metadata(JsonReader *reader, TensorFile *file) {
             file->format = value;
         else if (strcmp(key, "polc.checksum") == 0)
             file->checksum = value;
+        else if (file->note_count < NOTE_LIMIT)
+            file->notes[file->note_count++] = (Note){key, value};
     }
 }
 
@@ -180,8 +166,10 @@ bool tensor_file_parse(char *bytes, size_t size, Heap *heap, TensorFile *out_fil
         return false;
     size_t capacity = length / SHORTEST_DESCRIPTION + 1;
     *out_file = (TensorFile){heap_allocate(heap, capacity * sizeof(StoredTensor), status)};
+    if (out_file->tensors)
+        out_file->notes = heap_allocate(heap, NOTE_LIMIT * sizeof(Note), status);
     JsonReader reader = {bytes + LENGTH_BYTES, bytes + LENGTH_BYTES + length};
-    return out_file->tensors &&
+    return out_file->notes &&
            parse_header(&reader, size - LENGTH_BYTES - length, out_file, status) &&
            check_coverage(out_file, reader.end, bytes + size, status) &&
            sort_by_name(out_file, status);

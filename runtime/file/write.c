@@ -83,7 +83,7 @@ bool tensor_file_write(const TensorFile *file, AtomicFile *out, Heap *heap, polc
 
 bool tensor_file_save(const TensorFile *file, const char *path, Heap *heap, polc_status *status) {
     AtomicFile out;
-    if (!atomic_file_open(&out, path, 0666, status))
+    if (!tensor_file_may_replace(path, status) || !atomic_file_open(&out, path, 0666, status))
         return false;
     bool ok = tensor_file_write(file, &out, heap, status) && atomic_file_commit(&out, true, status);
     atomic_file_close(&out);

@@ -36,6 +36,53 @@ def test_inputs_give_the_bounds_and_floats_are_converted(learner, device):
     assert outputs["total"] == 6
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.uint64])
+def test_integers_are_converted_as_in_python(learner, dtype):
+    assert learner.run("look_up", {"index": dtype([3, 1])}).outputs["values"].tolist() == [30, 10]
+    inputs = {"x": dtype([[1, 2], [3, 4]]), "keep": dtype([0, 1])}
+    assert learner.run("pairs", inputs).outputs["total"] == 3
+
+
+def test_the_extension_of_source_may_be_in_capitals(tmp_path):
+    (tmp_path / "M.IR").write_text("entry f() {\n y = ones([1])\n return y\n}")
+    assert polc("run", "M.IR", "f", cwd=tmp_path).stdout == "y: f32[1] = 1\n"
+    assert "ok: " in polc("check", "M.IR", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run s.ir f --outputs s.ir",
+        "run s.ir f --save ./s.ir",
+        "run s.ir f --save part.txt",
+        "run s.ir f --outputs link",
+        "run s.ir f --save s.so",
+        "run s.so f --save s.so",
+        "run s.so f --outputs s.ir",
+        "run s.so f --outputs part.txt",
+        "run s.so f --load state --outputs state",
+        "run s.so f --inputs inputs --save inputs",
+        "run s.so f --outputs new --save ./new",
+        "s.ir -o part.txt",
+        "part.txt -o s.ir",
+        "s.ir -o s.so --depfile s.so",
+        "s.ir -o new.so --depfile new.h",
+    ],
+)
+def test_no_command_overwrites_what_it_needs(tmp_path, command):
+    (tmp_path / "part.txt").write_text("entry f(x: f32[1]) {\n y = x + 1\n return y\n}")
+    (tmp_path / "s.ir").write_text('import "part.txt"')
+    (tmp_path / "link").symlink_to("s.ir")
+    save_tensors(tmp_path / "inputs", {"x": [1.0]})
+    polc("s.ir", "-o", "s.so", "--target", "cpu", cwd=tmp_path)
+    polc("run", "s.so", "f", "--save", "state", cwd=tmp_path)
+    polc("run", "s.so", "f", "--load", "state", "--save", "state", cwd=tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    target = [] if command.startswith("run") else ["--target", "cpu"]
+    assert "would overwrite" in refusal(*command.split(), *target, cwd=tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_repeat_and_seed(learner, device):
     once = learner.run("draw", device=device, seed=3)
     twice = learner.run("draw", device=device, seed=3, repeat=2)
@@ -51,7 +98,9 @@ def test_repeat_and_seed(learner, device):
         ("step", {}, "the input 'h' of step is missing"),
         ("step", {"h": [0.0, 0.0], "c": [0.0]}, "step has no input named 'c'"),
         ("step", {"h": [0.0]}, "input 'h' must be f32[2], but is f32[1]"),
-        ("step", {"h": [0, 0]}, "input 'h' must be f32[2], but is i64[2]"),
+        ("look_up", {"index": [0.0, 1.0]}, "input 'index' must be i64[2], but is f64[2]"),
+        ("look_up", {"index": np.uint64([0, 2**63])}, "must be i64[2], but holds 9.2233"),
+        ("pairs", {"x": [[1, 2]], "keep": [2]}, "but holds 2"),
         ("act", {"obs": np.zeros((17, 5))}, "must be f32[N <= 16, 5], but is f32[17, 5]"),
         ("act", {"obs": np.zeros((0, 5))}, "but is f32[0, 5]"),
         ("look_up", {"index": [0, 4]}, "out of range"),
@@ -111,7 +160,7 @@ def test_bfloat16_loads(model, tmp_path):
         ({"actor.2.bias": BIAS}, [], "'actor.0.weight' is missing; a partial load"),
         ({"actor.4.bias": BIAS}, ["--partial"], "no state named 'actor.4.bias'"),
         ({"actor.2.bias": [BIAS]}, ["--partial"], "must be f32[3], but is f32[1, 3]"),
-        ({"lookups": 1.5}, ["--partial"], "must be i64[], but is f64[]"),
+        ({"lookups": 1.5}, ["--partial"], "must be i64[], but is f64[] and holds 1.5"),
     ],
 )
 def test_wrong_weights_are_named(model, tmp_path, state, flags, message):

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         checksum_of(&file);
         for (const StoredTensor *each = file.tensors; each < file.tensors + file.count; each++)
             if (tensor_file_find(&file, each->name) != each ||
-                !stored_tensor_native_data(each, &heap, &status))
+                !stored_tensor_as(each, (polc_dtype){POLC_FLOAT, 32, 1}, &heap, &status))
                 abort();
     } else if (status.code != POLC_BAD_FILE || !status.message[0]) {
         abort();

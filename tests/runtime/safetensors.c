@@ -91,8 +91,8 @@ START_TEST(halves_convert_exactly) {
     static const float expected[] = {1, -2.5f, 0x1p-24f, 65504, -INFINITY, -0.0f};
     Reading reading = {0};
     ck_assert(parse(&reading, "{" TENSOR("a", "F16", "7", "0,14") "}", halves, sizeof halves));
-    const float *floats =
-        stored_tensor_native_data(reading.file.tensors, &reading.heap, &reading.status);
+    const float *floats = stored_tensor_as(reading.file.tensors, (polc_dtype){POLC_FLOAT, 32, 1},
+                                           &reading.heap, &reading.status);
     ck_assert_mem_eq(floats, expected, sizeof expected);
     ck_assert_float_nan(floats[6]);
     heap_clear(&reading.heap);
