@@ -13,7 +13,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import against_peers, contenders, from_python, jitted, scaling
+from bench import against_peers, contenders, from_python, jitted, planning, scaling
 from bench.against_peers import CONTENDERS
 from bench.harness import Harness, output_of
 from bench.report import Table
@@ -35,6 +35,11 @@ SECTIONS: dict[str, Section] = {
         scaling.drift,
         scaling.growth,
         scaling.memory,
+        planning.wide,
+        planning.members,
+        planning.huge,
+        planning.tuning,
+        planning.baseline,
         from_python.calls,
         from_python.loops,
         against_peers.cold,

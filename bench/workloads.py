@@ -1,6 +1,7 @@
 """What is timed: the entries, their batches and their starting weights, in NumPy alone."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,12 @@ class Workload:
     inputs: dict[str, tuple[str, Shape]]  # The type and shape of each input, in order.
     target: float  # How many times faster than the best peer polc aims to be on one CPU core.
     folder: str = "examples/models"
+    defines: dict[str, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        return f"{self.model}.{self.entry}"
+        sizes = "".join(f" {name}={value}" for name, value in self.defines.items())
+        return f"{self.model}.{self.entry}{sizes}"
 
     @property
     def source(self) -> Path:
@@ -41,12 +44,16 @@ class Workload:
             for _ in range(count)
         ]
 
+    def _params(self) -> "_Params":
+        sized = _SIZED_PARAMS.get(self.model)
+        return sized(self.defines) if sized else _PARAMS[self.model]
+
     def weights(self) -> Arrays:
         """The model's params under polc's names, with PyTorch's default scale."""
         rng = np.random.default_rng(1)
         weights = {
             name: rng.uniform(-bound, bound, shape).astype(np.float32)
-            for name, (shape, bound) in _PARAMS[self.model].items()
+            for name, (shape, bound) in self._params().items()
         }
         if self.model in ("dqn", "sac", "masac"):
             critics = [name for name in weights if name.startswith("q.")]
@@ -83,6 +90,21 @@ def _mlp(name: str, *widths: int, members: Shape = ()) -> _Params:
     return params
 
 
+def _ppo_lstm(defines: Mapping[str, int]) -> _Params:
+    width = defines.get("H", 128)
+    params = _layer("agent.encoder", width, 32)
+    for kind, shape in (("weight", (4 * width, width)), ("bias", (4 * width,))):
+        params |= {f"agent.core.{kind}_{side}_l0": (shape, width**-0.5) for side in ("ih", "hh")}
+    return params | _layer("agent.logits", 6, width) | _layer("agent.value", 1, width)
+
+
+def _wide_cell(defines: Mapping[str, int]) -> _Params:
+    width = defines.get("D", 2048)
+    hidden = defines.get("H", 2048)
+    return _mlp("enc", 1024, hidden, hidden, width) | _layer("cell", 3 * width, 2 * width)
+
+
+_SIZED_PARAMS = {"ppo_lstm": _ppo_lstm, "wide_cell": _wide_cell}
 _PARAMS: dict[str, _Params] = {
     "dqn": _mlp("q", 4, 120, 84, 2),
     "ppo": {**_mlp("actor", 17, 64, 64, 6), **_mlp("critic", 17, 64, 64, 1), "log_std": ((6,), 0)},
@@ -95,13 +117,6 @@ _PARAMS: dict[str, _Params] = {
         **_mlp("actor", 31, 400, 300, 8),
         **_mlp("q", 105, 400, 300, 1, members=(2,)),
         "log_alpha": ((), 0),
-    },
-    "ppo_lstm": {
-        **_layer("agent.encoder", 128, 32),
-        **{f"agent.core.weight_{side}_l0": ((512, 128), 128**-0.5) for side in ("ih", "hh")},
-        **{f"agent.core.bias_{side}_l0": ((512,), 128**-0.5) for side in ("ih", "hh")},
-        **_layer("agent.logits", 6, 128),
-        **_layer("agent.value", 1, 128),
     },
     "atari": {
         **_layer("conv1", 32, 4, 8, 8),
@@ -132,8 +147,8 @@ def _ppo_targets(*shape: int) -> dict[str, tuple[str, Shape]]:
     return dict.fromkeys(("old_logp", "advantage", "value_target"), _f32(*shape))
 
 
-def _recurrent(*rows: int) -> dict[str, tuple[str, Shape]]:
-    state = _f32(rows[0], 1, 128)
+def _recurrent(*rows: int, width: int = 128) -> dict[str, tuple[str, Shape]]:
+    state = _f32(rows[0], 1, width)
     return {"obs": _f32(*rows, 32), "h": state, "c": state, "is_init": ("bool", rows)}
 
 
@@ -167,4 +182,15 @@ ATARI = Workload(
     {"obs": ("u8", (80, 4, 84, 84)), "action": ("i64", (80,)), "value_target": _f32(80)},
     target=1,
     folder="bench/models",
+)
+
+WIDE = (
+    Workload("wide_cell", "update", {"x": _f32(64, 16, 1024)}, target=1, folder="bench/models"),
+    Workload(
+        "ppo_lstm",
+        "update",
+        _recurrent(32, 32, width=512) | {"action": ("i64", (32, 32))} | _ppo_targets(32, 32),
+        target=1,
+        defines={"H": 512},
+    ),
 )

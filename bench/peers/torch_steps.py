@@ -312,6 +312,23 @@ class Atari(ActorCritic):
         )
 
 
+class WideCell(Agent):
+    def __init__(self, weights: Arrays, device: str) -> None:
+        super().__init__(weights, device)
+        self.optimizer = Adam(self.params(), lr=1e-4)
+
+    def update(self, x: Tensor) -> Outputs:
+        encoded = self.mlp("enc", x, torch.relu)
+        h, states = torch.zeros_like(encoded[0]), []
+        for each in encoded.unbind():
+            r, z, n = self.linear("cell", torch.cat([h, each], -1)).chunk(3, -1)
+            h = torch.lerp(h, (r.sigmoid() * n).tanh(), z.sigmoid())
+            states.append(h)
+        loss = torch.stack(states).square().mean()
+        self.optimizer.minimize(loss)
+        return (loss.detach(),)
+
+
 AGENTS: dict[str, type[Agent]] = {
     "atari": Atari,
     "dqn": Dqn,
@@ -319,6 +336,7 @@ AGENTS: dict[str, type[Agent]] = {
     "ppo": Ppo,
     "ppo_lstm": PpoLstm,
     "sac": Sac,
+    "wide_cell": WideCell,
 }
 
 
