@@ -26,7 +26,7 @@ ScheduleChoice schedule_choice(Compiler *c, const char *wanted, const ScheduleCo
     return (ScheduleChoice){NULL, file, parse_schedule_file(c, file, context)};
 }
 
-enum { LARGE_BATCH = 16 << 10 };
+enum { LARGE_BATCH = 16 << 10 }; /* Of rows: 64 pieces, for half of an H100's SMs. */
 
 static void note_matmul(Node *node, void *traits) {
     if (node->op == OP_MATMUL)

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { KERNELS_PER_MODULE = 24 };
+enum { KERNELS_PER_MODULE = 24 }; /* Enough to outweigh what LLVM spends on any module. */
 
 typedef struct {
     const Plan *plan;

@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { MAX_CHAIN = 64 };
+enum { MAX_CHAIN = 64 }; /* Bounds the search. A longer sum stays in the loop. */
 
 typedef struct {
     Lifter lifter;

@@ -3,7 +3,7 @@
 #include "passes/plan/depend.h"
 #include "passes/plan/merge.h"
 
-enum { MAX_ROUNDS = 6 };
+enum { MAX_ROUNDS = 6 }; /* A guess. Each takes a pass over all steps, and joins whole chains. */
 
 typedef enum { UPWARD, DOWNWARD } Direction;
 

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+/* Guesses: a larger kernel spills registers and compiles slowly. */
 enum { MAX_BODY = 400, MAX_ACCESSES = 40 };
 
 /* The axes at whose points the body runs. */

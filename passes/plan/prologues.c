@@ -7,7 +7,8 @@
 #include "ir/plan/geometry.h"
 #include "passes/plan/merge.h"
 
-enum { PROLOGUE_ALIGNMENT = 16, READS = 1, WRITES = 2 };
+enum { PROLOGUE_ALIGNMENT = 16 }; /* That of the widest load. */
+enum { READS = 1, WRITES = 2 };
 
 /* What is known of a buffer, for one pair of stages. */
 typedef struct {

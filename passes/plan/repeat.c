@@ -4,9 +4,8 @@
 
 #include "ir/plan/geometry.h"
 
-enum {
-    LEAST_EXPANSION = 3
-}; /* That of a 2 by 2 kernel, less its edges. Below it, keeping is cheap. */
+/* A smaller copy is cheap to keep. Any 2 by 2 kernel of stride 1 on a large image expands more. */
+enum { LEAST_EXPANSION = 3 };
 
 typedef struct {
     const Kernel *copy; /* That fills the buffer, if it is worth repeating. */

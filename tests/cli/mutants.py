@@ -27,16 +27,7 @@ from harness import BUILD, MODELS, POLC, ROOT
 
 SMALL = json.loads((MODELS / "small.json").read_text())
 WORKLOADS = ROOT / "bench" / "models"
-SMALL_WORKLOADS = {
-    "atari.ir": {"B": 2},
-    "conv.ir": {"B": 4},
-    "ensemble.ir": {"P": 3, "B": 16},
-    "residual_critic.ir": {"B": 32, "H": 32},
-    "transformer.ir": {"B": 2, "T": 12, "D": 32, "N": 2, "CTX": 16},
-    "whole_run.ir": {"T": 16, "UPDATES": 3, "H": 16},
-    "wide_cell.ir": {"D": 64, "B": 2, "T": 4, "OBS": 32, "H": 64},
-    "world_model.ir": {"B": 2, "T": 4, "D": 32, "H": 16, "S": 4, "C": 4, "HOR": 3, "BINS": 31},
-}
+SMALL_WORKLOADS = json.loads((WORKLOADS / "small.json").read_text())
 LONG_RUN = 1200  # Calls of each entry: more than any example's longest schedule.
 
 OPERATORS = {

@@ -1,4 +1,4 @@
-"""What the planner makes of typical steps. Results are checked elsewhere; these pin the shape."""
+"""Totals of the examples' plans, which are too long to stand in tests/plans/cases."""
 
 import re
 
@@ -17,17 +17,20 @@ def plan_of(path, entry, *flags):
 
 
 @pytest.mark.parametrize(
-    ("model", "entry", "most"),
+    ("model", "entry", "barriers"),
     [
         ("sac", "act", 1),
-        ("sac", "update", 6),
-        ("dqn", "update", 3),
+        ("ppo_lstm", "act", 2),
         ("ppo", "advantages", 1),
+        ("dqn", "update", 3),
+        ("ppo", "update", 7),
+        ("sac", "update", 6),
         ("ppo_lstm", "update", 7),
+        ("masac", "update", 6),
     ],
 )
-def test_a_step_has_few_barriers(build, model, entry, most):
-    assert cpu_entry(build, harness.MODELS / f"{model}.ir", entry)["cpu_barriers"] <= most
+def test_barrier_counts(build, model, entry, barriers):
+    assert cpu_entry(build, harness.MODELS / f"{model}.ir", entry)["cpu_barriers"] == barriers
 
 
 def test_the_row_stages_of_sac_have_work_for_16_threads(build):
@@ -48,24 +51,7 @@ def test_a_long_sequence_needs_no_more_matmuls_and_few_barriers(steps):
     assert plan.count("  stage\n") <= 9
 
 
-def test_a_recurrence_stays_within_its_tiles():
-    plan = plan_of(harness.MODELS / "ppo_lstm.ir", "update")
-    assert re.findall(r"^( *)for t0", plan, re.M) == ["      "] * 2
-
-
-def test_adam_is_the_epilogue_of_a_weight_gradient():
-    kernels = re.split(r"^      (?=\w)", plan_of(harness.MODELS / "dqn.ir", "update"), flags=re.M)
-    assert sum(each.startswith("matmul") and " = sqrt " in each for each in kernels) == 3
-
-
 def test_the_patches_of_a_convolution_are_not_kept(build):
     update = cpu_entry(build, harness.ROOT / "bench" / "models" / "atari.ir", "update")
     patch_bytes = 4 * 80 * (20 * 20 * 256 + 9 * 9 * 512 + 7 * 7 * 576)
     assert update["scratch_bytes"] < patch_bytes
-
-
-def test_acting_packs_its_weights_between_calls():
-    plan = plan_of(harness.MODELS / "sac.ir", "act")
-    prepare, call = plan.split("  stage\n")
-    assert prepare.count("pack [") == 3
-    assert "pack [" not in call

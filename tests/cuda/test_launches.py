@@ -11,16 +11,16 @@ import harness
 EXAMPLES = sorted(path.name for path in harness.MODELS.glob("*.ir"))
 ARCHITECTURES = ["sm_80", "sm_90", "sm_120"]
 
-# The most launches, and the fewest blocks that the slowest of them may have.
+# The launches, and the fewest blocks that the slowest of them may have.
 LIMITS = {
     ("sac.ir", "act"): (1, 1),
     ("ppo_lstm.ir", "act"): (2, 16),
     ("ppo.ir", "advantages"): (1, 16),
-    ("dqn.ir", "update"): (4, 64),
+    ("dqn.ir", "update"): (2, 64),
     ("ppo.ir", "update"): (4, 64),
-    ("sac.ir", "update"): (20, 128),
-    ("masac.ir", "update"): (20, 128),
-    ("ppo_lstm.ir", "update"): (12, 32),
+    ("sac.ir", "update"): (14, 128),
+    ("masac.ir", "update"): (15, 128),
+    ("ppo_lstm.ir", "update"): (7, 32),
 }
 
 
@@ -32,9 +32,9 @@ def entries(name):
 
 @pytest.mark.parametrize(("name", "entry"), LIMITS)
 def test_launch_counts(name, entry):
-    most_launches, fewest_blocks = LIMITS[name, entry]
+    launches, fewest_blocks = LIMITS[name, entry]
     facts = entries(name)[entry]
-    assert facts["cuda_launches"] <= most_launches
+    assert facts["cuda_launches"] == launches
     slowest = max(facts["cuda"]["launches"], key=lambda launch: launch["modelled_us"])
     assert slowest["blocks"] >= fewest_blocks
 
@@ -55,7 +55,7 @@ def plan_of_update(name, *flags):
 
 
 @pytest.mark.parametrize("steps", [2, 320, 3200])
-def test_a_recurrent_update_has_few_launches_for_any_length(steps):
+def test_a_narrow_recurrence_has_few_launches_for_any_length(steps):
     plan = plan_of_update("ppo_lstm.ir", f"-DT={steps}")
     assert not re.search(r"^  for ", plan, re.MULTILINE)
     assert len(re.findall(r"^ *stage$", plan, re.MULTILINE)) <= 12

@@ -3,17 +3,17 @@
 #include <math.h>
 
 enum {
-    SCHEDULERS = 4,
-    RESIDENT_BLOCKS = 2,
-    SM_BYTES_PER_CYCLE = 56,
-    L2_BYTES_PER_CYCLE = 3000,
-    COSTLY_INSTRUCTIONS = 30,
-    DIVISION_INSTRUCTIONS = 10,
-    LIBRARY_FMAS_PER_CYCLE = 100 * SM_COUNT,
-    TF32_SPEEDUP = 5,
+    SCHEDULERS = 4,                          /* Warps that an SM issues for at once. */
+    RESIDENT_BLOCKS = 2,                     /* At 128 registers a thread. */
+    SM_BYTES_PER_CYCLE = 56,                 /* From L2 to one SM: a guess below its 64. */
+    L2_BYTES_PER_CYCLE = 3000,               /* To all SMs together, about 5 TB/s. */
+    COSTLY_INSTRUCTIONS = 30,                /* A polynomial with its range reduction. */
+    DIVISION_INSTRUCTIONS = 10,              /* A reciprocal and its refinement. */
+    LIBRARY_FMAS_PER_CYCLE = 100 * SM_COUNT, /* A guess at cuBLAS, of 128 an SM. */
+    TF32_SPEEDUP = 5,                        /* A guess, of the data sheet's 7. */
     BF16_SPEEDUP = 2 * TF32_SPEEDUP,
-    RANK_SUM_LATENCY = 15 * CYCLES_PER_US,
-    LINK_BYTES_PER_CYCLE = 100,
+    RANK_SUM_LATENCY = 15 * CYCLES_PER_US, /* A guess at a small all-reduce. */
+    LINK_BYTES_PER_CYCLE = 100,            /* 175 GB/s, likewise. */
 };
 
 void cost_add(Cost *total, Cost part, double times) {

@@ -7,10 +7,10 @@
 
 enum {
     WARPS = THREADS / WARP,
-    REACH = 12, /* How many intervals a kernel may move up. */
-    HELD_REGISTERS = 128,
-    FEWEST_HELD_STEPS = 4,
-    MOST_KERNELS = 64, /* In one interval, which keeps the search for conflicts linear. */
+    REACH = 12,            /* How many intervals a kernel may move up. */
+    HELD_REGISTERS = 128,  /* Half of a thread's, which leaves room for its sums. */
+    FEWEST_HELD_STEPS = 4, /* Fewer do not pay for having an SM to itself. */
+    MOST_KERNELS = 64,     /* In one interval, which keeps the search for conflicts linear. */
 };
 
 const Buffer fault_words = {NO_VALUE, SPACE_CALL, .dtype = I64, .elements = FAULT_COUNT};

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-enum { CALL_LIMIT = 4 };
+enum { CALL_LIMIT = 4 }; /* Each is a launch, so more lose to one kernel of ours. */
 
 /* Fills in how cuBLAS sees a matrix with these axes for rows and columns, if it can. */
 static bool describe_layout(const Kernel *kernel, const Access *access, int rows, int columns,

@@ -8,11 +8,11 @@
 
 enum {
     BLOCKS_BEFORE_PASSES = 8 * SM_COUNT, /* Past this many blocks, each takes several pieces. */
-    BLOCK_LIMIT = 1 << 20,
-    PASSES_WANTED = 4,
-    EARLY_VALUES = 32, /* What a thread holds of a batch's early loads. */
-    LIGHT_STEP = 24,   /* Instructions. */
-    LONGEST_BATCH = 16,
+    BLOCK_LIMIT = 1 << 20,               /* Keeps a launch of many tasks within a grid. */
+    PASSES_WANTED = 4,                   /* Enough for a light map's loads to overlap. */
+    EARLY_VALUES = 32,                   /* What a thread holds of a batch's early loads. */
+    LIGHT_STEP = 24,                     /* Instructions. */
+    LONGEST_BATCH = 16,                  /* More unrolling would only lengthen the code. */
 };
 
 int64_t tiling_points(const Tiling *tiling, AxisRole role) {

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 enum {
-    STAGED_BATCH = 4,
-    ASYNC_BATCH = 8, /* A thread has up to 64 outputs, and each batch waits for its loads. */
-    GRID_WORKSPACE_BYTES = 48 << 10,
+    STAGED_BATCH = 4, /* Outputs loaded for at once; more would spill. */
+    ASYNC_BATCH = 8,  /* A thread has up to 64 outputs, and each batch waits for its loads. */
+    GRID_WORKSPACE_BYTES = 48 << 10, /* Two blocks still share an SM. */
 };
 
 typedef struct {

@@ -3,6 +3,7 @@
 #define POLC_CODEGEN_LLVM_EMIT_NEST_H
 
 #include "codegen/llvm/emit/emit.h"
+#include "codegen/llvm/schedule/vectors.h"
 
 typedef struct {
     AxisRole role;
@@ -48,12 +49,7 @@ Value used_size(Emitter *e, const Entry *entry, Value call_words, Dim dim);
 typedef void NestEmitter(Emitter *e, const Nest *nest);
 void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inner);
 
-typedef struct {
-    int range; /* NO_VALUE for scalar code. */
-    int lanes;
-} Vectors;
-
-/* vectorise.c: merges and orders the loops of a map, and picks the one that runs across lanes. */
+/* vectorise.c: merges the loops of a map, and orders them around the one that runs across lanes. */
 Vectors vectorise(Emitter *e, Nest *nest);
 
 /* map.c, matmul.c and pack.c. */

@@ -6,6 +6,7 @@
 
 enum { N, K };
 
+/* The hardware does not fetch ahead across so many floats, so the code does, by a miss's time. */
 enum { LONG_STRIDE = 64, ROWS_AHEAD = 8 };
 
 static Value strip_source(Emitter *e, const Nest *nest, Value column) {

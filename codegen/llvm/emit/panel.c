@@ -5,7 +5,10 @@
 #include "codegen/llvm/emit/register_tile.h"
 #include "codegen/llvm/schedule/staging.h"
 
-enum { MOST_CHOICES = 8, LONG_DEPTH = 64 };
+enum {
+    MOST_CHOICES = 8, /* The widest panel, and each halving of it. */
+    LONG_DEPTH = 64,  /* From here on, unrolling gains more than its code costs. */
+};
 
 /* The sizes that a range is covered with, from the largest down. */
 typedef struct {

@@ -1,0 +1,27 @@
+/* Which loop of a map runs across the lanes of a vector, and how many lanes that has. */
+#ifndef POLC_CODEGEN_LLVM_SCHEDULE_VECTORS_H
+#define POLC_CODEGEN_LLVM_SCHEDULE_VECTORS_H
+
+#include "codegen/llvm/schedule/machine.h"
+
+typedef struct {
+    AxisRole role;
+    int64_t size;
+} MapRange;
+
+/* The loops of one tile's part of a kernel. */
+typedef struct {
+    const Kernel *kernel;
+    MapRange ranges[MAX_AXES];
+    int range_count;
+    const int64_t **strides; /* By instruction, along each range. NULL for one that has none. */
+} MapLoops;
+
+typedef struct {
+    int range; /* NO_VALUE for scalar code. */
+    int lanes;
+} Vectors;
+
+Vectors choose_vectors(const InstructionSet *isa, const MapLoops *loops);
+
+#endif
