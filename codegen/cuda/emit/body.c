@@ -55,6 +55,21 @@ const char *buffer_name(const Emitter *e, const Buffer *buffer) {
     return buffer_name(e, buffer);
 }
 
+const char *variable_expression(const Emitter *e, Variable variable) {
+    Variables *variables = e->variables;
+    if (!variables)
+        return literal(e->compiler, I64, (Scalar){.i = variable.value});
+    int place = variables->met.count - 1;
+    while (place >= 0 && variables->met.items[place].owner != variable.owner)
+        place--;
+    if (place < 0) {
+        place = variables->met.count;
+        PUSH(e->compiler, variables->met, variable);
+    }
+    return variables->spellings ? variables->spellings[place]
+                                : string_format(e->compiler, "varying%d", place);
+}
+
 int kernel_number(const Emitter *e, const Kernel *kernel) {
     if (!e->numbering)
         return kernel->id;
@@ -102,6 +117,13 @@ static void add_term(const Emitter *e, Text *sum, const char *variable, int inde
         text_printf(sum, " * %" PRId64 "%s", stride, e->is_wide ? "LL" : "");
 }
 
+/* The assembler joins accesses to shared memory whose alignment it can see. */
+static const char *offset_expression(const Emitter *e, const Access *access) {
+    if (!access->offset || !access->buffer || is_in_shared_memory(access->buffer))
+        return string_format(e->compiler, "%" PRId64, access->offset);
+    return variable_expression(e, (Variable){access, access->offset, e->is_wide});
+}
+
 const char *element_expression(const Emitter *e, const Access *access, unsigned axes) {
     const Tiling *tiling = e->tiling;
     Text sum = {e->compiler};
@@ -115,7 +137,7 @@ const char *element_expression(const Emitter *e, const Access *access, unsigned 
         if ((axes >> axis & 1) && tiling->extents[axis] > 1)
             add_term(e, &sum, "i", axis, access->strides[axis]);
     if (access->offset || !sum.size)
-        text_printf(&sum, "%s%" PRId64, sum.size ? " + " : "", access->offset);
+        text_printf(&sum, "%s%s", sum.size ? " + " : "", offset_expression(e, access));
     return text_string(&sum);
 }
 
@@ -187,10 +209,16 @@ static const char *emit_load(Emitter *e, const Instr *instr, int position) {
     return string_format(e->compiler, "ok%d ? %s : 0", position, element);
 }
 
+static const char *constant_expression(const Emitter *e, const Instr *instr) {
+    bool may_be_a_key = instr->dtype == I64 && instr->value.i != (int32_t)instr->value.i;
+    return may_be_a_key ? variable_expression(e, (Variable){instr, instr->value.i, true})
+                        : literal(e->compiler, instr->dtype, instr->value);
+}
+
 static void emit_instr(Emitter *e, const Instr *instr, int position) {
     const char *value = NULL;
     switch (instr->kind) {
-    case INSTR_CONST: value = literal(e->compiler, instr->dtype, instr->value); break;
+    case INSTR_CONST: value = constant_expression(e, instr); break;
     case INSTR_INDEX:
         value = element_expression(e, &e->tiling->kernel->accesses.items[instr->access], ALL_AXES);
         break;
@@ -222,8 +250,8 @@ void emit_body_prologue(Emitter *e) {
         const Instr *instr = instr_at(e, position);
         if (time_of(e, position) == LOAD_ONCE) {
             const Access *access = &e->tiling->kernel->accesses.items[instr->access];
-            emit_line(e, "const %s v%d = %s[%" PRId64 "];", value_type(instr->dtype), position,
-                      buffer_name(e, access->buffer), access->offset);
+            emit_line(e, "const %s v%d = %s[%s];", value_type(instr->dtype), position,
+                      buffer_name(e, access->buffer), offset_expression(e, access));
         } else if (time_of(e, position) == LOAD_EARLY) {
             text_printf(&fields, " %s v%d;", stored_type(instr->dtype), position);
         }

@@ -14,6 +14,19 @@ typedef struct {
     VEC(const Kernel *) kernels;
 } Numbering;
 
+/* A number in which copies of the same code may differ: an offset, or the key of a random stream.
+ */
+typedef struct {
+    const void *owner; /* Its buffer, access or instruction. */
+    int64_t value;
+    bool is_wide;
+} Variable;
+
+typedef struct {
+    VEC(Variable) met;      /* So far, in order. */
+    const char **spellings; /* One for each that will be met. If NULL, they are varyingN. */
+} Variables;
+
 typedef struct {
     const char *text;
     uint64_t hash;
@@ -30,6 +43,7 @@ typedef struct {
     const Tiling *tiling; /* Of the kernel being printed, or NULL. */
     bool is_wide;         /* Whether its indices need 64 bits. */
     Numbering *numbering; /* NULL unless a Pattern is being printed. */
+    Variables *variables; /* If NULL, each is printed as its value. */
     bool is_routine;      /* If so, the kernel's first thread is a parameter. */
 } Emitter;
 
@@ -40,6 +54,7 @@ void emit_open(Emitter *e, const char *format, ...) PRINTF(2, 3);
 void emit_close(Emitter *e, const char *tail);
 
 const char *buffer_name(const Emitter *e, const Buffer *buffer);
+const char *variable_expression(const Emitter *e, Variable variable);
 int kernel_number(const Emitter *e, const Kernel *kernel);
 /* The type of a value in memory. */
 const char *stored_type(Dtype dtype);

@@ -9,52 +9,15 @@ typedef struct {
     Emitter e;
     const Launch *launch;
     Surroundings around;
-    Section section; /* Gets its offsets while its pattern is printed, and gives them after that. */
-    int column;
-    const char *row; /* Which of the section's rows this block has. */
-    Text *tables;    /* What goes ahead of the function. */
 } Printer;
-
-/* Offsets that are evenly spaced, as those of twins always are, need no table. */
-static const char *column_expression(Printer *p, int column) {
-    Compiler *c = p->e.compiler;
-    int width = p->section.column_count, rows = p->section.offsets.count / width;
-    const int64_t *offsets = p->section.offsets.items + column;
-    int64_t spacing = rows > 1 ? offsets[width] - offsets[0] : 0;
-    bool is_even = true, is_narrow = true;
-    Text values = {c};
-    for (int row = 0; row < rows; row++) {
-        int64_t offset = offsets[(ptrdiff_t)row * width];
-        is_even &= offset == offsets[0] + row * spacing;
-        is_narrow &= offset <= INT32_MAX;
-        text_printf(&values, "%s%" PRId64, row ? ", " : "", offset);
-    }
-    if (is_even && spacing == 0)
-        return string_format(c, "%" PRId64, offsets[0]);
-    if (is_even)
-        return string_format(c, "(%" PRId64 " + %s * %" PRId64 "%s)", offsets[0], p->row, spacing,
-                             is_narrow ? "" : "LL");
-    const char *name =
-        string_format(c, "%s_offsets%zu", p->launch->code.kernel.name, p->tables->size);
-    text_printf(p->tables, "static __device__ const %s %s[] = {%s};\n", is_narrow ? "int" : "i64",
-                name, text_string(&values));
-    return string_format(c, "%s[%s]", name, p->row);
-}
-
-static const char *offset_expression(Printer *p, int64_t offset) {
-    if (!p->e.numbering)
-        return column_expression(p, p->column++);
-    PUSH(p->e.compiler, p->section.offsets, offset);
-    p->section.column_count++;
-    return "?";
-}
 
 static void place_buffer(Printer *p, const Buffer *buffer) {
     Emitter *e = &p->e;
     int64_t start = buffer->space == SPACE_LOCAL ? workspace_offset(p->launch, NULL) : 0;
     int64_t offset = start + buffer_address(e->list, buffer).offset;
-    const char *text = is_in_shared_memory(buffer) ? string_format(e->compiler, "%" PRId64, offset)
-                                                   : offset_expression(p, offset);
+    const char *text = is_in_shared_memory(buffer)
+                           ? string_format(e->compiler, "%" PRId64, offset)
+                           : variable_expression(e, (Variable){buffer, offset, true});
     if (p->around.routines)
         emit_line(e, "const i64 at_%s = %s;", buffer_name(e, buffer), text);
     declare_buffer(e, &p->around, buffer, text);
@@ -142,7 +105,7 @@ Section describe_section(Compiler *c, const LaunchList *list, const Launch *laun
     Text text = {c};
     Printer p = printer_for(&text, list, launch, in_launch);
     p.e.numbering = &(Numbering){0};
-    p.section = (Section){part, 1};
+    p.e.variables = &(Variables){0};
     if (part) {
         emit_line(&p.e, "%" PRId64 " blocks", part->blocks);
         emit_part(&p, part);
@@ -150,15 +113,18 @@ Section describe_section(Compiler *c, const LaunchList *list, const Launch *laun
         emit_line(&p.e, "%d resident", launch->resident_blocks);
         emit_opening(&p);
     }
-    p.section.pattern = pattern_of(text_string(&text));
-    return p.section;
+    Section section = {part, 1, pattern_of(text_string(&text)), p.e.variables->met.count};
+    FOR_EACH (variable, p.e.variables->met)
+        PUSH(c, section.values, variable->value);
+    return section;
 }
 
 /* Gives the block after the section's last. */
-static int64_t emit_parts(Printer *p, int64_t first_block, bool has_copies) {
+static int64_t emit_parts(Printer *p, const Section *section, int64_t first_block,
+                          bool has_copies) {
     Emitter *e = &p->e;
-    int count = p->section.part_count;
-    int64_t blocks = p->section.part->blocks, end = first_block + count * blocks;
+    int count = section->part_count;
+    int64_t blocks = section->part->blocks, end = first_block + count * blocks;
     emit_open(e, "if (blockIdx.x < %" PRId64 ")", end);
     if (count == 1) {
         emit_line(e, "const unsigned block = blockIdx.x - %" PRId64 ";", first_block);
@@ -167,9 +133,8 @@ static int64_t emit_parts(Printer *p, int64_t first_block, bool has_copies) {
                   first_block, blocks);
         emit_line(e, "const int part = (blockIdx.x - %" PRId64 ") / %" PRId64 "%s;", first_block,
                   blocks, has_copies ? string_format(e->compiler, " + copy * %d", count) : "");
-        p->row = "part";
     }
-    emit_part(p, p->section.part);
+    emit_part(p, section->part);
     emit_line(e, "return;");
     emit_close(e, "");
     return end;
@@ -183,14 +148,13 @@ void print_function(Text *out, const CudaFunction *function) {
     Routines routines = {launch->code.kernel.name, {c}};
     Printer p = printer_for(&body, function->list, launch, &uses);
     p.around.routines = function->is_long ? &routines : NULL;
-    p.tables = &tables;
     int64_t first_block = 0;
     FOR_EACH (section, function->sections) {
-        p.section = *section;
-        p.column = 0;
-        p.row = "copy";
+        const char *row = section->part_count > 1 ? "part" : "copy";
+        p.e.variables = &(Variables){
+            .spellings = spell_columns(&tables, launch->code.kernel.name, section, row)};
         if (section->part)
-            first_block = emit_parts(&p, first_block, function->copies.count > 1);
+            first_block = emit_parts(&p, section, first_block, function->copies.count > 1);
         else
             emit_opening(&p);
     }

@@ -1,12 +1,15 @@
-/* Finds the parts of a launch, and the launches of a program, that are equal but for offsets. */
+/* Finds the parts of a launch, and the launches of a program, that are equal but for some numbers.
+ */
 #include "codegen/cuda/emit/source.h"
+
+#include <inttypes.h>
 
 /* NVRTC's time grows faster than a function's length. The examples' functions are shorter. */
 enum { LONG_FUNCTION_LINES = 3000 };
 
 static void add_rows(Compiler *c, Section *section, const Section *equal) {
-    FOR_EACH (offset, equal->offsets)
-        PUSH(c, section->offsets, *offset);
+    FOR_EACH (value, equal->values)
+        PUSH(c, section->values, *value);
 }
 
 /* The order of a launch's blocks affects only speed, so equal parts can be brought together. */
@@ -71,6 +74,40 @@ CudaFunctions cuda_functions(Compiler *c, const CudaProgram *program) {
         }
     }
     return all;
+}
+
+/* Values that are evenly spaced, as the offsets of twins always are, need no table. */
+static const char *spell_column(Text *tables, const char *prefix, const Section *section,
+                                int column, const char *row) {
+    Compiler *c = tables->compiler;
+    int width = section->column_count, rows = section->values.count / width;
+    const int64_t *values = section->values.items + column;
+    uint64_t spacing = rows > 1 ? (uint64_t)values[width] - (uint64_t)values[0] : 0;
+    bool is_even = true, is_narrow = true;
+    Text list = {c};
+    for (int i = 0; i < rows; i++) {
+        int64_t value = values[(ptrdiff_t)i * width];
+        is_even &= (uint64_t)value == (uint64_t)values[0] + i * spacing;
+        is_narrow &= value >= 0 && value <= INT32_MAX;
+        text_printf(&list, "%s%s", i ? ", " : "", literal(c, I64, (Scalar){.i = value}));
+    }
+    if (is_even && spacing == 0)
+        return literal(c, I64, (Scalar){.i = values[0]});
+    if (is_even && is_narrow)
+        return string_format(c, "(%" PRId64 " + %s * %" PRId64 ")", values[0], row,
+                             (int64_t)spacing);
+    const char *name = string_format(c, "%s_table%zu", prefix, tables->size);
+    text_printf(tables, "static __device__ const %s %s[] = {%s};\n", is_narrow ? "int" : "i64",
+                name, text_string(&list));
+    return string_format(c, "%s[%s]", name, row);
+}
+
+const char **spell_columns(Text *tables, const char *prefix, const Section *section,
+                           const char *row) {
+    const char **spellings = NEW_ARRAY(tables->compiler, const char *, section->column_count);
+    for (int column = 0; column < section->column_count; column++)
+        spellings[column] = spell_column(tables, prefix, section, column, row);
+    return spellings;
 }
 
 void print_prelude(Text *out, bool is_first) {

@@ -47,7 +47,9 @@ static void emit_routine_call(Emitter *e, const Surroundings *around, const Tili
     Compiler *c = e->compiler;
     Text body = {c}, parameters = {c}, arguments = {c}, declarations = {c};
     Numbering numbering = {0};
-    emit_inline(&(Emitter){c, &body, 1, e->list, .numbering = &numbering, .is_routine = true},
+    Variables variables = {0};
+    emit_inline(&(Emitter){c, &body, 1, e->list, .numbering = &numbering, .variables = &variables,
+                           .is_routine = true},
                 tiling);
     text_printf(&parameters, ", int first_thread");
     text_printf(&arguments, ", %d", tiling->first_warp * WARP);
@@ -60,6 +62,11 @@ static void emit_routine_call(Emitter *e, const Surroundings *around, const Tili
             continue;
         text_printf(&parameters, ", %s t%d", around->step_types[depth], depth);
         text_printf(&arguments, ", t%d", depth);
+    }
+    FOR_EACH (variable, variables.met) {
+        text_printf(&parameters, ", %s varying%td", variable->is_wide ? "i64" : "int",
+                    variable - variables.met.items);
+        text_printf(&arguments, ", %s", variable_expression(e, *variable));
     }
     Emitter head = {c, &declarations, 1, e->list, .numbering = &numbering};
     FOR_EACH (buffer, numbering.buffers) {
