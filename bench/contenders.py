@@ -4,7 +4,6 @@ import ctypes
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from bench.workloads import BATCH_COUNT, Workload
 
@@ -58,15 +57,10 @@ def jax(workload: Workload, scanned: bool) -> Run:
     peer = jax_steps.make_peer(workload)
     batches = [tuple(map(jnp.asarray, batch.values())) for batch in workload.batches()]
 
-    def scan(fixed: Any, state: Any, *stacks: jax.Array) -> Any:
-        def body(carry: Any, index: jax.Array) -> Any:
-            return peer.function(fixed, carry, *(stack[index] for stack in stacks))
-
-        return jax.lax.scan(body, state, jnp.arange(SCAN_STEPS) % BATCH_COUNT)
-
     if scanned:
         batches = [tuple(map(jnp.stack, zip(*batches, strict=True)))] * BATCH_COUNT
-    step = jax.jit(scan if scanned else peer.function, donate_argnums=1)
+    function = jax_steps.scanned(peer, SCAN_STEPS) if scanned else peer.function
+    step = jax.jit(function, donate_argnums=1)
 
     def run(count: int) -> None:
         fixed, state, outputs = peer.fixed, peer.state, None

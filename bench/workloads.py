@@ -33,6 +33,15 @@ class Workload:
         return f"{self.model}.{self.entry}{sizes}"
 
     @property
+    def label(self) -> str:
+        """The model at its size."""
+        return ",".join([self.model, *(f"{name}={size}" for name, size in self.defines.items())])
+
+    @property
+    def has_lstm_sequences(self) -> bool:
+        return (self.model, self.entry) == ("ppo_lstm", "update")
+
+    @property
     def source(self) -> Path:
         return ROOT / self.folder / f"{self.model}.ir"
 
@@ -193,4 +202,16 @@ WIDE = (
         target=1,
         defines={"H": 512},
     ),
+)
+
+# What a GPU is timed and tuned on, beside the usual entries.
+LARGE_WORKLOADS = (
+    Workload(
+        "ppo",
+        "update",
+        {"obs": _f32(65536, 17), "action": _f32(65536, 6)} | _ppo_targets(65536),
+        target=1,
+        defines={"B": 65536},
+    ),
+    *WIDE,
 )

@@ -1,6 +1,7 @@
 """The tables of a run. They are on disk after every change, so a run cut short keeps them."""
 
 import json
+import shutil
 import threading
 from dataclasses import asdict
 from pathlib import Path
@@ -34,6 +35,13 @@ class Results:
             self.problems.append(text)
             self.has_failure |= is_failure
             self._write()
+
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def archive(self) -> str:
+        """Packs the reports, logs and schedules into one file beside the folder."""
+        return shutil.make_archive(str(self.folder), "gztar", self.folder.parent, self.folder.name)
 
     def markdown(self) -> str:
         parts = [table.markdown() for table in self.tables.values()]

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from bench.workloads import Workload
+from bench.workloads import BATCH_COUNT, Workload
 
 Params = dict[str, Array]
 State = dict[str, Any]  # "params" and whatever else the step changes.
@@ -26,6 +26,7 @@ DQN_ADAM = optax.adam(2.5e-4)
 SAC_ADAM = optax.adam(3e-4)
 PPO_ADAM = optax.adam(3e-4, eps=1e-5)
 LSTM_ADAM = optax.adam(2.5e-4, eps=1e-5)
+CELL_ADAM = optax.adam(1e-4)
 
 
 def is_matrix(name: str) -> bool:
@@ -247,6 +248,23 @@ def lstm_update(
     return ppo_minimize(state, LSTM_ADAM, evaluate, *targets)
 
 
+def wide_cell_update(state: State, x: Array) -> Result:
+    def loss(params: Params) -> tuple[Array, None]:
+        of_state, of_input = jnp.split(params["cell.weight"], 2)
+
+        def step(h: Array, gates: Array) -> tuple[Array, Array]:
+            r, z, n = jnp.split(gates + h @ of_state, 3, -1)
+            h += jax.nn.sigmoid(z) * (jnp.tanh(jax.nn.sigmoid(r) * n) - h)
+            return h, h
+
+        encoded = mlp(params, "enc", x, jax.nn.relu)
+        gates = encoded @ of_input + params["cell.bias"]
+        return jnp.square(jax.lax.scan(step, jnp.zeros_like(encoded[0]), gates)[1]).mean(), None
+
+    value, _, grads = gradient(loss, state["params"], "")
+    return descend(state, CELL_ADAM, "", grads), (value,)
+
+
 @dataclass
 class Peer:
     """`function(fixed, state, *batch)` gives the next state and the outputs."""
@@ -254,6 +272,18 @@ class Peer:
     function: Callable[..., tuple[Any, tuple[Array, ...]]]
     fixed: Params  # What the step only reads: passed in, as a trained policy would be.
     state: Any
+
+
+def scanned(peer: Peer, steps: int) -> Callable[..., Any]:
+    """As the peer's function, but it makes so many steps, on stacks of BATCH_COUNT batches."""
+
+    def scan(fixed: Params, state: Any, *stacks: Array) -> Any:
+        def body(carry: Any, index: Array) -> Any:
+            return peer.function(fixed, carry, *(stack[index] for stack in stacks))
+
+        return jax.lax.scan(body, state, jnp.arange(steps) % BATCH_COUNT)
+
+    return scan
 
 
 def _trainer(update: Callable[..., Result], params: Params, adam: Any, *prefixes: str) -> Peer:
@@ -269,7 +299,7 @@ def make_peer(workload: Workload) -> Peer:
         name: jnp.array(value.swapaxes(-1, -2) if is_matrix(name) else value)
         for name, value in workload.weights().items()
     }
-    match workload.name:
+    match f"{workload.model}.{workload.entry}":
         case "sac.act":
             return Peer(sac_act, select(params, "actor."), jax.random.PRNGKey(0))
         case "ppo_lstm.act":
@@ -282,6 +312,8 @@ def make_peer(workload: Workload) -> Peer:
             return _trainer(ppo_update, params, PPO_ADAM, "")
         case "ppo_lstm.update":
             return _trainer(lstm_update, params, LSTM_ADAM, "")
+        case "wide_cell.update":
+            return _trainer(wide_cell_update, params, CELL_ADAM, "")
         case "sac.update" | "masac.update":
             update = partial(sac_update, multi_agent=workload.model == "masac")
             return _trainer(update, params, SAC_ADAM, "q.", "actor.", "log_alpha")

@@ -259,6 +259,14 @@ class PpoLstm(ActorCritic):
         c = f.sigmoid() * (c * keep) + i.sigmoid() * g.tanh()
         return o.sigmoid() * c.tanh(), c
 
+    def recur(self, obs: Tensor, h: Tensor, c: Tensor, is_init: Tensor) -> Tensor:
+        h, c, ys = h[:, 0], c[:, 0], []
+        keeps = (~is_init).float().T[..., None].unbind()
+        for gates, keep in zip(self.input_gates(obs.transpose(0, 1)).unbind(), keeps, strict=True):
+            h, c = self.cell(gates, h, c, keep)
+            ys.append(h)
+        return torch.stack(ys, 1)
+
     def heads(self, y: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = self.linear("agent.logits", y).log_softmax(-1)
         return log_probs, self.linear("agent.value", y).squeeze(-1)
@@ -281,12 +289,7 @@ class PpoLstm(ActorCritic):
         advantage: Tensor,
         value_target: Tensor,
     ) -> Outputs:
-        h, c, ys = h[:, 0], c[:, 0], []
-        keeps = (~is_init).float().T[..., None].unbind()
-        for gates, keep in zip(self.input_gates(obs.transpose(0, 1)).unbind(), keeps, strict=True):
-            h, c = self.cell(gates, h, c, keep)
-            ys.append(h)
-        log_probs, value = self.heads(torch.stack(ys, 1))
+        log_probs, value = self.heads(self.recur(obs, h, c, is_init))
         return self.minimize(
             clip_loss(pick(log_probs, action), old_logp, advantage),
             functional.mse_loss(value, value_target),
