@@ -53,7 +53,7 @@ detach(x) // detach(y); floor_divide(detach(x), 0.2)
 
 SPECIAL = """
 asin(x); acos(x); atan(x); atan2(y, x); sinh(x); cosh(x); asinh(x); acosh(x); erfc(x); erfinv(x)
-xlogy(x, y)
+xlogy(x, y); sinc(clamp(x, -0.9, 0.9))
 lgamma(x); digamma(x); polygamma(1, x); hypot(x, y); signbit(x); copysign(x, y); fmax(x, y)
 fmin(x, y); hardsigmoid(x); hardswish(x)
 """

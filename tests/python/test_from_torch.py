@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch_cases as cases
 from importing import assert_close, assert_same_outputs, extended
+from safetensors.torch import save_file
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
@@ -117,7 +118,21 @@ class Awkward(nn.Module):
         return self.head(y), state, None
 
 
-def test_awkward_names_and_shared_state():
+def test_its_own_state_dict_loads(tmp_path):
+    module, x = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)).eval(), torch.randn(2, 3)
+    imported = polc.from_torch(module, x)
+    artifacts = [polc.load(imported.path) for _ in range(2)]
+    save_file(imported.state_dict(), tmp_path / "own")
+    artifacts[0].load(tmp_path / "own")
+    artifacts[1].load_state_dict(imported.state_dict())
+    for artifact in artifacts:
+        assert_same_outputs(artifact.forward, module, x)
+    two = polc.compile(source=imported.source + "module target = copy(net)")
+    with pytest.raises(polc.InvalidArgument, match=r"no state named '0\.bias'; start"):
+        two.load(tmp_path / "own", partial=True)
+
+
+def test_awkward_names_and_shared_state(tmp_path):
     module = Awkward()
     state = torch.randn(1, 1, 4)
     inputs = torch.randn(1, 3, 4), (state, state), torch.randint(5, (1, 3))
@@ -127,10 +142,13 @@ def test_awkward_names_and_shared_state():
     for actual, value in zip(imported.forward(*tree_leaves(inputs)), expected, strict=True):
         assert_close(actual, value)
     assert "buffer frozen" in imported.source
-    assert "assert" not in imported.source  # Any batch size and any length will do.
+    assert "expect_shape(tokens, [batch, steps]" in imported.source
     torch.testing.assert_close(imported.state_dict(), module.state_dict(), rtol=0, atol=0)
     other = Awkward()
     imported.load_state_dict(other.state_dict())
+    save_file(imported.state_dict(), tmp_path / "own")
+    imported.load_state_dict(module.state_dict())
+    imported.load(tmp_path / "own")
     module.load_state_dict(imported.state_dict())
     torch.testing.assert_close(module.state_dict(), other.state_dict(), rtol=0, atol=0)
 

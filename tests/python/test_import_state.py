@@ -47,6 +47,18 @@ def test_tensors_carry_over_from_call_to_call():
     torch.testing.assert_close(imported.state_dict(), twin.state_dict())
 
 
+def test_spectral_norm_goes_on_iterating():
+    module = nn.Sequential(
+        nn.utils.spectral_norm(nn.Linear(3, 3)),
+        nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3)),
+    )
+    with pytest.warns(UserWarning, match="weight was assigned"):
+        imported = polc.from_torch(module, X)
+    for _ in range(2):
+        assert_same_outputs(imported.forward, module, X)
+    torch.testing.assert_close(imported.state_dict(), module.state_dict())
+
+
 class Changing(nn.Module):
     calls = 0
 
@@ -150,6 +162,20 @@ def test_functions_and_methods():
     assert {"gain", "extra.bias", "policy.body.weight"} < imported.state_dict().keys()
     assert "param gain" in imported.source
     assert_close(polc.from_torch(torch.tanh, X).forward(X).output, X.tanh())
+
+
+def test_the_constants_of_several_functions_stay_apart():
+    class Holding(nn.Module):
+        def forward(self, x):
+            return x * torch.tensor([0.5] * 20).sum()
+
+        def other(self, x):
+            return x * torch.tensor([2.0] * 20).sum() + torch.tensor([1.0, 2.0, 3.0])
+
+    module = Holding()
+    imported = polc.from_torch({"one": module, "two": module.other}, {"one": X, "two": X})
+    assert_same_outputs(imported.one, module, X)
+    assert_same_outputs(imported.two, module.other, X)
 
 
 def test_several_functions_share_one_set_of_weights():

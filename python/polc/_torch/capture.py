@@ -34,7 +34,10 @@ SYMBOLIC_AXES = 2
 _ALSO_DECOMPOSED = (
     "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d "
     "upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d grid_sampler_2d col2im "
-    "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d"
+    "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d "
+    "replication_pad3d _upsample_nearest_exact1d _upsample_nearest_exact2d "
+    "_upsample_nearest_exact3d addmv multi_margin_loss multilabel_margin_loss_forward "
+    "max_unpool2d max_unpool3d"
 )
 
 
@@ -114,13 +117,13 @@ def _carried(change: Change, tracer: Tracer) -> list[tuple[Tensor, Tensor]]:
     """The old and the new tensors, if the change is only one of their values and is ever seen."""
     (olds, before), (news, after) = (pytree.tree_flatten(x) for x in (change.old, change.new))
     pairs = [pair for pair in zip(olds, news, strict=False) if pair[0] is not pair[1]]
+    is_seen = any(id(old) in tracer.operands or _is_traced(old) for old, _ in pairs)
     is_alike = before == after and all(
         isinstance(old, Tensor)
         and isinstance(new, Tensor)
         and (old.shape, old.dtype) == (new.shape, new.dtype)
         for old, new in pairs
     )
-    is_seen = any(id(old) in tracer.operands or _is_traced(old) for old, _ in pairs)
     return pairs if is_alike and is_seen else []
 
 

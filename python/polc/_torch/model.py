@@ -10,7 +10,7 @@ import torch
 
 from polc._compiler import Options, build, instantiate, source_file
 from polc._errors import CompileError, InvalidArgument, UnsupportedOperation
-from polc._model import IncompatibleKeys, Model
+from polc._model import IncompatibleKeys, Model, StrPath
 from polc._torch.capture import HOLDER, Exporter
 from polc._torch.forward import Exported
 from polc._torch.places import first_line, refusal
@@ -41,6 +41,18 @@ class ImportedModel(Model):
     ) -> IncompatibleKeys:
         kept = {key: value for key, value in state_dict.items() if key not in self._empty}
         return super().load_state_dict(kept, strict, module=module)
+
+    def load(self, path: StrPath, *, partial: bool = False) -> None:
+        try:
+            super().load(path, partial=partial)
+        except InvalidArgument:
+            # The artifact does not know which keys are respelled, and has state without a key.
+            from safetensors.torch import load_file
+
+            state = load_file(path)
+            if not state.keys() <= self._state_names.keys() | self._empty.keys():
+                raise
+            self.load_state_dict(state, strict=not partial)
 
     def _adopt(self, translation: Translation, prefix: str) -> None:
         """Takes the module's values, and its keys after `prefix`."""

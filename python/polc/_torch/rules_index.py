@@ -96,6 +96,8 @@ def _put_under_mask(x: Expr, axis: int, mask: Expr, values: Expr, accumulate: bo
     elif values.ndim > len(rest):
         values = broadcast(values, [*x.shape[:axis], 1, *rest], x.dtype)
         values = lib.reshape(values, [*x.shape[:axis], *[1] * mask.ndim, *rest])
+    elif values.ndim:
+        values = with_rank(values, x.ndim)
     mask = lib.reshape(mask, [*[1] * axis, *mask.shape, *[1] * len(rest)]) if axis or rest else mask
     return lib.where(mask, x + values if accumulate else values, x)
 

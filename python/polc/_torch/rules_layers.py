@@ -11,6 +11,8 @@ from polc._torch.members import Members
 from polc._torch.rule import Unsupported, rule
 from polc._torch.rules_shape import flip, pad, permute
 
+MOST_AXES = 8  # The language's limit.
+
 
 def _plus(value: Expr, bias: Expr | None) -> Expr:
     return value + bias if bias else value
@@ -32,6 +34,12 @@ def dropout(x: Expr, p: float, train: bool | None) -> list[Expr]:
     return [x if train is False else lib.dropout(x, p)]
 
 
+def _moments(x: Expr, dims: Any, eps: float, keepdim: bool = False) -> list[Expr]:
+    """The mean and the reciprocal deviation, which a norm gives beside its result."""
+    x = lib.detach(x)
+    return [lib.mean(x, dims, keepdim), lib.rsqrt(lib.var(x, dims, False, keepdim) + eps)]
+
+
 @rule("native_layer_norm")
 def layer_norm(
     x: Expr,
@@ -41,11 +49,10 @@ def layer_norm(
     eps: float,
     members: Members,
 ) -> list[Expr]:
-    if path := members.library_layer("layer_norm", [weight, bias], eps):
-        return [call_module(path, x)]
-    return [
-        _affine(lib.standard_score(x, list(range(-len(normalized_shape), 0)), eps), weight, bias)
-    ]
+    dims = list(range(-len(normalized_shape), 0))
+    path = members.library_layer("layer_norm", [weight, bias], eps)
+    y = call_module(path, x) if path else _affine(lib.standard_score(x, dims, eps), weight, bias)
+    return [y, *_moments(x, dims, eps, keepdim=True)]
 
 
 def _per_channel(value: Expr | None, ndim: int) -> Expr | None:
@@ -64,8 +71,10 @@ def group_norm(
     group: int,
     eps: float,
 ) -> list[Expr]:
-    normal = lib.reshape(lib.standard_score(lib.reshape(x, [N, group, -1]), -1, eps), lib.shape(x))
-    return [_affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))]
+    groups = lib.reshape(x, [N, group, -1])
+    normal = lib.reshape(lib.standard_score(groups, -1, eps), lib.shape(x))
+    y = _affine(normal, _per_channel(weight, x.ndim), _per_channel(bias, x.ndim))
+    return [y, *_moments(groups, -1, eps)]
 
 
 @rule("_native_batch_norm_legit_no_training")
@@ -91,7 +100,7 @@ def batch_norm(
     if training and running_mean and running_var:
         running_mean = running_mean + momentum * (lib.mean(x, dim=dims) - running_mean)
         running_var = running_var + momentum * (lib.var(x, dim=dims) - running_var)
-    return [y, None, None, running_mean, running_var]
+    return [y, *(_moments(x, dims, eps) if training else [None, None]), running_mean, running_var]
 
 
 def for_each_axis(values: int | Sequence[int], count: int) -> list[int]:
@@ -114,7 +123,10 @@ def windows_of(
         shape = [*x.shape, size]
         shape[axis] = (shape[axis] - span) // step + 1
         x = typed(lib.unfold(x, axis, span, step), shape, x.dtype)
-        x = typed(x.subscript(x.ndim - 1, f"::{gap}"), shape, x.dtype) if gap > 1 else x
+        if gap > 1:
+            # The gradient of a slice with a step needs one more axis.
+            taps = f"::{gap}" if x.ndim < MOST_AXES else list(range(0, span, gap))
+            x = typed(x.subscript(x.ndim - 1, taps), shape, x.dtype)
     return x
 
 

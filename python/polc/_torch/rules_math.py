@@ -53,15 +53,11 @@ def _register_logic(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
         return arithmetic(result, compute, x, other)
 
 
-def _below(x: Expr, limit: float = 0.0) -> Expr:
-    return binary(x, "<", limit)
-
-
 def _register_tables() -> None:
     same_name = (
         "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf erfc erfinv "
         "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
-        "sigmoid relu silu mish hardsigmoid hardswish lgamma digamma"
+        "sinc sigmoid relu silu mish hardsigmoid hardswish lgamma digamma"
     )
     for name in same_name.split():
         _register_unary(name, getattr(lib, name))
@@ -71,11 +67,14 @@ def _register_tables() -> None:
     _register_unary("exp2", lambda x: binary(2.0, "**", x))
     _register_unary("sgn", lib.sign)
     _register_unary("frac", lambda x: x - lib.trunc(x))
-    _register_unary("angle", lambda x: lib.detach(lib.where(lib.isnan(x), x, _below(x) * math.pi)))
+    _register_unary(
+        "angle", lambda x: lib.detach(lib.where(lib.isnan(x), x, lib.signbit(x) * math.pi))
+    )
     _register_unary("log_sigmoid", lib.logsigmoid)
     _register_binary("mul", lambda x, y: x * y)
     _register_binary("floor_divide", lambda x, y: binary(x, "//", y))
     _register_binary("remainder", lambda x, y: binary(x, "%", y))
+    _register_binary("ldexp", lambda x, y: x * binary(2.0, "**", y))
     _register_binary("__lshift__", lambda x, y: x * binary(2, "**", y))
     _register_binary("__rshift__", lambda x, y: binary(x, "//", binary(2, "**", y)))
     same_name = "maximum minimum fmax fmin fmod copysign atan2 hypot logaddexp xlogy"
@@ -185,8 +184,15 @@ def leaky_relu(x: Expr, negative_slope: float) -> Expr:
 @rule("elu")
 def elu(x: Expr, alpha: float, scale: float, input_scale: float) -> Expr:
     if input_scale != 1:
-        x = lib.where(binary(x, ">", 0.0), x, input_scale * x)
+        is_linear = binary(x, ">", 0.0)
+        curved = alpha * lib.expm1(input_scale * lib.where(is_linear, 0.0, x))
+        return scaled(lib.where(is_linear, x, curved), scale)
     return scaled(lib.elu(x) if alpha == 1 else lib.elu(x, alpha), scale)
+
+
+@rule("celu")
+def celu(x: Expr, alpha: float) -> Expr:
+    return elu(x, alpha, 1, 1 / alpha)
 
 
 @rule("gelu")

@@ -1,5 +1,6 @@
 """Rules for reductions, sorting and products."""
 
+import operator
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -122,6 +123,13 @@ _register_reductions()
 @rule("linalg_vector_norm")
 def vector_norm(x: Expr, ord: float, dim: Dims, keepdim: bool) -> Expr:
     return reduced("norm", x, dim, keepdim, **({} if ord == 2 else {"p": ord}))
+
+
+@rule("binary_cross_entropy")
+def binary_cross_entropy(x: Expr, target: Expr, weight: Expr | None, reduction: int) -> Expr:
+    losses = typed(lib.binary_cross_entropy(x, target), x.shape, "f32")
+    losses = operator.mul(*aligned(losses, weight)) if weight else losses
+    return call(("identity", "mean", "sum")[reduction], losses)
 
 
 @rule("dist")

@@ -66,14 +66,14 @@ def expand(x: Expr, size: list[int]) -> Expr:
     return lib.expand(x, size)
 
 
-@rule("view", "_unsafe_view")
+@rule("view", "_unsafe_view", "view_copy")
 def view(x: Expr, size: list[int] | None = None) -> Expr:
     if size is None:
         raise Unsupported("to another type")
     return lib.reshape(x, size)
 
 
-@rule("permute")
+@rule("permute", "permute_copy")
 def permute(x: Expr, dims: Sequence[int]) -> Expr:
     order = [dim % x.ndim for dim in dims]
     moved = [axis for axis, source in enumerate(order) if axis != source]
@@ -110,6 +110,11 @@ def take_slice(x: Expr, dim: int, start: int | None, end: int | None, step: int 
     if first is None and stop is None and is_known(step == 1):
         return x
     return x.subscript(dim % x.ndim, slice(first, stop, None if is_known(step == 1) else step))
+
+
+@rule("narrow_copy")
+def narrow(x: Expr, dim: int, start: int, length: int) -> Expr:
+    return lib.narrow(x, dim, start, length)
 
 
 @rule("split_with_sizes")

@@ -54,6 +54,11 @@ def _wrapped(line: str) -> str:
     return "\n".join(lines)
 
 
+def _is_unnamed(name: str) -> bool:
+    """Export numbers the tensors that are no module's attribute, anew in each program."""
+    return "lifted_tensor" in name or not name.startswith(HOLDER)
+
+
 def _tensors_of(program: ExportedProgram) -> Iterator[tuple[str, Tensor, bool]]:
     """Export's name for each tensor that is not an input, and whether the function touches it.
     Small constants of the code are left out, and become literals."""
@@ -68,7 +73,7 @@ def _tensors_of(program: ExportedProgram) -> Iterator[tuple[str, Tensor, bool]]:
         ):
             continue
         is_state = spec.target in written or isinstance(tensor, nn.Parameter)
-        if is_state or spec.target.startswith(HOLDER) or tensor.numel() > LONGEST_INLINE_CONSTANT:
+        if is_state or not _is_unnamed(spec.target) or tensor.numel() > LONGEST_INLINE_CONSTANT:
             yield spec.target, tensor, bool(node.users) or spec.target in written
 
 
@@ -78,11 +83,12 @@ class _State:
     def __init__(self, subject: Subject, functions: Sequence[Exported]) -> None:
         found = [[list(_tensors_of(x.trace.program)) for x in each.variants] for each in functions]
         used = [entry for each in found for entries in each for entry in entries if entry[2]]
-        self.module, prefix = subject.root({name.removeprefix(HOLDER) for name, _, _ in used})
+        named = [name.removeprefix(HOLDER) for name, _, _ in used if not _is_unnamed(name)]
+        self.module, prefix = subject.root(named)
         self.constants: dict[str, Tensor] = {}
         self._prefix = HOLDER + prefix
         self._names = {id(x): key for key, x in self.module.state_dict(keep_vars=True).items()}
-        self._keys = {*self.module.state_dict(), *self.module._modules}
+        self._keys = {*self.module.state_dict()}
         for function, each in zip(functions, found, strict=True):
             function.members = [
                 {
@@ -98,10 +104,10 @@ class _State:
 
     def _key(self, name: str, tensor: Tensor) -> str:
         key = name.removeprefix(self._prefix)
-        if id(tensor) in self._names or (name.startswith(HOLDER) and key in self._keys):
+        if id(tensor) in self._names or key in self._keys:
             return self._names.get(id(tensor), key)
-        if not name.startswith(HOLDER):
-            key = Namespace({*self._keys, *self.constants}).claim(key)
+        if _is_unnamed(name) and (key in self.constants or not self._is_own(name)):
+            key = Namespace({*self._keys, *self.constants}).claim(key.rpartition(".")[2])
         self._names[id(tensor)], self.constants[key] = key, tensor
         return key
 

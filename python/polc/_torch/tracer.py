@@ -28,6 +28,11 @@ _SHAPE_BLIND = (
     "linear layer_norm embedding dropout cat softmax log_softmax sum mean argmax "
     "detach float to contiguous dtype device _set_grad_enabled"
 )
+# All but one act on a gradient unseen. PyTorch decomposes the last one's second result wrongly.
+_REFUSED = (
+    *("backward", "grad", "grad_fn", "register_post_accumulate_grad_hook"),
+    "_scaled_dot_product_flash_attention_for_cpu",
+)
 
 
 def _name_of(function: Any) -> str:
@@ -125,7 +130,7 @@ class Tracer(TorchFunctionMode):
             with self:
                 return gradients.register_hook(*arguments, **keywords)
         graph = get_proxy_mode().tracer.graph  # type: ignore[union-attr]
-        last = next(reversed(graph.nodes))
+        last = graph._root.prev
         with patch.object(self, "_is_in_operation", True):
             result = self._call(function, name, arguments, keywords)
         while last.next.op != "root":
@@ -151,7 +156,7 @@ class Tracer(TorchFunctionMode):
             elif x.requires_grad:
                 self._frozen.add(id(x))
             return function(*arguments, **keywords)
-        if name in ("backward", "grad_fn", "register_post_accumulate_grad_hook"):
+        if name.partition(".")[0] in _REFUSED:
             raise refusal(f"from_torch cannot translate a use of {name}", current_place())
         if name in markers.RECURRENT and not keywords and isinstance(arguments[3], bool):
             function = markers.RECURRENT[name]
@@ -167,8 +172,6 @@ class Tracer(TorchFunctionMode):
             result = _call_detached(function, given, lambda x: id(x) in self._frozen)
         else:
             result = function(*given[0], **given[1])
-        if function is torch.autograd.grad:
-            is_tracked = bool(given[1].get("create_graph"))
 
         def stopped(y: Tensor) -> Tensor:
             return y.detach() if y.is_floating_point() and id(y) not in operands else y
