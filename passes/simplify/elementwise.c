@@ -82,6 +82,8 @@ Node *simplify_elementwise(Builder *b, Node *node) {
     Node *simpler = fold_constants(b, node);
     if (!simpler)
         simpler = simplify_arithmetic(b, node);
+    if (!simpler && node->op == OP_ADD)
+        simpler = join_products(b, node);
     if (!simpler)
         simpler = compute_before_broadcast(b, node);
     for (int i = 0; i < node->input_count && !simpler; i++)

@@ -27,6 +27,8 @@ Node *simplify_scatter_add(Builder *b, Node *node);
 bool simplify_if(Rewriter *r, Node *node);
 bool simplify_scan(Rewriter *r, Node *node);
 
+/* A sum of many products as one product; or NULL. */
+Node *join_products(Builder *b, Node *sum);
 /* A permute of a sum of products, as a sum of products of the transposes; or NULL. */
 Node *transpose_products(Builder *b, const Node *permute);
 /* Whether a reshape of the broadcast can be done before it, and if so to which shape. */

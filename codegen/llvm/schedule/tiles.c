@@ -31,11 +31,22 @@ int64_t steps_cost(const Steps *steps) {
     return total;
 }
 
+static void keep_largest_cost(Kernel *kernel, int64_t repeats, void *largest) {
+    *(int64_t *)largest = max_i64(*(int64_t *)largest, repeats * kernel_cost(kernel));
+}
+
+/* Kernels below it have no say in a tile's size. An unrolled loop has only small ones. */
+static int64_t minor_cost(const Steps *steps) {
+    int64_t largest = 0;
+    steps_visit(steps, keep_largest_cost, &largest);
+    return min_i64(steps_cost(steps) / MINOR_SHARE, largest / 2);
+}
+
 typedef struct {
     const Task *task;
     const InstructionSet *isa;
     const Schedule *schedule;
-    int64_t cost;
+    int64_t cost, minor_cost;
     int64_t multiple; /* Of rows, to fill register tiles and vectors. */
     int64_t usual;    /* Rows that make fetching the operands worthwhile. */
     int64_t run;      /* Rows that make a pass over memory worthwhile, where rows are adjacent. */
@@ -50,7 +61,7 @@ static bool rows_are_lanes(const Kernel *kernel) {
 
 static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
     TaskNeeds *needs = context;
-    if (kernel->row_axis == NO_VALUE || repeats * kernel_cost(kernel) < needs->cost / MINOR_SHARE)
+    if (kernel->row_axis == NO_VALUE || repeats * kernel_cost(kernel) < needs->minor_cost)
         return;
     int64_t factor = kernel->axes[kernel->row_axis].extent.size / needs->task->rows, unit = 1;
     if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == m_axis(kernel)) {
@@ -69,8 +80,13 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
 int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, const Task *task,
                   int64_t local_bytes_per_row) {
     (void)c;
-    TaskNeeds needs = {task,          target->machine, schedule, steps_cost(&task->steps),
-                       .multiple = 1, .usual = 1};
+    TaskNeeds needs = {task,
+                       target->machine,
+                       schedule,
+                       steps_cost(&task->steps),
+                       minor_cost(&task->steps),
+                       .multiple = 1,
+                       .usual = 1};
     steps_visit(&task->steps, add_needs, &needs);
     int64_t worthwhile = schedule->tile_work / (needs.cost / task->rows + 1);
     int64_t rows = max_i64(worthwhile,
