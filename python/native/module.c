@@ -12,7 +12,9 @@ bool require(const polc_status *status) {
     return false;
 }
 
-static PyMethodDef functions[] = {{"download", native_download, METH_VARARGS}, {NULL}};
+static PyMethodDef functions[] = {{"download", native_download, METH_VARARGS},
+                                  {"first_failure", native_first_failure, METH_VARARGS},
+                                  {NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "polc._native", .m_size = -1,
                                  .m_methods = functions};
 

@@ -28,6 +28,8 @@ extern PyTypeObject instance_type, entry_type;
 
 /* Raises the status's exception, unless it is POLC_OK. */
 bool require(const polc_status *status);
+/* Takes a list of checks and where to start. Gives the index of the first that fails, or None. */
+PyObject *native_first_failure(PyObject *self, PyObject *arguments);
 /* The artifact's entries, state and sources, as dicts and lists. */
 PyObject *describe_artifact(const polc_info *info);
 PyObject *native_download(PyObject *module, PyObject *arguments);

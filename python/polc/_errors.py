@@ -32,7 +32,7 @@ class AssertionFailed(Error, AssertionError):
 
 
 class UnsupportedOperation(Error, NotImplementedError):
-    """from_torch met something that it cannot translate."""
+    """from_torch or jit met something that it cannot translate."""
 
 
 # By polc_code.

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+import torch.utils.checkpoint
 from beside import beside_eager
 from torch import nn, optim
 from torch.nn import functional
@@ -220,3 +221,32 @@ def test_torch_cond_becomes_an_if():
         torch.testing.assert_close(jitted(loss, net, x, y), gradients(by_python, twin, x, y))
     assert "  if " in jitted.source
     assert jitted._recorded == 1
+
+
+def test_other_habits_of_updates():
+    def make():
+        net, target = mlp(4, 2), mlp(4, 2)
+        opt, memory, cursor = (
+            optim.SGD(net.parameters(), lr=0.1),
+            torch.zeros(16, 4),
+            torch.tensor(0),
+        )
+
+        def update(x, y, rate):
+            for group in opt.param_groups:
+                group["lr"] = 0.1 * rate
+            memory[(cursor + torch.arange(8)) % 16] = x
+            cursor.add_(5)
+            net[2].requires_grad_(False)
+            h = net[2](torch.utils.checkpoint.checkpoint(net[:2], memory[::2], use_reentrant=False))
+            net[2].requires_grad_(True)
+            error = (h - y + target(x).detach()).abs()
+            error[y > 1] = 0.0
+            loss = descend(error.mean() * torch.tensor(rate), opt)
+            mixed = {k: 0.5 * (v + target.state_dict()[k]) for k, v in net.state_dict().items()}
+            target.load_state_dict(mixed)
+            return loss
+
+        return update, lambda n: (*regression_batch(n), 1 - n / 10), [net, target, memory, cursor]
+
+    beside_eager(make, steps=4, programs=2)

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 from beside import beside_eager
-from tensordict import TensorDict, from_module
+from tensordict import TensorDict, from_module, lazy_stack, tensorclass
 from tensordict.nn import NormalParamExtractor, TensorDictModule, TensorDictSequential
 from torch import distributions, nn, optim
 from torchrl import modules, objectives
@@ -270,3 +270,30 @@ def test_the_exploration_type_is_seen():
         with torch.no_grad(), set_exploration_type(kind):
             first, second = (jitted(batch.clone())["action"] for _ in range(2))
         assert torch.equal(first, second) == (kind == ExplorationType.DETERMINISTIC)
+
+
+@tensorclass
+class Steps:
+    obs: torch.Tensor
+    label: str
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda obs: TensorDict(obs=obs, label="a", batch_size=[2], names=["env"]),
+        lambda obs: lazy_stack([TensorDict(obs=row) for row in obs]),
+        lambda obs: Steps(obs, "a", batch_size=[2]),
+    ],
+    ids=["with a string", "lazy", "tensorclass"],
+)
+def test_other_kinds_of_tensordict(wrap):
+    def step(batch):
+        batch.set("obs", 2 * batch.get("obs"))
+        return batch[1]
+
+    jitted = polc.jit(step)
+    for obs in torch.randn(2, 2, 3):
+        result = jitted(batch := wrap(obs.clone()))
+        torch.testing.assert_close([batch.get("obs"), result.get("obs")], [2 * obs, 2 * obs[1]])
+    assert jitted._recorded == 1

@@ -1,7 +1,9 @@
 """Arguments, results, memory, draws, the cache and the saved form."""
 
 import collections
+import copy
 import dataclasses
+import importlib
 import io
 import random
 import subprocess
@@ -11,6 +13,7 @@ import torch
 from beside import assert_same, beside_eager
 from torch import nn, optim
 
+import harness
 import polc
 
 Pair = collections.namedtuple("Pair", ["first", "second"])
@@ -162,6 +165,12 @@ def test_two_functions_train_the_same_weights():
     assert_same(make(polc.jit), make(lambda step: step))
 
 
+@pytest.mark.parametrize("name", ["roll", "nn.functional.interpolate.bilinear", "addcdiv", "lerp"])
+def test_pytorchs_samples_of_an_operator(name, monkeypatch):
+    monkeypatch.syspath_prepend(harness.ROOT / "tests" / "python")
+    assert importlib.import_module("jit_sweep").outcome(name) == ("matches", "")
+
+
 def test_draws_follow_the_seed_of_pytorch():
     def draw(x):
         weights = torch.tensor([1.0, 3.0]).expand(len(x), 2)
@@ -232,3 +241,27 @@ def test_a_saved_step_goes_on_without_pytorch(tmp_path):
         loss = model.step(obs=obs, target=target).loss
         assert loss == pytest.approx(update(obs, target)["loss"].item(), rel=1e-4)
     assert_same(torch.from_numpy(model.state_dict()["net_0_weight"]), net[0].weight.detach())
+    opt.load_state_dict(copy.deepcopy(opt.state_dict()))
+    with pytest.raises(polc.Error, match=r"opt\.state has been replaced"):
+        jitted.save(tmp_path)
+
+
+def test_weights_and_batches_of_any_kind_may_be_arguments():
+    class Rows:
+        def __init__(self):
+            self.obs, self.size = torch.randn(4, 3), 4
+
+    def step(weights, rows):
+        weights["w"].grad = None
+        (rows.obs @ weights["w"]).square().sum().div(rows.size).backward()
+        with torch.no_grad():
+            weights["w"] -= 0.1 * weights["w"].grad
+
+    torch.manual_seed(0)
+    sides = [{"w": torch.ones(3, requires_grad=True)} for _ in range(2)]
+    jitted = polc.jit(step)
+    for rows in [Rows() for _ in range(5)]:
+        jitted(sides[0], rows)
+        step(sides[1], rows)
+        assert_same(*([each["w"], each["w"].grad] for each in sides))
+    assert jitted._recorded == 2

@@ -38,7 +38,7 @@ def test_a_stable_baselines_policy_is_served_from_c(monkeypatch, capsys, tmp_pat
     assert "in 1000 of 1000 steps" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["python.md", "from-pytorch.md"])
+@pytest.mark.parametrize("page", ["python.md", "from-pytorch.md", "jit.md"])
 def test_the_code_in_a_page_runs(page, monkeypatch, tmp_path):
     """Python blocks run in order. A block of the language is saved under the name that heads it."""
     monkeypatch.chdir(tmp_path)

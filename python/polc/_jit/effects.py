@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,14 +17,13 @@ from polc._jit.snapshot import Slot, Snapshot, is_same
 from polc._jit.trees import Flat
 
 
-@dataclass
-class Call:
+class Call(NamedTuple):
     """The caller's objects, and what has been made for it."""
 
     leaves: list[Any]
     containers: list[Any]
     outputs: Sequence[Any]
-    built: dict[int, Any] = field(default_factory=dict)
+    built: dict[int, Any]  # Containers, so that each is made once.
 
 
 Recipe = Callable[[Call], Any]
@@ -107,7 +105,8 @@ class Effects:
         return build
 
     def rebind(self, slot: Slot, value: Any) -> None:
-        recipe = self.recipe(value, "")
+        is_named = isinstance(value, Tensor) and not slot.is_gradient
+        recipe = self.recipe(value, f"new_{slot.path}" if is_named else "")
         self.actions.append(lambda call: slot.set(recipe(call)))
 
     def overwrite(self, position: int, value: Tensor, name: str) -> None:
@@ -122,8 +121,7 @@ class Effects:
 
     def edit(self, position: int, container: Any, before: dict[Any, Any]) -> None:
         """Repeats on the caller's container what the step did to its stand-in."""
-        kind = trees.kind_of(type(container))  # type: ignore[arg-type]
-        assert kind
+        kind = trees.kind_of_container(type(container))
         after = kind.split(container)[1]
         changed = [k for k in after if k not in before or not _is_kept(after[k], before[k])]
         removed = [k for k in before if k not in after]

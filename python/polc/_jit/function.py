@@ -76,7 +76,7 @@ class Jitted(Generic[P, R]):
             return self.__wrapped__(*arguments, **keywords)
         with self._lock:
             flat = Flat(self._held)
-            key = flat.add((arguments, keywords)), _modes()
+            key = flat.add_call(arguments, keywords), _modes()
             for at, (own_key, program) in enumerate(self._programs):
                 if own_key == key and program.accepts(flat):
                     if at:
@@ -102,7 +102,7 @@ class Jitted(Generic[P, R]):
 
     def _record(self, key: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         similar = [program for own_key, program in self._programs if own_key == key]
-        reasons = similar[0].guards.changed_paths() if similar else []
+        reason = similar[0].guards.first_change() if similar else None
         if similar:
             self._vary(filter(self._keeps_changing, similar[0].guards.changed_slots()))
 
@@ -113,7 +113,7 @@ class Jitted(Generic[P, R]):
             return type(number) is not int or not is_argument or any(x != number for x in known)
 
         flat = Flat(self._held)
-        flat.add((arguments, keywords))
+        flat.add_call(arguments, keywords)
         argument_count = len(flat.leaves)
         request = Request(self.__wrapped__, arguments, keywords, self._held, [], is_symbolic)
         first, run = self._settle(request)
@@ -126,7 +126,7 @@ class Jitted(Generic[P, R]):
         self._varying = {k: slot for k, slot in self._varying.items() if k in run.snapshot.slots}
         self._programs.insert(0, ((run.structure, _modes()), program))
         del self._programs[PROGRAMS_KEPT:]
-        self._count_program(reasons, bool(similar))
+        self._count_program(reason, bool(similar))
         return first[0].effects.apply(first[1]) if first else program(run.actual)
 
     def _keeps_changing(self, slot: Slot) -> bool:
@@ -144,7 +144,8 @@ class Jitted(Generic[P, R]):
         return bool(new)
 
     def _attempt(self, request: Request) -> Run:
-        request.varying = [slot for slot in self._varying.values() if slot.get() is not MISSING]
+        present = [slot for slot in self._varying.values() if slot.get() is not MISSING]
+        request.varying = sorted(present, key=lambda slot: slot.is_gradient)
         try:
             return Run(request)
         except Error:
@@ -189,17 +190,18 @@ class Jitted(Generic[P, R]):
                 first[0].undo()
             raise
 
-    def _count_program(self, reasons: list[str], has_same_shapes: bool) -> None:
+    def _count_program(self, reason: str | None, has_same_shapes: bool) -> None:
         self._recorded += 1
         if self._recorded == PROGRAMS_BEFORE_A_WARNING:
             cause = (
-                "a number that Python branches on" if has_same_shapes else "its arguments' shapes"
+                "a number that Python branches on"
+                if has_same_shapes
+                else "its arguments' shapes or objects"
             )
             name = getattr(self, "__name__", "this function")
             warnings.warn(
                 f"polc.jit has compiled {name} {self._recorded} times, the last for a change in "
-                f"{', '.join(reasons[:3]) or cause}. Keep shapes fixed, and pass what changes as "
-                "a tensor.",
+                f"{reason or cause}. Keep shapes fixed, and pass what changes as a tensor.",
                 stacklevel=4,
             )
 

@@ -94,6 +94,7 @@ class External:
     saved: Tensor | None = None  # What it held before the step, if the step writes it.
     path: str = "tensor"  # How Python reaches it.
     name: str = ""  # In the source.
+    is_reached: bool = False  # Whether Python has a path to it.
     is_param: bool = False
 
 

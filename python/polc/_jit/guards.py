@@ -4,109 +4,108 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Collection
-from itertools import compress, count
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polc._jit.snapshot import GENERATORS, Slot, Snapshot, is_same
+from polc._jit.effects import carries_tensors
+from polc._jit.snapshot import GENERATORS, Slot, Snapshot, getattr_, is_same
 from polc._jit.storages import over_storage
 from polc._jit.trees import is_tensordict
 from polc._jit.views import Layout
+from polc._native import first_failure
 
-_SETTINGS_OF_A_TENSOR = operator.attrgetter(
-    "requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks"
-)
+ITEM, ATTRIBUTE, LENGTH, RESULT = range(4)  # The extension's kinds of check.
+
+_HOOKS = operator.attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
+_CHANGED: Any = object()
+
+# For a check that has failed: what to expect from now on if that does no harm, or else _CHANGED.
+Appeal = Callable[[], Any]
+
+
+def _appeal_slot(slot: Slot) -> Any:
+    if not is_same(found := slot.get(), slot.value):
+        return _CHANGED
+    return slot.value if is_tensordict(type(found)) else found  # Only the old one is guarded.
 
 
 class Guards:
-    """Each check is a `map` of a function of C, so it takes tens of nanoseconds."""
-
     def __init__(
         self, snapshot: Snapshot, varying: Collection[Slot], given: Collection[int]
     ) -> None:
         """`given` has the ids of the step's own arguments."""
+        self._checks: list[tuple[int, Any, Any, Any]] = []
+        self._appeals: list[tuple[str, Appeal]] = []
+        self.has_memory_moved = True  # Until the program has looked.
         skipped = {slot.identity for slot in varying}
         self._slots = [
             slot
             for slot in snapshot.slots.values()
             if slot.identity not in skipped and id(slot.owner) not in given
         ]
-        by_reader: defaultdict[Callable[..., Any], list[Slot]] = defaultdict(list)
         for slot in self._slots:
-            by_reader[slot.read].append(slot)
-        self._groups = [
-            (read, [s.owner for s in slots], [s.key for s in slots], [s.value for s in slots])
-            for read, slots in by_reader.items()
-        ]
-        wholes = [
-            each
-            for each in snapshot.wholes
-            if id(each.owner) not in given and not isinstance(each.owner, GENERATORS)
-        ]
-        self._sized = [each.owner for each in wholes if each.read is len]
-        self._sizes = list(map(len, self._sized))
-        self._instances = snapshot.instances
-        self._instance_sizes = list(map(len, self._instances))
-        self._added_attributes = snapshot.watch_for_new_attributes()
-        self._wholes = wholes
-        self._others = [each for each in wholes if each.read is not len]
-        found = [each for each in snapshot.tensors.values() if id(each[0]) not in given]
-        self._paths = [path for tensor, path in found if _has_memory(tensor)]
-        self._tensors = [tensor for tensor, _ in found if _has_memory(tensor)]
-        self._aliases = [over_storage(each, Layout.of(each)) for each in self._tensors]
-        self._addresses = list(map(Tensor.data_ptr, self._tensors))
-        self._leaves = [x for x in self._tensors if x.requires_grad or isinstance(x, nn.Parameter)]
-        self._settings = [tuple(map(copy.copy, _SETTINGS_OF_A_TENSOR(x))) for x in self._leaves]
+            owner = vars(slot.owner) if isinstance(slot.owner, type) else slot.owner
+            check = ATTRIBUTE if slot.read is getattr_ else ITEM, owner, slot.key, slot.value
+            self._add(check, slot.path, partial(_appeal_slot, slot))
+        for whole in snapshot.wholes:
+            if id(whole.owner) not in given and not isinstance(whole.owner, GENERATORS):
+                kind = LENGTH if whole.read is len else RESULT
+                self._add((kind, whole.owner, whole.read, whole.value), whole.path)
+        has_gained = snapshot.watch_for_new_attributes()
+        for each in snapshot.instances:
+            appeal = partial(lambda own: _CHANGED if has_gained() else len(own), each)
+            self._add((LENGTH, each, None, len(each)), "an object's attributes", appeal)
+        for tensor, path in snapshot.tensors.values():
+            if id(tensor) not in given and _has_memory(tensor):
+                self.add_tensor(tensor, path)
 
-    def hold(self) -> bool:
-        if list(map(len, self._sized)) != self._sizes:
-            return False
-        if (sizes := list(map(len, self._instances))) != self._instance_sizes:
-            if self._added_attributes():
-                return False
-            self._instance_sizes = sizes
-        try:
-            for read, owners, keys, values in self._groups:
-                is_identical = all(map(operator.is_, map(read, owners, keys), values))
-                if not is_identical and not self._are_equal(list(map(read, owners, keys)), values):
-                    return False
-        except (LookupError, AttributeError, ValueError):
-            return False
-        if list(map(_SETTINGS_OF_A_TENSOR, self._leaves)) != self._settings:
-            return False
-        if list(map(Tensor.data_ptr, self._tensors)) != self._addresses and not self._have_moved():
-            return False
-        return not self._others or all(each.read(each.owner) == each.value for each in self._others)
+    def _add(
+        self, check: tuple[int, Any, Any, Any], path: str, appeal: Appeal = lambda: _CHANGED
+    ) -> None:
+        self._checks.append(check)
+        self._appeals.append((path, appeal))
 
-    @staticmethod
-    def _are_equal(found: list[Any], expected: list[Any]) -> bool:
-        for at in compress(count(), list(map(operator.is_not, found, expected))):
-            if not is_same(found[at], expected[at]):
-                return False
-            if not is_tensordict(type(found[at])):  # Whose items are guarded in the old one only.
-                expected[at] = found[at]
-        return True
+    def add_tensor(self, tensor: Tensor, path: str) -> None:
+        alias = over_storage(tensor, Layout.of(tensor))
 
-    def _have_moved(self) -> bool:
-        """Whether each still has its storage, which a program may have given other memory."""
-        if are_kept := all(map(Tensor.is_set_to, self._tensors, self._aliases)):
-            self._addresses = list(map(Tensor.data_ptr, self._tensors))
-        return are_kept
+        def appeal() -> Any:
+            """It may still have its storage, which has been given other memory."""
+            self.has_memory_moved = True
+            return tensor.data_ptr() if tensor.is_set_to(alias) else _CHANGED
+
+        self._add((RESULT, tensor, Tensor.data_ptr, tensor.data_ptr()), f"{path}.data", appeal)
+        if tensor.requires_grad:
+            hooks = tuple(map(copy.copy, _HOOKS(tensor)))
+            self._add((RESULT, tensor, _HOOKS, hooks), f"the hooks of {path}")
+
+    def first_change(self) -> str | None:
+        at = first_failure(self._checks, 0)
+        while at is not None:
+            path, appeal = self._appeals[at]
+            if (expected := appeal()) is _CHANGED:
+                return path
+            self._checks[at] = (*self._checks[at][:3], expected)
+            at = first_failure(self._checks, at + 1)
+        return None
+
+    def replaced_tensor(self) -> str | None:
+        """One whose place has another by now, as after an optimizer's load_state_dict."""
+        slots = (
+            x.path for x in self.changed_slots() if not x.is_gradient and _holds_state(x.value)
+        )
+        memory = (x for x, appeal in self._appeals if x.endswith(".data") and appeal() is _CHANGED)
+        return next(slots, None) or next(memory, None)
 
     def changed_slots(self) -> list[Slot]:
         return [slot for slot in self._slots if not is_same(slot.get(), slot.value)]
 
-    def changed_paths(self) -> list[str]:
-        pairs = zip(self._paths, self._tensors, self._aliases, strict=True)
-        return [
-            *(slot.path for slot in self.changed_slots() + self._added_attributes()),
-            *(each.path for each in self._wholes if each.read(each.owner) != each.value),
-            *(f"{path}.data" for path, tensor, alias in pairs if not tensor.is_set_to(alias)),
-        ]
+
+def _holds_state(value: Any) -> bool:
+    return isinstance(value, Tensor | nn.Module) or carries_tensors(value)
 
 
 def _has_memory(tensor: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -167,7 +167,37 @@ def _to_the_maxima(count: int, gradient: Tensor, x: Tensor, indices: Tensor) -> 
     return zeros.scatter_add(-1, indices.flatten(-count), gradient.flatten(-count)).view(x.shape)
 
 
+def _roll(x: Tensor, shifts: list[int], dims: Sequence[int] = ()) -> Tensor:
+    rolled = x if dims else x.flatten()
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        size = rolled.shape[dim]
+        rolled = torch.cat(rolled.split([size - shift % size, shift % size], dim)[::-1], dim)
+    return rolled.view(x.shape)
+
+
+def _from_resized(
+    resize: Any, gradient: Tensor, sizes: list[int], input_shape: list[int], *options: Any
+) -> Tensor:
+    """Along each axis in turn, by the matrix that resizing an identity gives."""
+    takes_corners = bool(options) and isinstance(options[0], bool)
+    corners, scales = options[:takes_corners], [*options[takes_corners:], None, None, None]
+    for axis, size in enumerate(sizes, 2):
+        identity = torch.eye(input_shape[axis], device=gradient.device)[None]
+        matrix = resize(identity, [size], *corners, scales[axis - 2])[0]
+        gradient = (gradient.movedim(axis, -1) @ matrix.T).movedim(-1, axis)
+    return gradient
+
+
 _OWN: dict[str, Lowering] = {
+    **{
+        f"upsample_{name}_backward": partial(_from_resized, resize.default)
+        for resize, names in (
+            (aten.upsample_nearest1d, ("nearest1d", "nearest2d", "nearest3d")),
+            (aten.upsample_linear1d, ("linear1d", "bilinear2d", "trilinear3d")),
+        )
+        for name in names
+    },
+    "roll": _roll,
     "random": _random,
     "adaptive_max_pool2d_backward": partial(_to_the_maxima, 2),
     "adaptive_max_pool3d_backward": partial(_to_the_maxima, 3),

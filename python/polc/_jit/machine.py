@@ -66,7 +66,7 @@ class Machine:
         defaults: Options = {"threads": torch.get_num_threads()}
         self.model = compile(source=source.text, **(defaults | options | {"device": device}))
         self._entry = self.model.entries[ENTRY]
-        self._device = device
+        self._device, self._is_on_cpu = device, device.type == "cpu"
         with torch.inference_mode(False):
             places = _places(self.model, device)
         self._seed, self._calls = places.get(_SEED), places.get(_CALLS)
@@ -101,13 +101,13 @@ class Machine:
         self.storages = set(self._addresses)
 
     def run(
-        self, inputs: Sequence[Any], outputs: tuple[Tensor, ...], generator: torch.Generator | None
+        self, inputs: Sequence[Any], outputs: list[Tensor], generator: torch.Generator | None
     ) -> None:
         tensors, places = self._copied
         if tensors:
             torch._foreach_copy_(places, tensors)
         try:
-            if self._device.type == "cpu":
+            if self._is_on_cpu:
                 self.model._instance.seed(
                     0
                 )  # Like any write, it drops what was derived from state.

@@ -19,12 +19,10 @@ from polc._errors import Error
 from polc._jit.origin import Author, Origin, author_of, origin_of, refusal
 from polc._jit.snapshot import Slot, Snapshot, Whole
 
-_DRAW_IN_TORCH = "Draw with PyTorch, as in torch.rand(()), or pass the value in as an argument."
 _MOVE_IT_OUT = "Do this outside the function."
 # Functions of C with effects or results that a trace cannot hold, by their module or class.
 _IMPURE = {
     "time": "Read the clock outside the function.",
-    "Random": _DRAW_IN_TORCH,
     **dict.fromkeys(("TextIOWrapper", "BufferedWriter", "socket"), _MOVE_IT_OUT),
 }
 
@@ -129,8 +127,6 @@ class Observer:
         if author is Author.USER:
             fix = _IMPURE.get(function.__module__ or type(owner).__name__)
             fix = _MOVE_IT_OUT if function in (print, input, open) else fix
-        elif type(owner).__name__ == "Random" and frame.f_globals["__name__"] == "random":
-            fix = _DRAW_IN_TORCH
         if isinstance(owner, torch.Generator) and name in ("manual_seed", "seed"):
             fix = "Seed outside the function."
         if fix:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 import re
 from collections.abc import MutableMapping
 from pathlib import Path
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor
 
 from polc._compiler import Options, compile
-from polc._errors import InvalidArgument
+from polc._errors import Error, InvalidArgument
 from polc._jit import source
 from polc._jit.effects import Call
 from polc._jit.graph import TYPES, External
@@ -25,6 +27,9 @@ from polc._jit.storages import storage_id
 from polc._jit.trees import Flat
 
 Machines = MutableMapping[tuple[Any, ...], Machine]
+
+_GRADIENT = operator.attrgetter("grad")
+_IS_PRESENT = functools.partial(operator.is_not, None)
 
 
 class _NoGradient(torch.autograd.Function):
@@ -49,13 +54,12 @@ def _identifier(path: str) -> str:
 def _describe_externals(run: Run) -> list[Tensor]:
     """Names each after the user's tensor in it. Gives the user's tensors that the step writes."""
     externals = {storage_id(each.whole): each for each in run.graph.externals}
-    named: set[External] = set()
     written = []
     for tensor, path in run.snapshot.tensors.values():
         if torch._C._has_storage(tensor) and (external := externals.get(storage_id(tensor))):
-            if external not in named:
+            if not external.is_reached:
                 external.path = _identifier(path) or external.path
-            named.add(external)
+            external.is_reached = True
             external.is_param |= tensor.requires_grad and tensor.dtype == torch.float32
             written += [tensor] if external.saved is not None and not tensor.is_inference() else []
     for external in run.graph.written:
@@ -81,7 +85,11 @@ class Program:
     def __init__(self, run: Run, machines: Machines, options: Options) -> None:
         """`run` has been undone."""
         self._graph, self._effects, self._options = run.graph, run.effects, options
-        self._varying, self._slot_structures = run.varying, run.slot_structures
+        # Gradients come last. They have their tensors' shapes, so only their presence can differ.
+        self._varying = [slot for slot in run.varying if not slot.is_gradient]
+        self._slot_structures = run.slot_structures[: len(self._varying)]
+        self._trained = [slot.owner for slot in run.varying if slot.is_gradient]
+        self._has_gradient = [each.grad is not None for each in self._trained]
         self._pins, self._overwritten = run.recorder.pins, run.overwritten
         self._argument_count = run.argument_count
         self._inputs = {value: _identifier(name) or "x" for value, name in run.inputs.items()}
@@ -97,20 +105,25 @@ class Program:
         outputs = [(name or "effect", value) for name, value in self._outputs]
         written = source.write(run.graph, self._inputs, outputs, stands_alone=False)
         self._positions = [run.graph.arguments[value] for value in written.arguments]
+        self._tensor_positions = [
+            at for at in self._positions if isinstance(run.actual.leaves[at], Tensor)
+        ]
         self._constants = [each.whole for each in written.constants]
         key = written.text, self._device, *(storage_id(x.whole) for x in written.state.values())
         self._machine = machines.get(key) or Machine(written, self._device, options)
         machines[key] = self._machine
         self._examples = [
-            torch.empty((), dtype=TYPES[value.dtype], device=self._device).expand(value.shape)
+            torch.empty(value.shape, dtype=TYPES[value.dtype], device=self._device)
             for value in run.outputs
         ]
         self._finishes = self._finishes_of(run)
         self.guards = Guards(run.snapshot, run.varying, run.given_ids)
+        for external in run.graph.written:
+            if not external.is_reached:
+                self.guards.add_tensor(external.whole, external.path)
         self.numbers = {
             at: x for at, x in enumerate(run.actual.leaves[: run.argument_count]) if type(x) is int
         }
-        self._slot_values = run.actual.leaves[run.argument_count :]
         run.effects.outputs.clear()
 
     def _finishes_of(self, run: Run) -> list[tuple[int, Any]]:
@@ -130,40 +143,43 @@ class Program:
 
     def accepts(self, flat: Flat) -> bool:
         """If so, `flat` has gained the values of the places that vary."""
-        if not self.guards.hold():
+        if self.guards.first_change() is not None:
+            return False
+        gradients = list(map(_GRADIENT, self._trained))
+        if gradients and list(map(_IS_PRESENT, gradients)) != self._has_gradient:
             return False
         leaves, containers = len(flat.leaves), len(flat.containers)
         structures = [flat.add(slot.get()) for slot in self._varying]
         if structures == self._slot_structures and (
             not self._pins or all(formula(flat.leaves) == value for formula, value in self._pins)
         ):
+            flat.leaves += filter(_IS_PRESENT, gradients)
             return True
         del flat.leaves[leaves:], flat.containers[containers:]
         return False
 
     def __call__(self, flat: Flat) -> Any:
         leaves, machine = flat.leaves, self._machine
-        machine.settle()
-        inputs = [leaves[position] for position in self._positions]
+        if self.guards.has_memory_moved:
+            self.guards.has_memory_moved = False
+            machine.settle()
+        inputs = [*map(leaves.__getitem__, self._positions), *self._constants]
         self._check_aliases(inputs, leaves)
-        outputs = tuple(map(_fresh, self._examples))
-        machine.run(inputs + self._constants, outputs, self._generator)
+        outputs = list(map(torch.empty_like, self._examples))
+        machine.run(inputs, outputs, self._generator)
         torch._C._increment_version(self._written)
-        results = list(outputs)
         for at, finish in self._finishes:
-            results[at] = finish(results[at])
-        self._slot_values = leaves[self._argument_count :]
-        return self._effects.apply(Call(leaves, flat.containers, results))
+            outputs[at] = finish(outputs[at])
+        return self._effects.apply(Call(leaves, flat.containers, outputs, {}))
 
     def _check_aliases(self, inputs: list[Any], leaves: list[Any]) -> None:
         """The step was recorded on arguments that had memory of their own."""
         written = self._machine.storages
-        is_shared = bool(written) and any(
-            isinstance(each, Tensor) and each.untyped_storage().data_ptr() in written
-            for each in inputs
-        )
+        tensors = map(leaves.__getitem__, self._tensor_positions)
+        addresses = map(torch.UntypedStorage.data_ptr, map(Tensor.untyped_storage, tensors))
+        is_shared = bool(written) and not written.isdisjoint(addresses)
         for position in self._overwritten:
-            others = [*inputs, *self._constants, *(leaves[at] for at in self._overwritten)]
+            others = [*inputs, *(leaves[at] for at in self._overwritten)]
             own = (position in self._positions) + 1
             is_shared |= sum(_overlap(leaves[position], each) for each in others) > own
         if is_shared:
@@ -175,11 +191,14 @@ class Program:
     def alone(self) -> tuple[source.Source, dict[str, Any]]:
         """The step without PyTorch, and the values of its state."""
         graph, outputs = self._graph, [each for each in self._outputs if each[0]]
-        slots = {v: at for v, at in graph.arguments.items() if at >= self._argument_count}
+        present = Flat({})
+        for slot in self._varying:
+            present.add(slot.get())
+        pairs = zip(list(graph.arguments)[self._argument_count :], present.leaves, strict=False)
         numbers = [
             External(torch.tensor(leaf, dtype=TYPES[value.dtype]), value, path=self._inputs[value])
-            for value, at in slots.items()
-            if not isinstance(leaf := self._slot_values[at - self._argument_count], Tensor)
+            for value, leaf in pairs
+            if not isinstance(leaf, Tensor)
         ]
         inputs = {v: n for v, n in self._inputs.items() if all(v is not x.initial for x in numbers)}
         whole = dataclasses.replace(graph, externals=graph.externals + numbers)
@@ -187,6 +206,8 @@ class Program:
         return written, {name: each.whole.cpu() for name, each in written.state.items()}
 
     def save(self, folder: Path, name: str) -> None:
+        if replaced := self.guards.replaced_tensor():
+            raise Error(f"polc.jit: {replaced} has been replaced; call the function, and then save")
         written, state = self.alone()
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{name}.ir").write_text(written.text)
@@ -196,10 +217,6 @@ class Program:
             model.load_state_dict(state)
         model.seed(torch.initial_seed())
         model.save(folder / f"{name}.safetensors")
-
-
-def _fresh(example: Tensor) -> Tensor:
-    return torch.empty_like(example, memory_format=torch.contiguous_format)
 
 
 def _overlap(first: Tensor, second: Any) -> bool:

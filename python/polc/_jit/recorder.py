@@ -18,7 +18,7 @@ from polc._jit.graph import Compute, External, Graph, Loop, Statement, Store, Va
 from polc._jit.numbers import Formula, Node, node_of, symbolic
 from polc._jit.origin import Author, author_of, origin_of, refusal
 from polc._jit.rules import LONGEST_LITERAL, literal_of, translate
-from polc._jit.storages import Storages
+from polc._jit.storages import Storages, require_dense
 from polc._jit.views import Layout
 from polc._torch.expression import Expr, cast, typed
 from polc._torch.members import dtype_of
@@ -309,12 +309,15 @@ class Recorder(TorchDispatchMode):
             if func.namespace != "aten" or not func._schema.returns:
                 raise self.refuse(f"{func} has effects outside PyTorch", "Call it outside.")
             return result
+        for tensor in tensors_in(results):
+            require_dense(tensor)
         named = {key: value for key, value in kwargs.items() if key != "generator"}
         try:
             arguments, keywords = mapped(self._operand, [args, named])
             expressions = translate(func, arguments, keywords, result)
         except Unsupported as problem:
-            if func not in self._lowering and (lowered := lowering.optional(func)):
+            can_lower = func not in self._lowering and _has_a_known_type(tensors_in(results)[0])
+            if can_lower and (lowered := lowering.optional(func)):
                 return self._lower(func, lowered, args, kwargs)
             error = refusal(
                 f"cannot translate {func} {problem}".strip(),
@@ -349,7 +352,7 @@ class Recorder(TorchDispatchMode):
             if tensor is None or (tensor.numel() and tensor in self.storages):
                 continue
             expression = expressions[at] if at < len(expressions) else None
-            if not isinstance(expression, Expr) or not _is_computable(tensor):
+            if not (isinstance(expression, Expr) and tensor.numel() and _has_a_known_type(tensor)):
                 expression = Value(refusal=_not_computable(func, tensor))
             if expression.dtype and not isinstance(expression, Value):
                 expression = cast(expression, dtype_of(tensor))
@@ -378,12 +381,10 @@ def _outlined(value: Any) -> Any:
     return None if node_of(value) else value
 
 
-def _is_computable(tensor: Tensor) -> bool:
+def _has_a_known_type(tensor: Tensor) -> bool:
     """A float64 scalar is taken for a number."""
-    if not tensor.is_floating_point():
-        return tensor.numel() > 0
     is_number = tensor.dtype == torch.float64 and tensor.numel() == 1
-    return tensor.numel() > 0 and (tensor.dtype == torch.float32 or is_number)
+    return not tensor.is_floating_point() or tensor.dtype == torch.float32 or is_number
 
 
 def _not_computable(func: OpOverload, tensor: Tensor) -> Error:

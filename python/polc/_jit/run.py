@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ from polc._jit.observer import Observer
 from polc._jit.origin import refusal
 from polc._jit.recorder import Recorder
 from polc._jit.snapshot import MISSING, Slot, Snapshot, Whole
-from polc._jit.storages import storage_id
+from polc._jit.storages import require_dense, storage_id
 from polc._jit.trees import Flat, Held
 from polc._torch.expression import Expr
 from polc._torch.members import dtype_of
@@ -50,7 +50,7 @@ class Run:
         self.varying = list(request.varying)
         self.actual = Flat(request.held)
         self._originals = [slot.get() for slot in self.varying]
-        self.structure = self.actual.add((request.arguments, request.keywords))
+        self.structure = self.actual.add_call(request.arguments, request.keywords)
         self.argument_count = len(self.actual.leaves)
         self.slot_structures = list(map(self.actual.add, self._originals))
         self.snapshot = Snapshot()
@@ -73,7 +73,7 @@ class Run:
             slot.set(stand_in)
         try:
             self._note_roots(request)
-            self.result = self._execute(request.function, call[0], call[1], around or nullcontext())
+            self.result = self._execute(request.function, call, around or nullcontext())
             self.changes = self.snapshot.changes()
             self.effects = self._effects(names)
         except BaseException:
@@ -85,7 +85,7 @@ class Run:
         with suppress(TypeError, ValueError):
             parameters += inspect.signature(request.function).parameters
         names = []
-        for end, (_, first, *rest) in trees.ends(self.structure):
+        for end, (first, *rest) in trees.ends(self.structure):
             is_named = isinstance(first, int) and first < len(parameters)
             path = "_".join(map(str, [parameters[first] if is_named else first, *rest]))
             if end[0] is Held:
@@ -106,6 +106,7 @@ class Run:
     def _stand_in(self, position: int, name: str, is_symbolic: bool) -> Any:
         leaf = self.actual.leaves[position]
         if isinstance(leaf, Tensor):
+            require_dense(leaf)
             value = Value(shape=tuple(leaf.shape), dtype=dtype_of(leaf))
             stand_in = leaf.detach().clone(memory_format=torch.contiguous_format)
             self.recorder.bind(stand_in.requires_grad_(leaf.requires_grad), value)
@@ -123,14 +124,16 @@ class Run:
         function = request.function
         self.snapshot.add(function, "self" if isinstance(function, torch.nn.Module) else "")
         self.snapshot.add(np.random.mtrand._rand, "numpy.random")
+        self.snapshot.add(random.random.__self__, "random")  # type: ignore[attr-defined]
 
     def _execute(
         self,
         function: Callable[..., Any],
-        arguments: Sequence[Any],
-        keywords: dict[str, Any],
+        call: dict[Any, Any],
         around: AbstractContextManager[Any],
     ) -> Any:
+        arguments = [value for key, value in call.items() if isinstance(key, int)]
+        keywords = {key: value for key, value in call.items() if isinstance(key, str)}
         observer = Observer(self.snapshot)
         self._interposer = Interposer(self.recorder)
         try:
@@ -251,7 +254,7 @@ class Run:
             torch.tensor(node.value) if (node := node_of(each)) else each.detach().clone()
             for each in self.effects.outputs
         ]
-        call = Call(self.actual.leaves, self.actual.containers, outputs)
+        call = Call(self.actual.leaves, self.actual.containers, outputs, {})
         self._put_back(is_forced=False)
         for slot in self.changes:
             if isinstance(slot, Slot) and (node := node_of(slot.get())):
@@ -266,6 +269,4 @@ class Run:
 
 
 def _items_of(container: Any) -> dict[Any, Any]:
-    kind = trees.kind_of(type(container))  # type: ignore[arg-type]
-    assert kind
-    return kind.split(container)[1]
+    return trees.kind_of_container(type(container)).split(container)[1]

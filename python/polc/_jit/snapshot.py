@@ -73,6 +73,10 @@ class Slot:
     def identity(self) -> tuple[int, Any]:
         return id(self.owner), self.key
 
+    @property
+    def is_gradient(self) -> bool:
+        return self.key == "grad" and isinstance(self.owner, Tensor)
+
     def get(self) -> Any:
         try:
             return self.read(self.owner, self.key)
@@ -192,7 +196,9 @@ class Snapshot:
         if isinstance(value, Tensor):
             self.tensors[id(value)] = value, path
             if value.is_leaf and (value.requires_grad or isinstance(value, nn.Parameter)):
-                self._add_slot(Slot(value, "grad", getattr_, f"{path}.grad"), value.grad)
+                for name in ("grad", "requires_grad"):
+                    slot = Slot(value, name, getattr_, f"{path}.{name}")
+                    self._add_slot(slot, slot.get())
             return
         for kind, read in _FINGERPRINTS:
             if isinstance(value, kind):

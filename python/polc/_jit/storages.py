@@ -19,10 +19,16 @@ def storage_id(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+def require_dense(tensor: Tensor) -> None:
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_complex():
+        raise refusal("sparse, nested and complex tensors are not supported", "Use dense ones.")
+
+
 def over_storage(tensor: Tensor, layout: Layout) -> Tensor:
     """An alias that autograd and the tensor's version know nothing of."""
-    alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-    return alias.set_(tensor.untyped_storage(), layout.offset, layout.shape, layout.strides)
+    with torch.inference_mode(False):
+        alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        return alias.set_(tensor.untyped_storage(), layout.offset, layout.shape, layout.strides)
 
 
 @dataclass(eq=False)
@@ -56,8 +62,7 @@ class Storages:
 
     def of(self, tensor: Tensor) -> Storage:
         """One that the step has not made was there before it."""
-        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_complex():
-            raise refusal("sparse, nested and complex tensors are not supported", "Use dense ones.")
+        require_dense(tensor)
         return self._known.get(storage_id(tensor)) or self._add_external(tensor)
 
     def _add_external(self, tensor: Tensor) -> Storage:

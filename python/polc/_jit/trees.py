@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
@@ -29,6 +30,8 @@ ATOMS = (
     range,
     np.generic,
 )
+
+_FACTS = operator.attrgetter("shape", "dtype", "device", "requires_grad")
 
 
 class Kind(NamedTuple):
@@ -62,7 +65,8 @@ def _split_dataclass(value: Any) -> tuple[None, dict[str, Any]]:
 
 def _split_tensordict(value: Any) -> tuple[Any, dict[Any, Any]]:
     names = tuple(value.names) if value._has_names() else None
-    return (value.batch_size, value.device, names), dict(value.items())
+    items = value._tensordict if type(value).__name__ == "TensorDict" else dict(value.items())
+    return (value.batch_size, value.device, names), items
 
 
 def _join_tensordict(_: type, description: Any, items: dict[Any, Any]) -> Any:
@@ -120,6 +124,19 @@ def kind_of(kind: type) -> Kind | None:
     return OBJECT if issubclass(kind, SimpleNamespace | Distribution | Transform) else None
 
 
+def _is_a_batch(value: Any) -> bool:
+    """An object of the user's own class, with nothing but data in it."""
+    items = [*vars(value).values()] if hasattr(value, "__dict__") and not callable(value) else []
+    tensors = [item for item in items if isinstance(item, Tensor) or is_tensordict(type(item))]
+    others = sum(isinstance(item, (*ATOMS, int, float, tuple)) for item in items)
+    is_trained = any(each.requires_grad for each in tensors)
+    return bool(tensors) and len(tensors) + others == len(items) and not is_trained
+
+
+def kind_of_container(kind: type) -> Kind:
+    return kind_of(kind) or OBJECT
+
+
 class Held:
     """An object that stands for itself, such as a module or a param."""
 
@@ -136,8 +153,8 @@ class Held:
 class Flat:
     """Takes values apart. A structure is one of these:
 
-    (Tensor, shape, dtype, device, requires_grad) or (float,) or (int,), for a leaf;
-    (None, value) for an atom; (Held, held); (Kind, type, description, keys, structures).
+    (Tensor, facts) or (float,) or (int,), for a leaf;
+    (None, type, value) for an atom; (Held, held); (Kind, type, description, keys, structures).
     """
 
     def __init__(self, held: dict[int, Any]) -> None:
@@ -145,17 +162,26 @@ class Flat:
         self.leaves: list[Any] = []
         self.containers: list[Any] = []
 
+    def add_call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Structure:
+        """As one dict, by position and by name."""
+        self.containers.append({})
+        structures = tuple(map(self.add, (*arguments, *keywords.values())))
+        return Kind, dict, None, (*range(len(arguments)), *keywords), structures
+
     def add(self, value: Any) -> Structure:
         kind = type(value)
-        if id(value) in self._held or kind is nn.Parameter:
+        if id(value) in self._held:
             return Held, Held(value)
-        if isinstance(value, Tensor):
+        if kind is Tensor or isinstance(value, Tensor):
+            facts = _FACTS(value)
+            if kind is nn.Parameter or (facts[-1] and value.is_leaf and value.grad is not None):
+                return Held, Held(value)
             self.leaves.append(value)
-            return Tensor, value.shape, value.dtype, value.device, value.requires_grad
+            return Tensor, facts
         if kind is float or kind is int or kind is np.float64:
             self.leaves.append(value)
             return (int if kind is int else float,)
-        if container := kind_of(kind):  # type: ignore[arg-type]
+        if container := kind_of(kind) or (_is_a_batch(value) and OBJECT):  # type: ignore[arg-type]
             self.containers.append(value)
             description, items = container.split(value)
             return Kind, kind, description, tuple(items), tuple(map(self.add, items.values()))
@@ -172,7 +198,7 @@ def rebuilt(structure: Structure, leaves: Iterator[Any], containers: list[Any]) 
         items = {
             k: rebuilt(each, leaves, containers) for k, each in zip(keys, structures, strict=True)
         }
-        containers[position] = kind_of(kind).join(kind, description, items)  # type: ignore[union-attr]
+        containers[position] = kind_of_container(kind).join(kind, description, items)
         return containers[position]
     return structure[1].value if tag is Held else structure[2] if tag is None else next(leaves)
 
