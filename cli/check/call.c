@@ -195,6 +195,15 @@ static void give_up_if_diverged(const Subject *subject, Verdict *verdicts) {
     }
 }
 
+/* A float supplement holds what rounding did to other state, and that state is judged. */
+static Verdict judge_result(const Comparison *comparison) {
+    Verdict verdict = comparison_judge(comparison);
+    if (comparison->info->role == POLC_SUPPLEMENT && comparison->info->dtype.code == POLC_FLOAT &&
+        isfinite(verdict.error))
+        verdict.tolerance = fmax(verdict.tolerance, verdict.error);
+    return verdict;
+}
+
 /* Returns whether the status is explained. */
 static bool judge(Checker *checker, Subject *subject, polc_code actual, polc_code expected,
                   Verdict *verdicts) {
@@ -205,7 +214,7 @@ static bool judge(Checker *checker, Subject *subject, polc_code actual, polc_cod
     for (int sample = 0;; sample++) {
         for (int i = 0; i < subject->result_count; i++)
             if (subject->comparisons[i].count && (sample == 0 || !verdict_passes(&verdicts[i])))
-                verdicts[i] = comparison_judge(&subject->comparisons[i]);
+                verdicts[i] = judge_result(&subject->comparisons[i]);
         if (subject->work > LARGE_ENTRY)
             give_up_if_diverged(subject, verdicts);
         bool all_pass = is_code_explained;

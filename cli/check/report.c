@@ -23,13 +23,14 @@ static const char *role_word(const polc_tensor_info *info) {
 }
 
 /* Why a result says nothing of the code; or NULL. An optimizer's moments are often noise, for a
- * gradient that is zero in theory, and the params show whether that matters. */
+ * gradient that is zero in theory, and the params show whether that matters. A supplement may be
+ * nothing but rounding errors. */
 static const char *blindness(const polc_tensor_info *info, const Finding *finding) {
     if (!finding->has_changed && info->role != POLC_OUTPUT)
         return NULL;
     if (!finding->was_seen)
         return "held NaN, or only infinity, in every call";
-    if (!finding->was_seen_closely && info->role != POLC_OPTIMIZER)
+    if (!finding->was_seen_closely && info->role != POLC_OPTIMIZER && info->role != POLC_SUPPLEMENT)
         return "moves on rounding errors alone by a good part of its size";
     return NULL;
 }

@@ -74,6 +74,29 @@ static Value record(Elaborator *e, const Value *args) {
     return record_value(e, fields, items, given.count);
 }
 
+static Value updated(Elaborator *e, const Value *args) {
+    const List *old = args[0].list, *changes = args[1].list;
+    Value *items = COPY_ARRAY(e->c, old->items, old->count);
+    for (int i = 0; i < changes->count; i++) {
+        get_attribute(e, args[0], changes->fields[i]); /* Fails if there is no such field. */
+        items[record_field(args[0], changes->fields[i]) - old->items] = changes->items[i];
+    }
+    return record_value(e, old->fields, items, old->count);
+}
+
+static void splice_items(Elaborator *e, Value value, Values *flat) {
+    if (value.kind != VALUE_LIST)
+        PUSH(e->c, *flat, value);
+    for (int i = 0; value.kind == VALUE_LIST && i < value.list->count; i++)
+        splice_items(e, value.list->items[i], flat);
+}
+
+static Value flattened(Elaborator *e, const Value *args) {
+    Values flat = {0};
+    splice_items(e, args[0], &flat);
+    return list_value(e, flat.items, flat.count);
+}
+
 static Value getattr(Elaborator *e, const Value *args) {
     return get_attribute(e, args[0], expect_string(e, args[1], "the name"));
 }
@@ -94,6 +117,8 @@ static Value kind(Elaborator *e, const Value *args) {
         name = "list";
     else if (is_distribution(x))
         name = "distribution";
+    else if (x.kind == VALUE_RECORD)
+        name = "record";
     return string_value(e, name);
 }
 
@@ -127,6 +152,8 @@ const Builtin core_builtins[] = {
     {"error", error},
     {"assert", assert_true},
     {"record", record, .convention = TAKES_KEYWORDS},
+    {"_updated", updated},
+    {"_flattened", flattened},
     {"getattr", getattr},
     {"hasattr", hasattr},
     {"_kind", kind},

@@ -92,7 +92,7 @@ static Value reached_slots(Elaborator *e, const Value *args) {
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
         const Module *slot = slots->items[i].module;
-        const State *param = module_attribute(e, slot, intern(&e->names, "weight")).state;
+        const State *param = module_attribute(e, slot, intern(&e->names, "_param")).state;
         Value is_reached = reach_condition(reach, param);
         note_slot(e, slot->name, is_reached);
         if (!is_number(is_reached) || is_reached.i)

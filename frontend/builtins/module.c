@@ -51,7 +51,8 @@ static Value sequential(Elaborator *e, const Value *args) {
 
 static Value slot(Elaborator *e, const Value *args) {
     const State *param = unload(e, args[0]).state;
-    return blueprint_value(e, (Blueprint){BLUEPRINT_SLOT, .inner = args[1], .param = param});
+    return blueprint_value(
+        e, (Blueprint){BLUEPRINT_SLOT, .inner = args[1], .param = param, .group = args[2].i});
 }
 
 static Value refuse_optimizer(Elaborator *e, Value owner, void *context) {

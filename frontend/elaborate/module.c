@@ -79,10 +79,15 @@ static Value instantiate_slot(Elaborator *e, const Blueprint *blueprint) {
         FAIL(e, "an optimizer is declared with `optimizer name = ...`, not as a module");
     const char *name = join_names(e, e->optimizer_name, blueprint->param->name);
     Value slot = instantiate(e, blueprint->inner, name);
+    if (slot.kind != VALUE_MODULE || slot.module->kind != MODULE_LAYER)
+        FAIL(e, "an optimizer's rule is a layer, and this gives %s", describe(e, slot));
+    scope_bind(e, slot.module->scope, intern(&e->names, "_param"),
+               (Value){VALUE_STATE, .state = blueprint->param});
+    scope_bind(e, slot.module->scope, intern(&e->names, "_group"), int_value(blueprint->group));
     if (table_get(&e->counts.uneven, name))
-        add_count(e, slot.module, "own_step", "step", STATE_OPTIMIZER);
+        add_count(e, slot.module, "_own_step", "step", STATE_OPTIMIZER);
     else if (table_get(&e->counts.conditional, name))
-        add_count(e, slot.module, "missed", "_missed", STATE_SUPPLEMENT);
+        add_count(e, slot.module, "_missed", "_missed", STATE_SUPPLEMENT);
     return slot;
 }
 

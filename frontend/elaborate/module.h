@@ -43,7 +43,7 @@ typedef enum {
     BLUEPRINT_SEQUENCE, /* inner: a list */
     BLUEPRINT_ENSEMBLE, /* inner, ensemble */
     BLUEPRINT_COPY,     /* inner */
-    BLUEPRINT_SLOT,     /* inner: an optimizer's state for `param` */
+    BLUEPRINT_SLOT,     /* inner: an optimizer's state for `param`, of `group` */
 } BlueprintKind;
 
 struct Blueprint {
@@ -53,6 +53,7 @@ struct Blueprint {
     Value inner;
     Ensemble ensemble;
     const State *param;
+    int64_t group;
     const Span *span;
     int uses;
 };

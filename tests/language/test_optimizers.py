@@ -178,3 +178,31 @@ def test_given_gradients_and_a_rule_of_ones_own(build, host_device):
     result = model.run("f", arrays({"g": g}), device=host_device, repeat=STEPS)
     assert_all_close(result.outputs, {"norm": norm})
     assert_all_close(result.state, state_of("opt", optimizer, {"a": a, "b": b}))
+
+
+def test_groups_of_params(build, host_device):
+    model = build("""
+        param a: f32[2] = 1
+        param b: f32[2] = 2
+        param c: f32[2] = 3
+        optimizer opt = adamw([a, record(params=b, lr=0.3, amsgrad=true),
+                               record(params=[c], weight_decay=0.0)], lr=0.1, weight_decay=0.5)
+        entry f() {
+          minimize(sum(sin(a * b * c)), opt, max_grad_norm=1.0)
+          assign(opt.lr, opt.lr * 0.5)
+          assign(opt.group[1].lr, opt.group[1].lr + 0.1)
+        }""")
+    weights = {name: torch.full([2], n + 1.0, requires_grad=True) for n, name in enumerate("abc")}
+    a, b, c = weights.values()
+    groups = [{"params": a}, {"params": b, "lr": 0.3, "amsgrad": True}, {"params": c}]
+    optimizer = torch.optim.AdamW(groups, lr=0.1, weight_decay=0.5)
+    groups[2]["weight_decay"] = 0
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        (a * b * c).sin().sum().backward()
+        torch.nn.utils.clip_grad_norm_([a, b, c], 1.0)
+        optimizer.step()
+        groups[0]["lr"] = groups[2]["lr"] = groups[0]["lr"] * 0.5
+        groups[1]["lr"] += 0.1
+    state = model.run("f", device=host_device, repeat=STEPS).state
+    assert_all_close(state, state_of("opt", optimizer, weights) | {"opt.group.1.lr": 0.7})
