@@ -90,24 +90,32 @@ static Condition *condition_of(Trail *t, const Node *node) {
     return condition;
 }
 
+static Node *build_condition(Reach *reach, Builder b, Condition *condition);
+
+static void add_result(Reach *reach, Builder b, Condition *condition) {
+    condition->result = tuple_size(condition->branch);
+    for (int arm = 0; arm < COUNT(condition->parts); arm++) {
+        b.region = condition->branch->regions[arm];
+        Node *part = build_condition(reach, b, condition->parts[arm]);
+        PUSH(b.compiler, b.region->results, part);
+    }
+}
+
 static Node *build_condition(Reach *reach, Builder b, Condition *condition) {
     if (!condition || condition == &reach->always)
         return build_const(&b, (Type){BOOL}, (Scalar){.i = condition != NULL});
     if (condition->region == b.region)
         return condition->node;
-    Node *branch = condition->branch, *parts[2];
-    for (int i = 0; i < COUNT(parts) && condition->result < 0; i++) {
-        Builder place = b;
-        place.region = branch ? branch->regions[i] : b.region;
-        parts[i] = build_condition(reach, place, condition->parts[i]);
-        if (branch)
-            PUSH(b.compiler, place.region->results, parts[i]);
+    if (condition->branch) {
+        if (condition->result < 0)
+            add_result(reach, b, condition);
+        condition->node = build_result(&b, condition->branch, condition->result);
+    } else {
+        Node *first = build_condition(reach, b, condition->parts[0]);
+        condition->node =
+            build_binary(&b, OP_OR, first, build_condition(reach, b, condition->parts[1]));
     }
-    if (branch && condition->result < 0)
-        condition->result = tuple_size(branch) - 1;
     condition->region = b.region;
-    condition->node = branch ? build_result(&b, branch, condition->result)
-                             : build_binary(&b, OP_OR, parts[0], parts[1]);
     return condition->node;
 }
 

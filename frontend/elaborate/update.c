@@ -2,14 +2,13 @@
 #include "frontend/elaborate/tensor.h"
 
 /* One `[...]` or `.name` of a target, with its indices evaluated once. */
-typedef struct {
+typedef struct Step {
+    const struct Step *outer; /* The one that gives the container; NULL if that is a name. */
     Value container;
     const char *field;
     const List *indices;
     const Span *span;
 } Step;
-
-typedef VEC(Step) Steps;
 
 static Value value_at(Elaborator *e, const Step *step) {
     e->b.span = step->span;
@@ -25,25 +24,25 @@ static void check_local(Elaborator *e, const Scope *scope, const Expr *name) {
              name->name);
 }
 
-/* Gives the name at the root of the target. */
-static const Expr *find_steps(Elaborator *e, Scope *scope, const Expr *target, Steps *steps) {
-    if (target->kind == EXPR_NAME)
-        return target;
-    descend(e);
-    const Expr *root = find_steps(e, scope, target->first, steps);
-    e->depth--;
-    Step step = {steps->count ? value_at(e, &steps->items[steps->count - 1])
-                              : evaluate_path(e, scope, root)};
+static const Step *find_step(Elaborator *e, Scope *scope, const Expr *target) {
+    Step *step = NEW(e->c, Step);
+    if (target->first->kind == EXPR_NAME) {
+        step->container = evaluate_path(e, scope, target->first);
+    } else {
+        descend(e);
+        step->outer = find_step(e, scope, target->first);
+        step->container = value_at(e, step->outer);
+        e->depth--;
+    }
     locate(e, &target->span);
-    step.span = e->b.span;
-    if (holds_state(step.container) || step.container.kind == VALUE_MODULE)
+    step->span = e->b.span;
+    if (holds_state(step->container) || step->container.kind == VALUE_MODULE)
         FAIL(e, "'=' binds a local, and does not write state; write assign(place, value)");
     if (target->kind == EXPR_SUBSCRIPT)
-        step.indices = evaluate_items(e, scope, &target->items).list;
+        step->indices = evaluate_items(e, scope, &target->items).list;
     else
-        step.field = target->name;
-    PUSH(e->c, *steps, step);
-    return root;
+        step->field = target->name;
+    return step;
 }
 
 static Value with_item(Elaborator *e, const List *list, int64_t position, Value item) {
@@ -85,15 +84,17 @@ static Value with_value(Elaborator *e, const Step *step, Value value) {
 
 void update_part(Elaborator *e, Scope *scope, const Expr *target, const Expr *operation,
                  Value value) {
-    Steps steps = {0};
-    const Expr *root = find_steps(e, scope, target, &steps);
+    const Step *step = find_step(e, scope, target);
+    const Expr *root = target;
+    while (root->kind != EXPR_NAME)
+        root = root->first;
     check_local(e, scope, root);
     if (operation) {
-        Value old = value_at(e, &steps.items[steps.count - 1]);
+        Value old = value_at(e, step);
         locate(e, &operation->span);
         value = apply_binary(e, operation->op, old, value);
     }
-    for (int i = steps.count - 1; i >= 0; i--)
-        value = with_value(e, &steps.items[i], value);
+    for (; step; step = step->outer)
+        value = with_value(e, step, value);
     bind_target(e, scope, root, value);
 }

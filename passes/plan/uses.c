@@ -45,7 +45,7 @@ static void number_nodes(Analysis *a, const Region *region) {
 static void note_use(Analysis *a, const Nesting *nesting, const Node *node, const Node *host,
                      int position) {
     Facts *facts = &a->facts[node->id];
-    for (; nesting->region != facts->region; nesting = nesting->outer) {
+    for (; nesting->owner && nesting->region != facts->region; nesting = nesting->outer) {
         host = NULL;
         if (nesting->owner->op == OP_SCAN)
             position = a->facts[nesting->owner->id].end;

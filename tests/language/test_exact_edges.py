@@ -46,13 +46,15 @@ CASES = [
     ("lies_within(mode(tanh_normal(a, 1, 0.1, 0.7)), 0.1, 0.7)", [[-20.0, 20.0]], True),
     ("lies_within(sample(tanh_normal(a, 1, b, c))[0], b, c)", [[-20.0, 20.0], 0.1, 0.7], True),
     (
-        "[rsample(tanh_normal(a, 1, b, c), noise=0)[1], log_prob(tanh_normal(a, 1, b, c), b + [1, 0])]",
+        "(lambda d: [rsample(d, noise=0)[1], log_prob(d, b + [1, 0])])(tanh_normal(a, 1, b, c))",
         [[0.0, 0.0], [-1.0, 3.0], [1.0, 3.0]],
         [-0.9189385] * 2,
     ),
     ("grad(clip_loss(a, b, 1.0), a)", [[-1.0, -1.0], [-101.0, -1.0]], [0.0, -0.5]),
     ("grad(clip_loss(a, b, 0.0), a)", [-1.0, -101.0], 0.0),
     ("grad(clip_loss(a, a, a), a)", [-2.0], 2.0),
+    ("grad(a2c_loss(normal(a, 1), 0.0, a + 2, 1.0, 0.0)[0], a)", [[0.0]], [-2.0]),
+    ("grad(ppo_loss(normal(a, 1), 0.0, a + 2, -2.9189385, 1.0, 0.0)[0], a)", [[0.0]], [-2.0]),
     ("grad(cql_lagrange_penalty(a, b, 0.0)[1], b)", [[1.0], 100.0], 0.0),
 ]
 

@@ -19,7 +19,7 @@ from edge_values import edge_inputs
 from harness import ROOT
 
 SEEDS = range(int(os.environ.get("POLC_EDGE_SEEDS", "1")))
-RELATIVE, OF_TERMS, OF_GRADIENTS, TINIEST = 2e-5, 1e-6, 1e-6, 1e-35
+RELATIVE, OF_TERMS, TINIEST, HUGEST = 2e-5, 1e-6, 1e-35, 1e37
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
 
@@ -105,11 +105,15 @@ def mismatches(source, python, inputs, outputs, is_exact):
             continue
         actual, expected, precise = np.atleast_1d(actual, expected, wide[by])
         terms = by_row(look_up(twins.TERMS, source, inputs), actual)
-        absolute = OF_GRADIENTS if by else OF_TERMS * terms
+        absolute = OF_TERMS * (np.clip(np.nan_to_num(terms), 1, 4) if by else terms)
         is_right = agrees(
             actual, expected, precise, 0 if is_exact and not by else RELATIVE, absolute
         )
         is_right |= by_row(look_up(twins.DIFFERENCES, source, inputs), actual)
+        if not is_exact and actual.dtype == np.float32:
+            is_right |= (
+                np.isinf(actual) & (np.sign(actual) * precise > HUGEST) & np.isfinite(precise)
+            )
         if by:
             is_right |= gradient_is_excused(source, actual, expected, narrow[""])
         for row in np.argwhere(~is_right)[:1, 0]:

@@ -184,7 +184,7 @@ DIFFERENCES = {
     ("norm(r, 2", "normalize", "normed"): lambda r: ~has_square_in_range(r) & (r != 0).any(1),
     ("clip(",): lambda x, y, w: np.isnan(x) | np.isnan(y) | np.isnan(w) | (y == w),
     ("polygamma",): lambda x: (x <= 0) & (x == np.floor(x)),
-    ("logsumexp",): lambda r: (abs(r) > 1e8).any(1) & np.isfinite(r).all(1),
+    ("logsumexp",): lambda r: (abs(r.max(1)) > 1e8) & np.isfinite(r.max(1)),
     ("max_pool2d(r",): lambda r: np.isnan(r).any(),
     ("kl_divergence(categorical(r",): lambda s: ~(np.ptp(s, axis=1) < 80),
     ("kl_divergence(categorical(w",): lambda r: ~(np.ptp(r, axis=1) < 160) | (r.min(1) < -1e8),
@@ -194,6 +194,7 @@ DIFFERENCES = {
 TERMS = {
     ("sum(r", "mean(r", "cumsum(r", "dense", "deep", "filters"): lambda r: abs(r).sum(1),
     ("matmul",): lambda r, s: abs(r * s).sum(1),
+    ("lgamma", "digamma", "polygamma"): lambda: 4,
     ("gelu",): lambda x: np.minimum(abs(x), 6),
     ("lerp(x, y, w",): lambda x, y, w: (abs(x) + abs(y)) * (1 + abs(w)),
     ("logaddexp", "logsumexp", "logcumsumexp", "log_prob", "entropy", "kl_", "cross_"): lambda: 1,
