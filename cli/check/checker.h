@@ -41,6 +41,7 @@ typedef struct {
     Finding *findings;
     const char *status_mismatch; /* The first, or NULL. */
     int calls;
+    bool is_steered; /* Its calls may now be on indices that it was not meant for. */
 } Subject;
 
 typedef struct {

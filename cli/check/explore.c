@@ -38,8 +38,7 @@ bool explore_step(Checker *checker, Subject *subject, int step) {
     return compare_call(checker, subject, draw_valid_inputs(checker, subject), name);
 }
 
-/* After a fault the two sides may part for good reason: the passes drop a gather that nothing uses,
- * and its fault with it. */
+/* A call that faults reads zeros, and so says less than one that does not. */
 static bool is_fault(polc_code code) {
     return code == POLC_INDEX_OUT_OF_RANGE || code == POLC_ASSERTION_FAILED;
 }
@@ -92,7 +91,7 @@ static void explore_outcome(Checker *checker, Subject *subject, const Decision *
         is_found = steer(checker, subject, decision, outcome, &budget);
         *work_left -= granted - budget.work + subject->fresh_work + (is_found ? subject->work : 0);
         polc_code expected = is_found ? expect_call(checker, subject) : POLC_OK;
-        if (is_found && (!is_fault(expected) || (is_branch && is_careful)))
+        if (is_found && (!is_fault(expected) || (is_careful && decision->kind != DECISION_LIBRARY)))
             compare_call(checker, subject, expected, name);
         checker_forget_steering(checker, subject);
     }
@@ -108,6 +107,7 @@ static void explore_decisions(Checker *checker, Subject *subject, DecisionKind k
 }
 
 void explore_further(Checker *checker, Subject *subject, bool is_thorough) {
+    subject->is_steered = true;
     explore_decisions(checker, subject, DECISION_BRANCH, OUTCOME_FALSE, OUTCOME_TRUE);
     int64_t extents =
         max_i64(WORK_FOR_EXTENTS / subject->work, subject->work < WORK_FOR_ONE_EXTENT);

@@ -41,8 +41,22 @@ static float from_half(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-/* A long double holds any of them exactly. */
-static long double element_at(const StoredTensor *tensor, int64_t index) {
+typedef struct {
+    double real;
+    int64_t whole; /* The same number, if `is_whole`. */
+    bool is_whole;
+} Number;
+
+static Number real_number(double x) {
+    bool is_whole = x >= -0x1p63 && x < 0x1p63 && x == (double)(int64_t)x;
+    return (Number){x, is_whole ? (int64_t)x : 0, is_whole};
+}
+
+static Number whole_number(int64_t x) {
+    return (Number){(double)x, x, true};
+}
+
+static Number element_at(const StoredTensor *tensor, int64_t index) {
     int width = tensor->dtype.bits;
     union {
         uint64_t bits;
@@ -51,11 +65,15 @@ static long double element_at(const StoredTensor *tensor, int64_t index) {
     } x = {0};
     memcpy(&x, tensor->data + index * element_bytes(tensor->dtype), (size_t)width / 8);
     switch (tensor->dtype.code) {
-    case POLC_BOOL: return x.bits != 0;
-    case POLC_UINT: return x.bits;
-    case POLC_INT: return (int64_t)(x.bits << (64 - width)) >> (64 - width);
-    case POLC_BFLOAT: x.bits <<= 16; return x.single;
-    default: return width == 64 ? x.wide : width == 32 ? x.single : from_half((uint16_t)x.bits);
+    case POLC_BOOL: return whole_number(x.bits != 0);
+    case POLC_UINT:
+        return x.bits > INT64_MAX ? real_number((double)x.bits) : whole_number((int64_t)x.bits);
+    case POLC_INT: return whole_number((int64_t)(x.bits << (64 - width)) >> (64 - width));
+    case POLC_BFLOAT: x.bits <<= 16; return real_number(x.single);
+    default:
+        return real_number(width == 64   ? x.wide
+                           : width == 32 ? x.single
+                                         : from_half((uint16_t)x.bits));
     }
 }
 
@@ -69,9 +87,9 @@ bool stored_tensor_fits(const StoredTensor *tensor, polc_dtype dtype, double *ou
     int64_t least = dtype.code == POLC_INT ? INT64_MIN : 0;
     int64_t most = dtype.code == POLC_INT ? INT64_MAX : dtype.code == POLC_UINT ? UINT8_MAX : 1;
     for (int64_t i = 0; i < element_count(tensor); i++) {
-        long double x = element_at(tensor, i);
-        if (!(x >= least && x <= most && x == (int64_t)x)) {
-            *out_misfit = (double)x;
+        Number x = element_at(tensor, i);
+        if (!x.is_whole || x.whole < least || x.whole > most) {
+            *out_misfit = x.real;
             return false;
         }
     }
@@ -87,11 +105,11 @@ const void *stored_tensor_as(const StoredTensor *tensor, polc_dtype dtype, Heap 
     void *copy = heap_allocate(heap, (size_t)(count * element_bytes(dtype)), status);
     for (int64_t i = 0; copy && i < count; i++) {
         if (dtype.code == POLC_FLOAT)
-            ((float *)copy)[i] = (float)element_at(tensor, i);
+            ((float *)copy)[i] = (float)element_at(tensor, i).real;
         else if (dtype.code == POLC_INT)
-            ((int64_t *)copy)[i] = (int64_t)element_at(tensor, i);
+            ((int64_t *)copy)[i] = element_at(tensor, i).whole;
         else
-            ((uint8_t *)copy)[i] = (uint8_t)element_at(tensor, i);
+            ((uint8_t *)copy)[i] = (uint8_t)element_at(tensor, i).whole;
     }
     return copy;
 }
