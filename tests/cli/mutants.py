@@ -2,12 +2,14 @@
 
     python tests/cli/mutants.py --count 300 --seeds 10
 
-A mutant is an example with one operator, constant or branch changed. It is compiled, and then given
-the original as its source, so the artifact is a miscompiled example. One that `polc check` passes
-is run beside the original for a long time, to learn whether it changes any result at all.
+A mutant is an example with one operator, constant or branch changed. It takes the place of the
+source within the example's artifact, so that the code no longer computes what its source says. One
+that `polc check` passes is compiled and run beside the original for a long time, to learn whether
+it changes any result at all.
 """
 
 import argparse
+import hashlib
 import json
 import random
 import re
@@ -17,6 +19,7 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +32,7 @@ SMALL = json.loads((MODELS / "small.json").read_text())
 WORKLOADS = ROOT / "bench" / "models"
 SMALL_WORKLOADS = json.loads((WORKLOADS / "small.json").read_text())
 LONG_RUN = 1200  # Calls of each entry: more than any example's longest schedule.
+ROOM = 16  # For a mutant to be longer than its original.
 
 OPERATORS = {
     " + ": " - ",
@@ -124,8 +128,7 @@ def swap_source(artifact, old, new):
 
 def compile_small(source, sizes, artifact):
     defines = [f"-D{name}={value}" for name, value in sizes.items()]
-    command = [POLC, source, "-o", artifact, "--target", "cpu", *defines]
-    return subprocess.run(command, capture_output=True).returncode == 0
+    subprocess.run([POLC, source, "-o", artifact, "--target", "cpu", *defines], check=True)
 
 
 def check(artifact, seed=0):
@@ -133,19 +136,21 @@ def check(artifact, seed=0):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def plant(mutant, folder, artifact):
-    """Returns whether the mutant compiles."""
-    original = (MODELS / mutant.model).read_text()
-    changed = original[: mutant.start] + mutant.new + original[mutant.start + len(mutant.old) :]
-    length = max(len(original), len(changed))
-    source = folder / "models" / "mutant.ir"
-    source.write_text(changed.ljust(length))
-    if not compile_small(source, SMALL[mutant.model], artifact):
-        return False
-    artifact.write_bytes(
-        swap_source(artifact.read_bytes(), changed.ljust(length), original.ljust(length))
-    )
-    return True
+def padded(model, mutant=None):
+    text = (MODELS / model).read_text()
+    length = len(text) + ROOM
+    if mutant:
+        text = text[: mutant.start] + mutant.new + text[mutant.start + len(mutant.old) :]
+    return text.ljust(length)
+
+
+@cache
+def compiled(folder, model, mutant=None):
+    source = folder / "models" / "variant.ir"
+    source.write_text(padded(model, mutant))
+    artifact = folder / f"{model}.{abs(hash(mutant))}.so"
+    compile_small(source, SMALL[model], artifact)
+    return artifact
 
 
 def random_inputs(entry, generator):
@@ -161,25 +166,28 @@ def random_inputs(entry, generator):
     return [draw(info) for info in entry.inputs]
 
 
+@cache
 def history(artifact):
-    """Yields the bits of each result of a long run."""
+    """A digest of every result of a long run."""
     sys.path.insert(0, str(BUILD / "python"))
     import polc
 
     model, generator = polc.load(artifact, threads=1), np.random.default_rng(0)
+    digest = hashlib.sha256()
     for _ in range(LONG_RUN):
-        for entry in model.entries.values():
+        for entry in reversed(model.entries.values()):  # So a replay buffer is first met empty.
             try:
-                yield [np.asarray(x).tobytes() for x in entry(*random_inputs(entry, generator))]
+                results = entry(*random_inputs(entry, generator))
+                digest.update(b"".join(np.asarray(x).tobytes() for x in results))
             except polc.Error as error:
-                yield type(error)
-    yield [x.tobytes() for x in model.state_dict().values()]
+                digest.update(type(error).__name__.encode())
+    digest.update(b"".join(x.tobytes() for x in model.state_dict().values()))
+    return digest.digest()
 
 
-def changes_a_result(mutant, folder, artifact):
-    original = folder / f"{mutant.model}.so"
-    assert original.exists() or compile_small(MODELS / mutant.model, SMALL[mutant.model], original)
-    return any(a != b for a, b in zip(history(original), history(artifact), strict=True))
+def changes_a_result(mutant, folder):
+    original, changed = compiled(folder, mutant.model), compiled(folder, mutant.model, mutant)
+    return history(original) != history(changed)
 
 
 def candidates(seed):
@@ -197,22 +205,26 @@ def candidates(seed):
 
 def outcomes(count, seed, folder):
     """Yields `count` mutants, each with "caught", "missed" or "harmless"."""
-    shutil.copytree(MODELS, folder / "models", dirs_exist_ok=True)
-    for number, mutant in enumerate(candidates(seed)):
-        artifact = folder / f"mutant{number}.so"
+    shutil.copytree(
+        MODELS,
+        folder / "models",
+    )
+    artifact = folder / "mutant.so"
+    for mutant in candidates(seed):
         if count == 0:
             return
-        if not plant(mutant, folder, artifact):
-            continue
+        original = compiled(folder, mutant.model).read_bytes()
+        texts = padded(mutant.model), padded(mutant.model, mutant)
+        artifact.write_bytes(swap_source(original, *texts))
         done = check(artifact)
-        # One with other shapes is refused before any comparison, and so is no test of that.
+        # One that does not compile, or has other shapes, is refused before any comparison.
         if done.returncode != 0 and "differs from the reference" not in done.stderr:
             continue
         count -= 1
         if done.returncode != 0:
             yield mutant, "caught"
         else:
-            yield mutant, "missed" if changes_a_result(mutant, folder, artifact) else "harmless"
+            yield mutant, "missed" if changes_a_result(mutant, folder) else "harmless"
 
 
 def false_alarms(seeds, folder):
@@ -221,7 +233,7 @@ def false_alarms(seeds, folder):
     models |= {path: SMALL_WORKLOADS.get(path.name, {}) for path in sorted(WORKLOADS.glob("*.ir"))}
     for source, sizes in models.items() if seeds else ():
         artifact = folder / f"{source.name}.so"
-        assert compile_small(source, sizes, artifact), source
+        compile_small(source, sizes, artifact)
         for seed in range(seeds):
             if (done := check(artifact, seed)).returncode != 0:
                 wrong = [line for line in done.stdout.splitlines() if "FAIL" in line]
@@ -233,11 +245,10 @@ def main():
     parser.add_argument("--count", type=int, default=300, help="of mutants")
     parser.add_argument("--sample", type=int, default=0, help="the seed that picks them")
     parser.add_argument("--seeds", type=int, default=10, help="for each unchanged model")
-    parser.add_argument("--keep", type=Path, help="a folder to leave the artifacts in")
     options = parser.parse_args()
     tally, kinds, alarms = Counter(), Counter(), 0
     with tempfile.TemporaryDirectory() as temporary:
-        folder = options.keep or Path(temporary)
+        folder = Path(temporary)
         for mutant, outcome in outcomes(options.count, options.sample, folder):
             tally[outcome] += 1
             kinds[mutant.kind] += 1

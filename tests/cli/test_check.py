@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from mutants import swap_source
+from mutants import outcomes, swap_source
 
 from harness import MODELS, polc
 
@@ -236,3 +236,9 @@ entry update(x: f32[{batch}, 17], y: f32[{batch}, 1]) {{
 }}""")
     for seed in range(5):
         assert EVERYTHING in model.check("cpu", "--seed", seed).stdout
+
+
+def test_a_sample_of_faults_planted_in_the_examples_is_caught(tmp_path):
+    found = list(outcomes(40, 1, tmp_path))
+    assert [str(mutant) for mutant, outcome in found if outcome == "missed"] == []
+    assert sum(outcome == "caught" for _, outcome in found) >= 30
