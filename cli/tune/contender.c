@@ -43,19 +43,24 @@ static void warm_up(Contender *contender) {
     contender->calls_per_round = calls_per_round(&contender->workload, ROUND_US);
 }
 
-static void start(Compiler *c, void *context) {
+static void build(Compiler *c, void *context) {
     Contender *contender = context;
     Session *session = &contender->session;
     CompiledModel built = build_trial(c, contender->model, &contender->trial);
     polc_status status =
         polc_open(session_file_in_memory(session, built.bytes, built.size), &session->artifact);
     require(session, &status);
-    create_model(session);
-    warm_up(contender);
 }
 
-bool contender_start(Contender *contender) {
-    return compiler_try(&contender->compiler, start, contender);
+bool contender_build(Contender *contender) {
+    return compiler_try(&contender->compiler, build, contender);
+}
+
+static void restart(Compiler *c, void *context) {
+    (void)c;
+    Contender *contender = context;
+    create_model(&contender->session);
+    warm_up(contender);
 }
 
 static void check(Compiler *c, void *context) {
@@ -63,7 +68,6 @@ static void check(Compiler *c, void *context) {
     create_model(&contender->session);
     if (!entry_passes_check(&contender->session, contender->entry))
         fail_at(c, NULL, "it differs from the reference");
-    warm_up(contender);
 }
 
 bool contender_check(Contender *contender) {
@@ -87,10 +91,15 @@ static void run_round(Compiler *c, void *context) {
     round->us = time_calls(&round->contender->workload, round->contender->calls_per_round);
 }
 
+static void run_or_fail(Compiler *c, Contender *contender, void (*work)(Compiler *, void *),
+                        void *context) {
+    if (!compiler_try(&contender->compiler, work, context))
+        fail_with(c, string_format(c, "%s", contender->compiler.error));
+}
+
 static double time_round(Compiler *c, Contender *contender) {
     Round round = {contender};
-    if (!compiler_try(&contender->compiler, run_round, &round))
-        fail_with(c, string_format(c, "%s", contender->compiler.error));
+    run_or_fail(c, contender, run_round, &round);
     return round.us;
 }
 
@@ -101,6 +110,9 @@ static double median(double *times, int count) {
 
 Race race(Compiler *c, Contender *holder, Contender *challenger) {
     double holder_us[ROUNDS], challenger_us[ROUNDS], ratios[ROUNDS];
+    run_or_fail(c, holder, restart, holder);
+    if (challenger)
+        run_or_fail(c, challenger, restart, challenger);
     int count = 0, losses = 0;
     for (; count < ROUNDS && losses <= LOSSES_ALLOWED; count++) {
         holder_us[count] = time_round(c, holder);

@@ -21,7 +21,7 @@ typedef struct {
  */
 bool contender_plan(Contender *contender, const Session *parent, const Optimised *model, int entry,
                     const Schedule *schedule);
-bool contender_start(Contender *contender);
+bool contender_build(Contender *contender);
 /* Compares it with the reference, from fresh state. */
 bool contender_check(Contender *contender);
 /* It may be zeroed, or released already. */
@@ -33,8 +33,8 @@ typedef struct {
     bool is_won;                     /* By the challenger: clearly, and in nearly every round. */
 } Race;
 
-/* The two take turns, so a slow spell of the machine hits both. A lost race ends early. A failed
- * call fails `c`. With no challenger, the holder is only timed. */
+/* Both start from fresh state and take turns, so a slow spell of the machine hits both. A lost race
+ * ends early. A failed call fails `c`. With no challenger, the holder is only timed. */
 Race race(Compiler *c, Contender *holder, Contender *challenger);
 
 #endif

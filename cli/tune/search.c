@@ -51,7 +51,7 @@ static void report(const Search *s, const char *change, const char *outcome) {
 
 static Outcome challenge(Search *s, Contender *challenger, const char *change) {
     Compiler *c = s->session->compiler;
-    if (!contender_start(challenger)) {
+    if (!contender_build(challenger)) {
         report(s, change, challenger->compiler.error);
         return LOST;
     }
@@ -147,7 +147,7 @@ static void run_search(Compiler *c, void *context) {
     int64_t began = process_nanoseconds();
     s->start = s->best = s->contenders;
     if (!contender_plan(s->start, s->session, s->model, s->entry, &s->result.schedule) ||
-        !contender_start(s->start))
+        !contender_build(s->start))
         fail_with(c, string_format(c, "%s", s->start->compiler.error));
     is_new(s, s->start->trial.key);
     s->longest_trial = process_nanoseconds() - began;
@@ -161,7 +161,5 @@ Tuned search_entry(Session *session, const Optimised *model, int entry, const Sc
     bool succeeded = compiler_try(session->compiler, run_search, &s);
     for (int i = 0; i < COUNT(s.contenders); i++)
         contender_release(&s.contenders[i]);
-    if (!succeeded)
-        fail_with(session->compiler, session->compiler->error);
-    return s.result;
+    return succeeded ? s.result : (Tuned){*start, .error = session->compiler->error};
 }

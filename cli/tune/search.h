@@ -8,7 +8,8 @@ typedef struct {
     Schedule schedule; /* The one that the search started from, unless another is faster. */
     double start_us, start_modelled_us;
     double best_us, best_modelled_us;
-    int timed; /* Schedules with code of their own. */
+    const char *error; /* If not NULL, the entry could not be timed, and there are no times. */
+    int timed;         /* Schedules with code of their own. */
 } Tuned;
 
 /* Starts no trial that it expects to end after `deadline`, in process_nanoseconds. Reports each on

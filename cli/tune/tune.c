@@ -16,6 +16,10 @@ static Optimised open_model(Session *session) {
 }
 
 static void print_result(const char *entry, const Tuned *tuned) {
+    if (tuned->error) {
+        printf("%-16s keeps its schedule, since it could not be timed:\n%s", entry, tuned->error);
+        return;
+    }
     printf("%-16s %12.2f %12.2f %12.2f %12.2f %7.2fx %6d\n", entry, tuned->start_us,
            tuned->start_modelled_us, tuned->best_us, tuned->best_modelled_us,
            tuned->start_us / tuned->best_us, tuned->timed);
@@ -37,13 +41,17 @@ void command_tune(Session *session) {
     Plans plans = plan_model(c, &model, model.targets, NULL);
     EntryPlan *entries = (plans.cpu ? plans.cpu : plans.cuda)->entries;
     Tuned *results = NEW_ARRAY(c, Tuned, end);
+    bool any_timed = false;
     for (int i = first; i < end; i++) {
         /* What an entry leaves of its share goes to the later ones. */
         int64_t now = process_nanoseconds();
         results[i] = search_entry(session, &model, i, &entries[i].schedule,
                                   now + (deadline - now) / (end - i));
         entries[i].schedule = results[i].schedule;
+        any_timed |= !results[i].error;
     }
+    if (!any_timed)
+        fail_with(c, results[first].error);
     const char *text = schedules_text(c, &model, plans);
     polc_status status;
     if (!atomic_file_write(file, text, strlen(text), &status) ||

@@ -164,6 +164,7 @@ struct Step {
     Control control;
     Steps bodies[2]; /* A loop's body, or a branch's two arms. */
     Buffer *summed;  /* STEP_RANK_SUM, which never ends up in a task. */
+    int id;          /* Unique among the entry's steps that are not kernels, until it is staged. */
 };
 
 /* `rows` rows of each of `members`, cut into tiles that are independent of each other. A tile has

@@ -31,8 +31,18 @@ static bool is_epilogue(const Hoister *h, const Node *node) {
     return follows;
 }
 
-static bool fills_memory(const Node *node) {
+static bool is_large_kernel(const Node *node) {
     return node->op == OP_MATMUL || node->op == OP_REDUCE || node->op == OP_GATHER;
+}
+
+/* Such as a convolution's patches, which no strides can give in the shape that a matmul wants. */
+static bool copies_expansion(const Node *node) {
+    if (node->op != OP_RESHAPE)
+        return false;
+    for (node = node->inputs[0]; op_is(node->op, VIEW); node = node->inputs[0])
+        if (node->op == OP_WINDOW || node->op == OP_BROADCAST)
+            return true;
+    return false;
 }
 
 static bool gains(const Hoister *h, const Node *node) {
@@ -42,7 +52,7 @@ static bool gains(const Hoister *h, const Node *node) {
      */
     if (op_is(node->op, ELEMENTWISE))
         return shape_long_axes(&node->type.shape) <= 1 || is_epilogue(h, node);
-    return fills_memory(node);
+    return is_large_kernel(node);
 }
 
 static void choose(Hoister *h, const Region *body, int carries) {
@@ -51,7 +61,8 @@ static void choose(Hoister *h, const Region *body, int carries) {
             node_map_add(&h->free, body->arguments.items[i]);
     double unspent = h->lifter.budget;
     FOR_EACH (node, body->nodes) {
-        double bytes = fills_memory(*node) ? stack_bytes(&h->lifter, *node) : 0;
+        double bytes =
+            is_large_kernel(*node) || copies_expansion(*node) ? stack_bytes(&h->lifter, *node) : 0;
         if (!is_free(h, *node) || bytes > unspent)
             continue;
         unspent -= bytes;

@@ -40,7 +40,7 @@ bool can_lift(const Node *node) {
 bool is_worth_lifting(const Lifter *l, const Node *node) {
     if (!can_lift(node) || shape_elements(&node->type.shape) > MAX_ELEMENTS / l->scan->attrs.count)
         return false;
-    /* A view takes no memory of its own, but needs its operand's stack. */
+    /* A view needs only its operand's stack. */
     const Node *stored = op_is(node->op, VIEW) ? node->inputs[0] : node;
     return op_is(stored->op, VIEW)
                ? !node_map_has(&l->defined, stored) || is_worth_lifting(l, stored)

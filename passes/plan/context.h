@@ -5,6 +5,7 @@
 #include "ir/plan/target.h"
 
 typedef struct BufferUsers BufferUsers;
+typedef struct Unit Unit;
 
 typedef struct {
     Compiler *compiler;
@@ -16,6 +17,8 @@ typedef struct {
     Buffer *fault_words[FAULT_COUNT]; /* Those that the entry itself reads. */
     Buffer *ranks;      /* Stands for the other ranks, so that collectives keep their order. */
     BufferUsers *users; /* Working memory of the dependence analysis. */
+    Unit *controls;     /* By step id: the loops and branches that it has described. */
+    int control_count;
 } Planner;
 
 Buffer *buffer_new(Planner *p, Space space, Dtype dtype, int64_t elements);

@@ -61,12 +61,20 @@ void merge_touches(Unit *unit) {
     unit->touches.count = (int)(last - touches) + 1;
 }
 
+void forget_controls(Planner *p) {
+    p->controls = NEW_ARRAY(p->compiler, Unit, p->control_count);
+}
+
 static Unit describe(Planner *p, Step *step, Phase phase) {
     Unit unit = {.step = step, .rows = 1};
     const Kernel *kernel = step->kernel;
     if (step->kind != STEP_KERNEL) {
-        describe_control(p, &unit, phase);
-        return unit;
+        Unit *known = &p->controls[step->id];
+        if (!known->step) {
+            *known = unit;
+            describe_control(p, known, phase);
+        }
+        return *known;
     }
     add_kernel_touches(p, &unit, kernel);
     merge_touches(&unit);

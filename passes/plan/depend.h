@@ -17,7 +17,7 @@ typedef struct {
 } Edge;
 
 /* A step, seen from outside. */
-typedef struct {
+struct Unit {
     Step *step;
     VEC(Touch) touches;
     int64_t rows; /* 1 if it is not to be cut. */
@@ -26,7 +26,7 @@ typedef struct {
     Stage *stage;  /* Set if it cannot run within a task at all. */
     VEC(Edge) before, after;
     int level; /* Steps of one level run between the same two barriers. */
-} Unit;
+};
 
 typedef struct {
     Unit *items;
@@ -39,6 +39,9 @@ typedef VEC(int) Indices;
 /* Before fusion, a matmul that will stand alone still lines up with its epilogue. */
 typedef enum { BEFORE_FUSION, AFTER_FUSION } Phase;
 
+/* Comes before any analysis, and again whenever a loop or a branch that has been described changes.
+ */
+void forget_controls(Planner *p);
 /* One unit for each step, in their order, with edges and levels. */
 Units analyse_steps(Planner *p, const Steps *steps, Phase phase);
 

@@ -132,6 +132,7 @@ void fuse_kernels(Planner *p) {
     Steps *steps = unstaged_steps(p, &p->plan->stages);
     /* Twice, since dead stores count against the size of a kernel. */
     for (int pass = 0; pass < 2; pass++) {
+        forget_controls(p);
         fuse_block(p, steps);
         drop_dead_stores(p, steps);
     }

@@ -111,6 +111,7 @@ static void lower_write(Lowering *l, const Node *node) {
 static Step *step_new(Lowering *l, StepKind kind) {
     Step *step = NEW(l->compiler, Step);
     step->kind = kind;
+    step->id = l->planner->control_count++;
     return step;
 }
 

@@ -135,6 +135,7 @@ static void stage_list(Planner *p, Stages *list) {
 }
 
 void form_stages(Planner *p) {
+    forget_controls(p);
     stage_list(p, &p->plan->prepare);
     stage_list(p, &p->plan->stages);
 }

@@ -57,3 +57,13 @@ def test_the_source_is_never_overwritten(tmp_path):
     model.write_text(MODEL)
     assert "overwrite" in harness.refusal("tune", model, "-o", model)
     assert model.read_text() == MODEL
+
+
+def test_an_entry_that_faults_costs_only_its_own_row(tmp_path):
+    model, schedule = tmp_path / "model.ir", tmp_path / "schedule"
+    model.write_text(MODEL + "entry bad(x: f32[4], i: i64[]) {\n  y = x[i + 9]\n  return y\n}\n")
+    done = harness.polc("tune", model, "--seconds", 1, "-o", schedule)
+    assert re.search(r"^bad +keeps its schedule", done.stdout, re.M)
+    assert "[cpu update]" in schedule.read_text()
+    assert "model.ir:" in harness.refusal("tune", model, "bad", "-o", tmp_path / "other")
+    assert not (tmp_path / "other").exists()

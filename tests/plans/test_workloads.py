@@ -79,3 +79,26 @@ def test_a_task_that_is_cut_into_several_functions_is_right(build, name):
     model = build(WORKLOADS / "growing" / f"{name}.ir", {"N": size})
     assert "_part1(" in harness.polc(model.path, *model.flags, "--emit", "llvm").stdout
     model.check("cpu", "--steps", 1)
+
+
+def test_a_pass_of_one_row_reads_its_panels_as_they_were_packed(build, tmp_path):
+    source = """module enc = linear(40, 72)
+    module head = linear(72, 8)
+    optimizer opt = sgd(head, lr=1e-3)
+    entry update(x: f32[1024, 40], z: f32[1024, 4, 72]) {
+      loss = mean(head(tanh(enc(x)[:, none] + z)) ** 2)
+      minimize(loss, opt)
+      return loss
+    }"""
+    (tmp_path / "schedule").write_text("[cpu update]\npass_rows = 4")
+    build(source, flags=["--schedule", tmp_path / "schedule"]).check("cpu", "--steps", 1)
+
+
+def test_a_convolutions_patches_are_not_hoisted_past_the_budget(tmp_path, compiled_device):
+    (tmp_path / "model.ir").write_text("""module conv = conv2d(1, 1, 16)
+    entry f(x: f32[256, 8, 1, 48, 48]) {
+      h, _ = scan(lambda h, e: [tanh(h + conv(e)), none], zeros([8, 1, 33, 33]), x)
+      return h
+    }""")
+    plan = harness.polc(tmp_path / "model.ir", "--target", compiled_device, "--emit", "plan").stdout
+    assert int(re.search(r"entry f: (\d+) scratch", plan)[1]) < 16 << 20

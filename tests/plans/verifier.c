@@ -140,6 +140,23 @@ static void empty_one_arm(EntryPlan *plan) {
     last_step(&task_at(plan, 0, 0)->steps)->bodies[1].count = 0;
 }
 
+static void write_the_condition(EntryPlan *plan) {
+    Step *branch = last_step(&task_at(plan, 0, 0)->steps);
+    branch->control.condition.buffer = result_of(last_step(&branch->bodies[0])->kernel)->buffer;
+}
+
+static void put_a_lone_matmul_among_others(EntryPlan *plan) {
+    kernel_at(plan, 0, 0, 0)->placement = PLACE_ALONE;
+}
+
+static void use_a_missing_prologue(EntryPlan *plan) {
+    result_of(kernel_at(plan, 0, 0, 1))->buffer->space = SPACE_PROLOGUE;
+}
+
+static void move_local_memory_with_the_member(EntryPlan *plan) {
+    result_of(kernel_at(plan, 0, 0, 0))->member_stride = 1;
+}
+
 static const struct {
     int entry;
     void (*plant)(EntryPlan *plan);
@@ -150,6 +167,10 @@ static const struct {
     {LOOP, loop_once_too_often, "out of the bounds of input0"},
     {LAYERS, outgrow_local_buffers, "out of the bounds of local"},
     {LAYERS, shrink_scratch, "out of the bounds of its space"},
+    {LAYERS, use_a_missing_prologue, "out of the bounds of its space"},
+    {LAYERS, move_local_memory_with_the_member, "beyond the worker"},
+    {LAYERS, put_a_lone_matmul_among_others, "must stand alone"},
+    {BRANCH, write_the_condition, "writes its own condition"},
     {LAYERS, use_a_later_value, "not defined before it"},
     {LAYERS, cut_along_the_sum, "no parallel axis"},
     {LAYERS, drop_the_barrier, "race between tasks"},

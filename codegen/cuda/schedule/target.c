@@ -36,7 +36,7 @@ enum {
 /* clang-format on */
 
 /* Worth a launch if a block can do it in about that time. */
-#define WITH_PROLOGUES .prologue_work = 128 * THREADS
+#define WITH_PROLOGUES .prologue_work = (128 * THREADS)
 /* One block does all that is small, to save launches at the price of idle SMs. */
 #define SERIAL(work) .serial_work = (work), .fewest_tiles = 0
 

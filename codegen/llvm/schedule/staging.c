@@ -22,6 +22,8 @@ bool is_distant(const Buffer *buffer) {
 }
 
 int panel_width(const InstructionSet *isa, const Kernel *matmul) {
+    if (matmul->panel)
+        return matmul->panel;
     int64_t vectors = ceil_div(n_size(matmul), isa->lanes);
     if (m_size(matmul) == 1)
         return (int)min_i64(vectors, ONE_ROW_VECTORS) * isa->lanes;

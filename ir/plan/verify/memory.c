@@ -15,9 +15,18 @@ static int64_t space_bytes(const EntryPlan *plan, const BufferUse *use) {
     Space space = use->access->buffer->space;
     if (space == SPACE_LOCAL)
         return use->task ? use->task->workspace_offset : 0;
+    if (space == SPACE_PROLOGUE)
+        return use->stage->prologue ? use->stage->prologue->local_bytes : 0;
     if (plan->is_placed && (space == SPACE_SCRATCH || space == SPACE_CACHE))
         return space == SPACE_SCRATCH ? plan->scratch_bytes : plan->cache_bytes;
     return INT64_MAX;
+}
+
+static bool leaves_its_worker(const BufferUses *uses, const BufferUse *use) {
+    if (use->access->buffer->space == SPACE_PROLOGUE)
+        return use->stage != uses->items->stage;
+    return use->access->buffer->space == SPACE_LOCAL &&
+           (use->task != uses->items->task || use->access->member_stride);
 }
 
 void check_bounds(const Verifier *v, const BufferUses *uses) {
@@ -30,8 +39,9 @@ void check_bounds(const Verifier *v, const BufferUses *uses) {
         if (buffer->offset < 0 || buffer_end(buffer) > space_bytes(v->plan, use))
             fail_plan(v, use->kernel, "%s is out of the bounds of its space",
                       plan_buffer_name(v->compiler, buffer));
-        if (buffer->space == SPACE_LOCAL && use->task != uses->items->task)
-            fail_plan(v, use->kernel, "two tasks use %s", plan_buffer_name(v->compiler, buffer));
+        if (leaves_its_worker(uses, use))
+            fail_plan(v, use->kernel, "%s is used beyond the worker that has it",
+                      plan_buffer_name(v->compiler, buffer));
     }
 }
 
@@ -61,10 +71,18 @@ static double filled_elements(const BufferUse *write, const BufferUse *read) {
     return elements;
 }
 
+static bool are_in_opposite_arms(const Scope *a, const Scope *b) {
+    for (; a; a = a->outer)
+        for (const Scope *other = b; other; other = other->outer)
+            if (a->branch && a->branch == other->branch && a != other)
+                return true;
+    return false;
+}
+
 static bool repeats_earlier_write(const BufferUses *uses, const BufferUse *write) {
     Footprint footprint = use_footprint(write);
     for (const BufferUse *earlier = uses->items; earlier < write; earlier++) {
-        if (!earlier->writes || earlier->scope != write->scope)
+        if (!earlier->writes || are_in_opposite_arms(earlier->scope, write->scope))
             continue;
         Footprint other = use_footprint(earlier);
         if (footprints_meet(&footprint, &other, 0, NO_VALUE))

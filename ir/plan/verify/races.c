@@ -46,7 +46,17 @@ static void check_stage(const Verifier *v, const BufferUse *first, const BufferU
         }
 }
 
+/* Workers may test a condition at different times, and must all find the same. */
+static void check_conditions(const Verifier *v, const BufferUse *write) {
+    for (const Scope *scope = write->scope; scope; scope = scope->outer)
+        if (scope->branch && scope->branch->condition.buffer == write->access->buffer)
+            fail_plan(v, write->kernel, "a branch writes its own condition");
+}
+
 void check_races(const Verifier *v, const BufferUses *uses) {
+    FOR_EACH (use, *uses)
+        if (use->writes)
+            check_conditions(v, use);
     const BufferUse *first = uses->items, *end = first + uses->count;
     for (const BufferUse *next = first; first < end; first = next) {
         while (next < end && next->moment.stage == first->moment.stage)

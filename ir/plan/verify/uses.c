@@ -16,6 +16,9 @@ static void check_form(const Verifier *v, const Task *task, const Kernel *kernel
         if (!is_sound)
             fail_plan(v, kernel, "instruction %d uses what is not defined before it", i);
     }
+    if (v->plan->is_placed && kernel->placement != PLACE_IN_ROWS &&
+        (task->steps.count > 1 || task->steps.items[0]->kernel != kernel))
+        fail_plan(v, kernel, "one that must stand alone shares its task");
     if (task->rows == 1)
         return;
     const Axis *rows = kernel->row_axis == NO_VALUE ? NULL : &kernel->axes[kernel->row_axis];
@@ -26,6 +29,7 @@ static void check_form(const Verifier *v, const Task *task, const Kernel *kernel
 static void add_use(Verifier *v, BufferUse use) {
     if (!use.access->buffer || use.access->buffer->space == SPACE_CALL)
         return;
+    use.stage = v->stage;
     use.moment = v->now;
     PUSH(v->compiler, v->uses[use.access->buffer->id], use);
 }
@@ -55,9 +59,12 @@ static void list_condition(Verifier *v, const Task *task, const Scope *scope,
     add_use(v, (BufferUse){&control->condition, true, false, NULL, task, scope});
 }
 
-static Scope *open_scope(const Verifier *v, const Scope *outer, const Control *loop,
-                         bool is_in_task) {
-    return COPY_ARRAY(v->compiler, (&(Scope){outer, loop, is_in_task, v->now}), 1);
+static Scope *open_scope(const Verifier *v, const Scope *outer, const Control *control,
+                         bool is_loop, bool is_in_task) {
+    return COPY_ARRAY(
+        v->compiler,
+        (&(Scope){outer, is_loop ? control : NULL, is_loop ? NULL : control, is_in_task, v->now}),
+        1);
 }
 
 static void list_steps(Verifier *v, const Task *task, const Scope *scope, const Steps *steps) {
@@ -70,8 +77,7 @@ static void list_steps(Verifier *v, const Task *task, const Scope *scope, const 
             list_rank_sum(v, task, scope, step->summed);
         list_condition(v, task, scope, &step->control);
         for (int i = 0; i < COUNT(step->bodies) && !step->kernel; i++) {
-            Scope *inner =
-                open_scope(v, scope, step->kind == STEP_LOOP ? &step->control : NULL, true);
+            Scope *inner = open_scope(v, scope, &step->control, step->kind == STEP_LOOP, true);
             list_steps(v, task, inner, &step->bodies[i]);
             inner->last = v->now;
         }
@@ -82,6 +88,7 @@ static void list_steps(Verifier *v, const Task *task, const Scope *scope, const 
 static void list_stages(Verifier *v, const Scope *scope, const Stages *stages) {
     FOR_EACH (item, *stages) {
         const Stage *stage = *item;
+        v->stage = stage;
         v->now.stage++;
         if (stage->prologue)
             list_steps(v, stage->prologue, scope, &stage->prologue->steps);
@@ -91,8 +98,7 @@ static void list_stages(Verifier *v, const Scope *scope, const Stages *stages) {
             list_rank_sum(v, NULL, scope, stage->summed);
         list_condition(v, NULL, scope, &stage->control);
         for (int i = 0; i < COUNT(stage->bodies) && stage->kind != STAGE_TASKS; i++) {
-            Scope *inner =
-                open_scope(v, scope, stage->kind == STAGE_LOOP ? &stage->control : NULL, false);
+            Scope *inner = open_scope(v, scope, &stage->control, stage->kind == STAGE_LOOP, false);
             list_stages(v, inner, &stage->bodies[i]);
             inner->last = v->now;
         }

@@ -12,7 +12,7 @@ typedef struct {
 /* A loop's body, or an arm of a branch. */
 typedef struct Scope {
     const struct Scope *outer;
-    const Control *loop; /* NULL for an arm. */
+    const Control *loop, *branch; /* One of them is NULL. */
     bool is_in_task;
     Moment first, last;
 } Scope;
@@ -23,6 +23,7 @@ typedef struct {
     const Kernel *kernel; /* NULL for a branch's condition, and for a sum over the ranks. */
     const Task *task;     /* NULL between stages. */
     const Scope *scope;   /* NULL at the top. */
+    const Stage *stage;
     Moment moment;
 } BufferUse;
 
@@ -33,6 +34,7 @@ typedef struct {
     const EntryPlan *plan;
     const char *step;
     BufferUses *uses; /* By buffer id. */
+    const Stage *stage;
     Moment now;
 } Verifier;
 
