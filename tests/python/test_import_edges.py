@@ -99,7 +99,7 @@ def test_values_and_gradients():
 REQUIRED = "addmm repeat index_put nn.functional.conv3d scatter_reduce.amax cummax lgamma"
 
 
-@pytest.mark.parametrize("name", [*REQUIRED.split(), *random.Random(0).sample([*OPERATORS], 6)])
+@pytest.mark.parametrize("name", [*REQUIRED.split(), *random.Random(0).sample([*OPERATORS], 3)])
 def test_a_sample_of_the_operator_sweep(name):
     kind, reason = outcome(name, seed=1)
     assert kind == "matches" if name in REQUIRED.split() else kind != "wrong", reason

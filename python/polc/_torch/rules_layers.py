@@ -36,7 +36,6 @@ def dropout(x: Expr, p: float, train: bool | None) -> list[Expr]:
 
 def _moments(x: Expr, dims: Any, eps: float, keepdim: bool = False) -> list[Expr]:
     """The mean and the reciprocal deviation, which a norm gives beside its result."""
-    x = lib.detach(x)
     return [lib.mean(x, dims, keepdim), lib.rsqrt(lib.var(x, dims, False, keepdim) + eps)]
 
 
@@ -52,7 +51,7 @@ def layer_norm(
     dims = list(range(-len(normalized_shape), 0))
     path = members.library_layer("layer_norm", [weight, bias], eps)
     y = call_module(path, x) if path else _affine(lib.standard_score(x, dims, eps), weight, bias)
-    return [y, *_moments(x, dims, eps, keepdim=True)]
+    return [y, *_moments(lib.detach(x), dims, eps, keepdim=True)]
 
 
 def _per_channel(value: Expr | None, ndim: int) -> Expr | None:
@@ -100,7 +99,8 @@ def batch_norm(
     if training and running_mean and running_var:
         running_mean = running_mean + momentum * (lib.mean(x, dim=dims) - running_mean)
         running_var = running_var + momentum * (lib.var(x, dim=dims) - running_var)
-    return [y, *(_moments(x, dims, eps) if training else [None, None]), running_mean, running_var]
+    moments = _moments(lib.detach(x), dims, eps) if training else [None, None]
+    return [y, *moments, running_mean, running_var]
 
 
 def for_each_axis(values: int | Sequence[int], count: int) -> list[int]:
