@@ -17,6 +17,7 @@ from bench.workloads import LARGE_WORKLOADS, Workload
 BYTES_A_PEER = 3 << 30
 PATIENCE = 0.2  # The share of the time limit that one compilation gets, if others are waiting.
 TIMING_SECONDS = 60
+JITTED = "dqn.update"  # It draws nothing, so polc.jit can be compared with eager PyTorch.
 
 # Each is a process for every workload, in this order. A peer's name says how it is set up.
 GROUPS = (
@@ -63,6 +64,8 @@ class PeerPool:
         self.size = max(2, min(session.cores, memory // BYTES_A_PEER))
         self.waiting: list[tuple[Workload, list[str]]] = []
         manifest = session.manifest
+        if find_spec("torch"):
+            self.waiting += [(x, ["polc.jit"]) for x in manifest.workloads if x.name == JITTED]
         for library, names in GROUPS:
             if not find_spec(library):
                 session.results.add_problem(f"{names[0]} needs {library}", is_failure=False)

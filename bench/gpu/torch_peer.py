@@ -56,12 +56,24 @@ def tensors_within(value: object) -> list[Tensor]:
     return [tensor for item in items for tensor in tensors_within(item)]
 
 
+def jitted(step: Step, twin: Step, inputs: tuple[Tensor, ...]) -> Step:
+    """`twin` is the same step on an agent of its own, and must agree with it."""
+    import polc
+
+    compiled = polc.jit(step)
+    for _ in range(WARM_UP_CALLS):
+        torch.testing.assert_close(compiled(*inputs), twin(*inputs), rtol=1e-3, atol=1e-5)
+    return compiled
+
+
 def make_call(
     workload: Workload, name: str, device: str, inputs: tuple[Tensor, ...]
 ) -> Callable[[], Outputs]:
     kind = CudnnPpoLstm if "cudnn" in name else torch_steps.AGENTS[workload.model]
     agent = kind(workload.weights(), device)
     step: Step = getattr(agent, workload.entry)
+    if name == "polc.jit":
+        step = jitted(step, torch_steps.make_step(workload, device), inputs)
     if name != "reduce-overhead":
         step = torch_steps.compile_step(step) if "compile" in name else step
         return lambda: step(*inputs)

@@ -45,7 +45,7 @@ def test_it_times_tunes_and_checks(bundle, tmp_path):
     peers = ["eager", "reduce-overhead", "compile+graph", "compile+graph tf32", "jax", "jax tf32"]
     for (row,) in (resident, host):
         assert list(row)[1:7] == ours
-        assert all(row[column] > 0 for column in ours + peers)
+        assert all(row[column] > 0 for column in [*ours, *peers, "polc.jit"])
     assert (
         ratios[0]["tuned, from the host"]
         == min(host[0][p] for p in ["eager+graph", *peers] if "tf32" not in p)

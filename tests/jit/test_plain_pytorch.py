@@ -194,6 +194,17 @@ def test_recurrent_layers_become_scans(layer):
     assert jitted.source.count("tanh(") <= 4
 
 
+def test_cells_in_a_python_loop():
+    def loss(cells, x, y):
+        state = None
+        for _ in range(5):
+            state = cells[0](x, state)
+            x = cells[1](state[0], x)
+        return (x[:, :2] - y).square().mean()
+
+    supervised(lambda: nn.ModuleList([nn.LSTMCell(4, 6), nn.GRUCell(6, 4, bias=False)]), loss)
+
+
 def test_torch_cond_becomes_an_if():
     def loss(net, x, y):
         h = net[0](x)

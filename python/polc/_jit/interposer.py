@@ -88,6 +88,8 @@ class Interposer(TorchFunctionMode):
             return lambda: control.flat_scan(recorder, *args)
         if func in recurrent.CELLS:
             return lambda: recurrent.layers(recorder, func, *args)
+        if func in recurrent.SINGLE_STEPS and len(args) == 6:
+            return lambda: recurrent.single_step(func, *args)
         return None
 
     def _is_position(self, index: Any) -> bool:

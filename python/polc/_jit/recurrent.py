@@ -34,6 +34,19 @@ CELLS: dict[Any, Cell] = {
 }
 
 
+# On a GPU these are kernels that have no decomposition.
+SINGLE_STEPS: dict[Any, Cell] = {torch.lstm_cell: _lstm, torch.gru_cell: _gru}
+
+
+def single_step(
+    operation: Any, x: Tensor, hx: Any, w_ih: Tensor, w_hh: Tensor, b_ih: Any, b_hh: Any
+) -> Any:
+    state = list(hx) if isinstance(hx, list | tuple) else [hx]
+    gates = functional.linear(x, w_ih, b_ih), functional.linear(state[0], w_hh, b_hh)
+    state = SINGLE_STEPS[operation](*gates, state)
+    return tuple(state) if len(state) > 1 else state[0]
+
+
 def _step(
     cell: Cell, weights: Sequence[Any], state: list[Tensor], xs: list[Tensor]
 ) -> tuple[list[Tensor], list[Tensor]]:
