@@ -2,10 +2,10 @@
 #ifndef POLC_DRIVER_MODEL_H
 #define POLC_DRIVER_MODEL_H
 
+#include "codegen/artifact/describe.h"
 #include "codegen/llvm/cpu.h"
 #include "driver/choose.h"
 #include "driver/compile.h"
-#include "runtime/polc.h"
 
 /* A program that has been through the passes. Nothing changes it after that. */
 typedef struct {

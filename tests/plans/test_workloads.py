@@ -1,4 +1,4 @@
-"""The models off the small MLP's path: their plans at full size, and their results at a small one."""
+"""Models off the small MLP's path: their plans at full size, and their results at a small one."""
 
 import json
 import re
