@@ -109,6 +109,6 @@ def make_contender(workload: Workload, name: str, device: str) -> Contender:
     def queue(work: Callable[[], object]) -> Callable[[], object]:
         return captured(work) if is_gpu and "+graph" in name else work
 
-    wait = torch.cuda.synchronize if is_gpu else lambda: None
+    wait: Callable[[], object] = torch.cuda.synchronize if is_gpu else lambda: None
     from_host = queue(call_with_copies)
     return Contender(queue(call), lambda: (from_host(), wait()), wait)

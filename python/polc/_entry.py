@@ -24,7 +24,8 @@ class TensorInfo(NamedTuple):
 @cache
 def _result_type(fields: tuple[str, ...]) -> Any:
     """A pickle cannot find this class by its name, so it holds the fields instead."""
-    kind: Any = namedtuple("Outputs", fields, rename=True)  # type: ignore[misc]
+    make: Any = namedtuple  # The type checker knows only fields that are written out.
+    kind = make("Outputs", fields, rename=True)
     kind.__reduce__ = lambda self: (_result, (fields, *self))
     return kind
 
