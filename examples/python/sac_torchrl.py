@@ -59,7 +59,7 @@ def make_update(actor: Any, critic: Any, lr: float) -> Callable[[TensorDict], Te
     targets, optimizer = SoftUpdate(loss, tau=0.005), torch.optim.Adam(loss.parameters(), lr=lr)
 
     def update(batch: TensorDict) -> TensorDict:
-        terms = loss(batch)
+        terms: TensorDict = loss(batch)
         (terms["loss_actor"] + terms["loss_qvalue"] + terms["loss_alpha"]).backward()
         optimizer.step()
         optimizer.zero_grad()
