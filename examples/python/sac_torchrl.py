@@ -54,12 +54,12 @@ def make_networks(hidden: int, limit: float) -> tuple[Any, Any]:
     return actor, ValueOperator(mlp(OBS + ACT, 1), in_keys=["observation", "action"])
 
 
-def make_update(actor: Any, critic: Any, lr: float) -> Callable[[TensorDict], TensorDict]:
+def make_update(actor: Any, critic: Any, lr: float) -> Callable[[TensorDict], Any]:
     loss = SACLoss(actor, critic, target_entropy=-ACT, loss_function="l2")
     targets, optimizer = SoftUpdate(loss, tau=0.005), torch.optim.Adam(loss.parameters(), lr=lr)
 
-    def update(batch: TensorDict) -> TensorDict:
-        terms: TensorDict = loss(batch)
+    def update(batch: TensorDict) -> Any:
+        terms = loss(batch)
         (terms["loss_actor"] + terms["loss_qvalue"] + terms["loss_alpha"]).backward()
         optimizer.step()
         optimizer.zero_grad()
