@@ -16,7 +16,8 @@ static void check_form(const Verifier *v, const Task *task, const Kernel *kernel
         if (!is_sound)
             fail_plan(v, kernel, "instruction %d uses what is not defined before it", i);
     }
-    if (v->plan->is_placed && kernel->placement != PLACE_IN_ROWS &&
+    /* A prologue takes in any kernel that is small enough for each block to repeat. */
+    if (v->plan->is_placed && kernel->placement != PLACE_IN_ROWS && task != v->stage->prologue &&
         (task->steps.count > 1 || task->steps.items[0]->kernel != kernel))
         fail_plan(v, kernel, "one that must stand alone shares its task");
     if (task->rows == 1)
