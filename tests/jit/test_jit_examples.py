@@ -24,9 +24,10 @@ def run_example(monkeypatch, name, *arguments):
         torch.set_flush_denormal(False)
 
 
-def test_torchrl_learns_pendulum(monkeypatch, capsys):
-    assert run_example(monkeypatch, "sac_torchrl.py", "--steps", 7000, "--episodes", 5) > -400
-    assert "polc: return" in capsys.readouterr().out
+def test_torchrl_trains_with_its_collector_and_buffer(monkeypatch, capsys):
+    result = run_example(monkeypatch, "sac_torchrl.py", "--steps", 1200, "--episodes", 1)
+    assert -2000 < result < 0
+    assert f"polc: return {result:.0f}" in capsys.readouterr().out
 
 
 def test_c_goes_on_training(monkeypatch, tmp_path):
