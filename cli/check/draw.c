@@ -201,6 +201,18 @@ void draw_full_buffers(Checker *checker, const Subject *subject) {
     }
 }
 
+void draw_trained_weights(Checker *checker, const Subject *subject) {
+    for (int32_t i = 0; i < checker->info->state_count; i++) {
+        const polc_tensor_info *info = checker->info->states[i];
+        bool is_weight = info->role == POLC_PARAM || info->role == POLC_BUFFER;
+        if (!subject->touches[i] || !is_weight || info->dtype.code != POLC_FLOAT)
+            continue;
+        float *values = checker->before[i].tensor.data;
+        for (int64_t j = 0, count = info_elements(info); j < count; j++)
+            values[j] *= (float)(0.5 + 2 * random_fraction(&checker->random));
+    }
+}
+
 void draw_late_counters(Checker *checker, const Subject *subject) {
     for (int32_t i = 0; i < checker->info->state_count; i++)
         if (subject->touches[i] && is_counter(checker->info->states[i]))

@@ -25,6 +25,8 @@ void draw_extreme_inputs(Checker *checker, Subject *subject, const Extent *exten
 
 /* Fills the zeros in the entry's buffers, as a long run would: they hide most faults. */
 void draw_full_buffers(Checker *checker, const Subject *subject);
+/* Scales each weight at random, so that a target network is far from its source, as it is later. */
+void draw_trained_weights(Checker *checker, const Subject *subject);
 /* Sets the entry's counters as late in a long run. */
 void draw_late_counters(Checker *checker, const Subject *subject);
 

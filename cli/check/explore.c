@@ -51,6 +51,8 @@ static void explore_extent(Checker *checker, Subject *subject, const Extent *ext
             draw_full_buffers(checker, subject);
         if (!is_careful && extent == EXTENTS)
             draw_late_counters(checker, subject);
+        if (extent == EXTENTS)
+            draw_trained_weights(checker, subject);
         draw_extreme_inputs(checker, subject, extent, is_careful);
         polc_code expected = expect_call(checker, subject);
         if (!is_fault(expected))
