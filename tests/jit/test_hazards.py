@@ -1,9 +1,14 @@
 """What a trace could freeze is refused with its line and a fix, or else follows Python."""
 
+import collections
 import copy
 import inspect
 import itertools
+import multiprocessing
+import queue
 import random
+import sys
+import threading
 import time
 import types
 
@@ -12,6 +17,7 @@ import pytest
 import torch
 from beside import assert_same, beside_eager
 from torch import nn, optim
+from torch.utils.checkpoint import checkpoint
 
 import polc
 
@@ -29,6 +35,7 @@ class Agent:
         self.steps, self.sum, self.log, self.stats = 0, 0.0, [], {"n": 0}
         self.ticks, self.rng, self.array = itertools.count(), np.random.default_rng(0), np.zeros(2)
         self.count, self.batches = torch.zeros(()), iter(range(99))
+        self.queue = queue.Queue()
 
     def learn(self, x):
         loss = self.net(x).square().mean()
@@ -73,6 +80,10 @@ def adds_up_an_item(agent, x, loss):
 
 def appends_to_a_list(agent, x, loss):
     agent.log.append(loss)  # here
+
+
+def puts_in_a_queue(agent, x, loss):
+    agent.queue.put(loss)  # here
 
 
 def steps_a_scheduler(agent, x, loss):
@@ -138,6 +149,16 @@ def prints(agent, x, loss):
 
 def seeds(agent, x, loss):
     torch.manual_seed(0)  # here
+
+
+def draws_the_same_again(agent, x, loss):
+    with torch.random.fork_rng():
+        noise = torch.randn(3)
+    return noise - torch.randn(3)  # here
+
+
+def checkpoints_dropout(agent, x, loss):
+    checkpoint(nn.Dropout(), agent.net(x), use_reentrant=False).sum().backward()  # here
 
 
 def replaces_data(agent, x, loss):
@@ -249,6 +270,88 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_between_calls_is_seen(name):
     changing(*CHANGES[name])
+
+
+def test_a_change_is_seen_in_pythons_own_objects_and_through_an_import(monkeypatch):
+    shared, event, module = multiprocessing.Value("d"), threading.Event(), types.ModuleType("rates")
+    settings, chain = collections.UserDict(rate=0.0), collections.ChainMap({"rate": 0.0})
+    module.__file__, module.RATE = __file__, 0.0
+    monkeypatch.setitem(sys.modules, "rates", module)
+
+    @polc.jit
+    def total(x):
+        from rates import RATE
+
+        return x + (shared.value + event.is_set() + settings["rate"] + chain["rate"] + RATE)
+
+    changes = [
+        lambda: None,
+        lambda: setattr(shared, "value", 1.0),
+        event.set,
+        lambda: settings.update(rate=1.0),
+        lambda: chain.update(rate=1.0),
+        lambda: setattr(module, "RATE", 1.0),
+    ]
+    for count, change in enumerate(changes):
+        change()
+        assert total(torch.zeros(())) == count
+
+
+def test_cycled_betas_and_a_mode_that_the_step_sets_do_not_keep_compiling():
+    def make():
+        net = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 1))
+        opt = optim.Adam(net.parameters())
+        scheduler = optim.lr_scheduler.OneCycleLR(opt, 0.1, total_steps=20)
+
+        def update(x):
+            opt.zero_grad()
+            net.train()(x).square().mean().backward()
+            opt.step()
+
+        def arguments(number):
+            assert net[0].training
+            net.eval()
+            if number:
+                scheduler.step()
+            return (torch.randn(6, 3),)
+
+        return update, arguments, [net, opt]
+
+    beside_eager(make, programs=2)
+
+
+def test_a_step_that_uses_up_a_list_is_refused():
+    rollout = [torch.ones(3)]
+
+    @polc.jit
+    def finish():
+        total = torch.stack(rollout).sum()
+        rollout.clear()
+        return total
+
+    with pytest.raises(polc.Error, match=r"changes rollout.*fails when it runs again"):
+        finish()
+    assert len(rollout) == 1
+
+
+def test_gradients_go_back_through_arguments_that_share_a_graph():
+    def gradient(wrap):
+        torch.manual_seed(0)
+        encoder, agent = nn.Linear(3, 6), Agent()
+        learn = wrap(lambda mean, scale: agent.learn(mean * scale))
+        for _ in range(3):
+            learn(*encoder(torch.randn(4, 3)).tanh().chunk(2, -1))
+        return encoder
+
+    assert_same(gradient(polc.jit), gradient(lambda step: step))
+
+
+def test_an_argument_computed_from_the_steps_own_params_is_refused():
+    encoder, agent = nn.Linear(3, 3), Agent()
+    agent.opt.add_param_group({"params": encoder.parameters()})
+    with pytest.raises(polc.Error, match="x was computed outside from"):
+        polc.jit(agent.learn)(encoder(torch.randn(4, 3)))
+    assert not agent.opt.state
 
 
 def test_tensors_that_the_step_rebinds_follow_it():

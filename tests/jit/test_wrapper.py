@@ -195,6 +195,21 @@ def test_draws_follow_the_seed_of_pytorch():
     assert found == pytest.approx([0, 1, 3, 0.75, 1 / 3], abs=0.03)
 
 
+def test_dropout_at_its_default_rate_keeps_half():
+    dropped = polc.jit(nn.Dropout())(torch.ones(20_000))
+    assert dropped.unique().tolist() == [0, 2]
+    assert dropped.mean() == pytest.approx(1, abs=0.05)
+
+
+def test_recording_does_not_move_the_users_generator():
+    generator = torch.Generator()
+    jitted, draws = polc.jit(lambda: torch.randn(3, generator=generator)), []
+    for _ in range(2):
+        generator.manual_seed(1)
+        draws.append(jitted())
+    assert torch.equal(*draws)
+
+
 def test_methods_nesting_and_inference_mode():
     class Policy(nn.Module):
         def __init__(self):

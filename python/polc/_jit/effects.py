@@ -113,10 +113,13 @@ class Effects:
         recipe = self.output(value, name)
         self.actions.append(lambda call: call.leaves[position].detach().copy_(recipe(call)))
 
-    def accumulate(self, position: int, gradient: Tensor) -> None:
-        recipe = self.output(gradient, "")
+    def accumulate(self, gradients: dict[int, Tensor]) -> None:
+        """In one backward pass, since the arguments at these positions may share a graph."""
+        recipes = {at: self.output(gradient, "") for at, gradient in gradients.items()}
         self.actions.append(
-            lambda call: torch.autograd.backward(call.leaves[position], recipe(call))
+            lambda call: torch.autograd.backward(
+                [call.leaves[at] for at in recipes], [each(call) for each in recipes.values()]
+            )
         )
 
     def edit(self, position: int, container: Any, before: dict[Any, Any]) -> None:

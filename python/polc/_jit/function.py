@@ -131,7 +131,7 @@ class Jitted(Generic[P, R]):
 
     def _keeps_changing(self, slot: Slot) -> bool:
         old, new = slot.value, slot.get()
-        if type(old) in _NUMBERS and type(new) in _NUMBERS:
+        if _is_numeric(old) and _is_numeric(new):
             return True
         # Once may be load_state_dict, and state is faster than an argument.
         self._rebindings[slot.path] += 1
@@ -185,9 +185,15 @@ class Jitted(Generic[P, R]):
                 "the step computes something else each time that it runs",
                 "It reads something that polc cannot follow. Pass that in as an argument.",
             )
-        except BaseException:
+        except BaseException as error:
             if first:
                 first[0].undo()
+            if first and isinstance(error, Exception) and not isinstance(error, Error):
+                paths = ", ".join(each.path for each in first[0].lasting[:3])
+                raise refusal(
+                    f"the step changes {paths}, and then fails when it runs again",
+                    "Pass in what it uses up, as an argument, and clear that outside the function.",
+                ) from error
             raise
 
     def _count_program(self, reason: str | None, has_same_shapes: bool) -> None:
@@ -206,7 +212,11 @@ class Jitted(Generic[P, R]):
             )
 
 
-_NUMBERS = (int, float, np.float64)
+def _is_numeric(value: Any) -> bool:
+    """A number, or floats such as Adam's betas, which OneCycleLR changes at every step."""
+    if type(value) is tuple:
+        return all(type(each) in (float, np.float64) for each in value)
+    return type(value) in (int, float, np.float64)
 
 
 def _modes() -> tuple[bool, ...]:

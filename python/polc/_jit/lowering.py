@@ -132,7 +132,10 @@ def _without_writing(recorder: Recorder, func: OpOverload, *args: Any, **kwargs:
         elif func is aten.zero_.default:
             results = torch.zeros_like(args[0])
         else:
-            results = _functional(func)(*args, **kwargs)
+            # Defaults arrive left out, and bernoulli(x) is not bernoulli(x, 0.5).
+            left_out = [x for x in func._schema.arguments[len(args) :] if not x.kwarg_only]
+            defaults = [x.default_value for x in left_out if x.name not in kwargs]
+            results = _functional(func)(*args, *defaults, **kwargs)
     elif func in decomposition_table:
         return decomposition_table[func](*args, **kwargs)
     else:

@@ -34,17 +34,20 @@ class Names(NamedTuple):
     methods: frozenset[str]
     own: tuple[str, ...]  # Attributes of its first argument.
     globals: tuple[str, ...]
+    imports: tuple[str, ...]
 
 
 @cache
 def names_in(code: CodeType) -> Names:
     first = code.co_varnames[0] if code.co_argcount else None
-    attributes, methods, own, scope = (set[str]() for _ in range(4))
+    attributes, methods, own, scope, imports = (set[str]() for _ in range(5))
     follows_first = is_first_rebound = False
     for each in dis.get_instructions(code) if code.co_names else ():
         name = each.opname
         if name in ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"):
             scope.add(each.argval)
+        elif name == "IMPORT_NAME":
+            imports.add(each.argval)
         elif name.endswith(("_ATTR", "_METHOD")) or name == "IMPORT_FROM":
             is_call = name == "LOAD_METHOD" or "NULL|self" in each.argrepr
             is_own = follows_first and not each.is_jump_target
@@ -58,12 +61,14 @@ def names_in(code: CodeType) -> Names:
         attributes, own = attributes | own, set()
     if "__dict__" in code.co_names:
         attributes |= {each for each in code.co_consts if isinstance(each, str)}
-    return Names(frozenset(attributes), frozenset(methods), (*sorted(own),), (*sorted(scope),))
+    in_order = (tuple(sorted(each)) for each in (own, scope, imports))
+    return Names(frozenset(attributes), frozenset(methods), *in_order)
 
 
 class Observer:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, on_rewind: Callable[[], None]) -> None:
+        """`on_rewind` is called when the step sets the state of one of PyTorch's generators."""
+        self._snapshot, self._on_rewind = snapshot, on_rewind
         self._seen: set[CodeType] = set()
         self._thread = threading.get_ident()
         self._importing = 0
@@ -116,6 +121,10 @@ class Observer:
             snapshot.note_names(names.attributes, names.methods)
             if author is not Author.PLATFORM:
                 snapshot.note_globals(frame.f_globals, names.globals, author)
+            for name in names.imports if author is Author.USER else ():
+                relative = f"{frame.f_globals.get('__package__')}.{name}".rstrip(".")
+                for each in (name, relative):
+                    snapshot.add(sys.modules.get(each), each)
             if author is Author.USER and {"vars", "__dict__", "attrgetter"} & {*code.co_names}:
                 snapshot.note_any_name()
         if names.own:
@@ -129,6 +138,8 @@ class Observer:
             fix = _MOVE_IT_OUT if function in (print, input, open) else fix
         if isinstance(owner, torch.Generator) and name in ("manual_seed", "seed"):
             fix = "Seed outside the function."
+        if isinstance(owner, torch.Generator) and name == "set_state":
+            self._on_rewind()
         if fix:
             self._refuse(f"{name}() would run at the first call only", fix, frame)
         if function is next and author is Author.USER and self._snapshot.iterators:

@@ -68,6 +68,8 @@ class Recorder(TorchDispatchMode):
         self.branches: list[tuple[int, Tensor, bool]] = []  # Each one's number, predicate and side.
         self.branch_count = 0
         self.predicates: set[Value] = set()
+        self.generator_states: list[tuple[torch.Generator, Tensor]] = []  # Before each draw.
+        self._is_rewound = False
         self._lowering: list[OpOverload] = []
         self._is_recording = True
 
@@ -214,6 +216,20 @@ class Recorder(TorchDispatchMode):
         if self._is_recording:
             self.allow_reading([self.storages.of(tensor).value for tensor in tensors])
 
+    # Draws.
+
+    def note_rewind(self) -> None:
+        self._is_rewound = True
+
+    def _note_draw(self, generator: torch.Generator | None) -> None:
+        if self._is_rewound:
+            raise self.refuse(
+                "the step draws after setting a generator's state, as checkpoint and fork_rng do",
+                "Draw once and use the tensor again, and call the function without checkpoint.",
+            )
+        if generator is not None:
+            self.generator_states.append((generator, generator.get_state()))
+
     # Operations.
 
     def __torch_dispatch__(
@@ -303,6 +319,8 @@ class Recorder(TorchDispatchMode):
 
     def _record(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
         is_draw = torch.Tag.nondeterministic_seeded in func.tags
+        if is_draw:
+            self._note_draw(kwargs.get("generator"))
         result = self._run(func, args, kwargs)
         results = list(result) if isinstance(result, list | tuple) else [result]
         if not tensors_in(results):

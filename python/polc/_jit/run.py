@@ -134,7 +134,7 @@ class Run:
     ) -> Any:
         arguments = [value for key, value in call.items() if isinstance(key, int)]
         keywords = {key: value for key, value in call.items() if isinstance(key, str)}
-        observer = Observer(self.snapshot)
+        observer = Observer(self.snapshot, self.recorder.note_rewind)
         self._interposer = Interposer(self.recorder)
         try:
             with ExitStack() as stack:
@@ -171,7 +171,8 @@ class Run:
         return self._interposer.has_run_backward
 
     def _is_rebinding(self, change: Slot | Whole) -> bool:
-        """Whether a program can repeat it: a place gets new tensors, or a number from arguments."""
+        """Whether a program can repeat it: a place gets new tensors, a number from arguments, or
+        a module's mode."""
         if isinstance(change, Whole):
             return False
         if node := node_of(new := change.get()):
@@ -180,7 +181,7 @@ class Run:
             return False
         if isinstance(new, Tensor) or (new is None and carries_tensors(change.value)):
             return True
-        return carries_tensors(new)
+        return carries_tensors(new) or (change.key == "training" and type(new) is bool)
 
     @property
     def given_ids(self) -> Collection[int]:
@@ -202,6 +203,7 @@ class Run:
         effects = Effects(self.given, self.snapshot)
         effects.result = effects.recipe(self.result, "output")
         self.overwritten: list[int] = []
+        gradients: dict[int, Tensor] = {}
         for value, position in self.graph.arguments.items():
             leaf = self.given.leaves[position]
             if not isinstance(leaf, Tensor):
@@ -210,7 +212,10 @@ class Run:
                 self.overwritten.append(position)
                 effects.overwrite(position, leaf, f"new_{names[position]}")
             if self.actual.leaves[position].requires_grad and leaf.grad is not None:
-                effects.accumulate(position, leaf.grad)
+                self._check_history(self.actual.leaves[position], names[position])
+                gradients[position] = leaf.grad
+        if gradients:
+            effects.accumulate(gradients)
         for position, container in enumerate(self.given.containers):
             effects.edit(position, container, self._items[position])
         for slot in self.rebound:
@@ -221,6 +226,19 @@ class Run:
             for each in effects.outputs
         ]
         return effects
+
+    def _check_history(self, argument: Tensor, name: str) -> None:
+        """Its gradient goes back after the step, too late for an optimizer within it."""
+        nodes: list[Any] = [argument.grad_fn] if argument.grad_fn else []
+        seen = {None, *nodes}
+        for node in nodes:
+            if known := self.snapshot.tensors.get(id(getattr(node, "variable", None))):
+                raise refusal(
+                    f"{name} was computed outside from {known[1]}, which the step also uses",
+                    "Compute it inside the function, or pass its detach().",
+                )
+            nodes += (new := {each for each, _ in node.next_functions} - seen)
+            seen |= new
 
     def aliased_arguments(self) -> list[Tensor]:
         """Those that the step also reaches by itself, and writes or trains there."""
@@ -244,6 +262,8 @@ class Run:
             external.whole.copy_(external.saved)  # type: ignore[arg-type]
         self.snapshot.restore()
         self._put_back(is_forced=True)
+        for generator, state in reversed(self.recorder.generator_states):
+            generator.set_state(state)
         torch.set_rng_state(self._generator_states[0])
         np.random.set_state(self._generator_states[1])
         random.setstate(self._generator_states[2])

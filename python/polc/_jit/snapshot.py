@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import argparse
 import contextvars
+import ctypes
 import functools
 import itertools
 import operator
 import pickle
+import queue
 import random
 import sys
 import threading
 import types
 import weakref
-from collections import defaultdict, deque
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from multiprocessing.sharedctypes import SynchronizedBase
 from typing import Any
 
 import numpy as np
@@ -32,7 +35,10 @@ MISSING: Any = type("Missing", (), {"__repr__": lambda _: "nothing"})()
 
 # A step that uses one of these moves it on, and is refused. So they need no guard.
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
-_PLAIN_OBJECTS = (types.SimpleNamespace, argparse.Namespace, threading.local, functools.partial)
+_PLAIN_OBJECTS = (
+    *(types.SimpleNamespace, argparse.Namespace, functools.partial, ChainMap, UserDict, UserList),
+    *(threading.local, threading.Event, queue.Queue),
+)
 # What a module always reads, if only by its __dict__.
 _OF_MODULES = ("_parameters", "_buffers", "_modules")
 # The rest of a TensorDict's attributes are its notes to itself, which change when it is read.
@@ -41,7 +47,8 @@ _OF_TENSORDICTS = ("_tensordict", "_param_td", "_source", "tensordicts", "_batch
 # State that has no attributes, as something that compares equal while it stays the same.
 _FINGERPRINTS: list[tuple[Any, Callable[[Any], Any]]] = [
     (np.ndarray, np.ndarray.tobytes),
-    (bytearray, bytes),
+    ((bytearray, ctypes._SimpleCData, ctypes.Array), bytes),
+    (SynchronizedBase, lambda shared: bytes(shared.get_obj())),
     (random.Random, lambda generator: generator.getstate()),
     (np.random.Generator, pickle.dumps),
     (np.random.RandomState, pickle.dumps),
