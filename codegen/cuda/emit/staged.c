@@ -166,7 +166,7 @@ static void emit_tensor_stores(Emitter *e, const Cores *cores) {
               e->tiling->sides[0].tile, 4 * cores->rows, pitch);
     for (int sum = 0; sum < cores->rows; sum++)
         for (int half = 0; half < 2; half++)
-            emit_line(e, "*(float2 *)(own + %d) = make_float2(s%d.%c, s%d.%c);",
+            emit_line(e, "store_shared(own + %d, make_float2(s%d.%c, s%d.%c));",
                       (sum / 4 * 16 + half * 8) * pitch + sum % 4 * 8, sum, "xz"[half], sum,
                       "yw"[half]);
 }

@@ -8,7 +8,15 @@ DEVICE void store_shared(float *target, float value) {
     *target = value;
 }
 
-// NVRTC splits some plain stores of a float4 into four, which then meet in their banks.
+// NVRTC splits some plain stores of a vector into its floats, which then meet in their banks.
+DEVICE void store_shared(float *target, float2 v) {
+    const unsigned address = __cvta_generic_to_shared(target);
+    asm volatile("st.shared.v2.f32 [%0], {%1, %2};"
+                 :
+                 : "r"(address), "f"(v.x), "f"(v.y)
+                 : "memory");
+}
+
 DEVICE void store_shared(float *target, float4 v) {
     const unsigned address = __cvta_generic_to_shared(target);
     asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
