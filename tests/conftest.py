@@ -9,6 +9,8 @@ import harness
 
 # Every compilation in a test verifies its plans, those of the Python package included.
 os.environ["POLC_VERIFY_PLANS"] = "1"
+# The package would set this to pip's NVRTC, and later tests would depend on the order of the files.
+os.environ.setdefault("POLC_NVIDIA_PATH", "")
 
 
 @pytest.fixture(scope="session")
