@@ -11,8 +11,14 @@
 #define NVRTC_FUNCTIONS(X)                                                                         \
     X(nvrtcCreateProgram)                                                                          \
     X(nvrtcCompileProgram)                                                                         \
-    X(nvrtcDestroyProgram) X(nvrtcGetErrorString) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)  \
-        X(nvrtcGetPTXSize) X(nvrtcGetPTX) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+    X(nvrtcDestroyProgram)                                                                         \
+    X(nvrtcGetErrorString)                                                                         \
+    X(nvrtcGetProgramLogSize)                                                                      \
+    X(nvrtcGetProgramLog)                                                                          \
+    X(nvrtcGetPTXSize)                                                                             \
+    X(nvrtcGetPTX)                                                                                 \
+    X(nvrtcGetCUBINSize)                                                                           \
+    X(nvrtcGetCUBIN)
 
 typedef struct {
     NVRTC_FUNCTIONS(SYMBOL_FIELD)

@@ -60,7 +60,7 @@ static double filled_elements(const BufferUse *write, const BufferUse *read) {
     Footprint footprint = use_footprint(write);
     double elements = write->reads || write->access->indirect_extent.size ? 0 : 1;
     for (const Scope *around = write->scope; around; around = around->outer)
-        if (around->loop && is_within(scope, around) &&
+        if (read && around->loop && is_within(scope, around) &&
             read->access->loop_strides[around->loop->depth] !=
                 write->access->loop_strides[around->loop->depth])
             footprint.terms[LOOP_TERMS + around->loop->depth].count = 1;
