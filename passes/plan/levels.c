@@ -12,6 +12,11 @@ static void place_after_sources(const Units *units, Unit *unit) {
     }
 }
 
+static void place_all_after_sources(const Units *units) {
+    for (int i = 0; i < units->count; i++)
+        place_after_sources(units, &units->items[i]);
+}
+
 /* The stage that a unit would be in if barriers after small units were free, as prologues make
  * them. `work` includes that of its sources in the same stage. */
 typedef struct {
@@ -91,9 +96,7 @@ static void join_users(const Planner *p, const Units *units) {
 void assign_levels(Planner *p, const Units *units, Phase phase) {
     if (p->schedule->prologue_work > 0 && phase == AFTER_FUSION)
         gather_large_units(p, units);
-    FOR_EACH (unit, *units)
-        place_after_sources(units, unit);
+    place_all_after_sources(units);
     join_users(p, units);
-    FOR_EACH (unit, *units)
-        place_after_sources(units, unit);
+    place_all_after_sources(units);
 }
