@@ -19,7 +19,7 @@ def draw(artifact):
 
 
 def test_stages_are_clusters_and_shared_params_are_linked(build):
-    clusters, edges = draw(build(harness.MODELS / "sac.ir", {"H": 16, "B": 8}).artifact())
+    clusters, edges = draw(build(harness.MODELS / "sac.ir", {"H": 32, "B": 16}).artifact())
     assert {"entry act", "entry update"} <= set(clusters)
     assert sum(label.startswith("stage") for label in clusters) >= 3
     assert ("q", "q_target") in edges
