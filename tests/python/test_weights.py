@@ -200,6 +200,7 @@ entry value(obs: f32[1, 4]) { v = value_net(mlp_extractor.value_net(obs)); retur
         (b"PK\3\4" + bytes(40), "unpack it"),
         (b"version https://git-lfs.example/spec\n", "git lfs pull"),
     ],
+    ids=["gzip", "pickle", "zip", "lfs"],
 )
 def test_other_files_are_called_what_they_are(tmp_path, content, words):
     (tmp_path / "w").write_bytes(content)
