@@ -13,7 +13,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import against_peers, contenders, from_python, jitted, planning, scaling
+from bench import against_peers, contenders, from_python, jitted, planning, scaling, whole_models
 from bench.against_peers import CONTENDERS
 from bench.harness import Harness, output_of
 from bench.report import Table
@@ -26,6 +26,7 @@ SECTIONS: dict[str, Section] = {
     for section in (
         against_peers.entries,
         against_peers.atari,
+        whole_models.models,
         scaling.threads,
         scaling.ranks,
         scaling.sweep,
@@ -112,7 +113,7 @@ def main() -> int:
         harness = Harness(
             build, Path(scratch), cores, rows, arguments.only, arguments.rounds, arguments.window
         )
-        if not harness.workloads():
+        if not harness.workloads() and "models" not in arguments.sections:
             sys.exit(f"no entry starts with {arguments.rows}")
         for name in arguments.sections or list(SECTIONS)[:-1]:
             try:

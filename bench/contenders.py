@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from bench.workloads import BATCH_COUNT, Workload
 
@@ -29,15 +30,26 @@ def prepare_process(cache: Path = CACHE) -> None:
     libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
 
 
+def compiler(compiled: bool) -> Callable[[Any], Any]:
+    """What turns a PyTorch step into the contender's."""
+    from bench.peers.torch_steps import compile_step
+
+    return lambda step: compile_step(step, options={"cpp_wrapper": True}) if compiled else step
+
+
 def pytorch(workload: Workload, compiled: bool) -> Run:
+    from bench.peers import torch_steps
+
+    return stepping(compiler(compiled)(torch_steps.make_step(workload)), workload)
+
+
+def stepping(step: Callable[..., object], workload: Workload) -> Run:
+    """Calls a PyTorch step on the workload's batches in turn."""
     import torch
 
     from bench.peers import torch_steps
 
     torch.set_flush_denormal(True)
-    step = torch_steps.make_step(workload)
-    if compiled:
-        step = torch_steps.compile_step(step, options={"cpp_wrapper": True})
     batches = torch_steps.make_batches(workload)
 
     def run(count: int) -> None:

@@ -17,6 +17,7 @@ from bench.workloads import Arrays, Workload
 Outputs = tuple[Tensor, ...]
 Step = Callable[..., Outputs]
 Activation = Callable[[Tensor], Tensor]
+Compile = Callable[[Any], Any]
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 GAMMA = 0.99
@@ -25,10 +26,12 @@ BETA1, BETA2 = 0.9, 0.999
 
 
 class Adam:
-    """torch.optim.Adam(fused=True, capturable=True), without its Python overhead."""
+    """torch.optim.AdamW(fused=True, capturable=True), without its Python overhead."""
 
-    def __init__(self, params: list[Tensor], lr: float, eps: float = 1e-8) -> None:
-        self.params, self.lr, self.eps = params, lr, eps
+    def __init__(
+        self, params: list[Tensor], lr: Any, eps: float = 1e-8, weight_decay: float = 0.0
+    ) -> None:
+        self.params, self.lr, self.eps, self.weight_decay = params, lr, eps, weight_decay
         self.exp_avg = [torch.zeros_like(param) for param in params]
         self.exp_avg_sq = [torch.zeros_like(param) for param in params]
         self.step = torch.zeros((), device=params[0].device)
@@ -54,7 +57,7 @@ class Adam:
             return
         # The fused kernel walks memory, so a gradient must be laid out as its param is.
         grads = [grad.contiguous() for grad in grads]
-        torch._fused_adam_(
+        torch._fused_adamw_(
             self.params,
             grads,
             self.exp_avg,
@@ -64,7 +67,7 @@ class Adam:
             lr=self.lr,
             beta1=BETA1,
             beta2=BETA2,
-            weight_decay=0.0,
+            weight_decay=self.weight_decay,
             eps=self.eps,
             amsgrad=False,
             maximize=False,
@@ -78,6 +81,8 @@ class Adam:
         torch._foreach_lerp_(self.exp_avg_sq, torch._foreach_mul(grads, grads), 1 - BETA2)
         deviation = torch._foreach_mul(torch._foreach_sqrt(self.exp_avg_sq), correction)
         direction = torch._foreach_div(self.exp_avg, torch._foreach_add(deviation, self.eps))
+        if self.weight_decay:
+            torch._foreach_mul_(self.params, 1 - self.lr * self.weight_decay)
         torch._foreach_sub_(self.params, torch._foreach_mul(direction, step_size))
 
 
