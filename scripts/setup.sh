@@ -33,11 +33,12 @@ install_packages() {
         apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Fills the virtual environment, unless it already has this requirements-dev.txt.
+# Fills the virtual environment, unless it already has these requirements.
 install_python_packages() {
-    cmp -s requirements-dev.txt "$venv/requirements.txt" && return
+    cat requirements-*.txt | cmp -s - "$venv/requirements.txt" && return
     heading "Installing requirements-dev.txt into $venv"
     python3 -m venv "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check -r requirements-dev.txt
-    cp requirements-dev.txt "$venv/requirements.txt"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps -r requirements-no-deps.txt
+    cat requirements-*.txt >"$venv/requirements.txt"
 }

@@ -163,6 +163,8 @@ WITHOUT_TWIN = {
         cql_critic_loss cql_gap cql_lagrange_penalty cql_cloning_loss discrete_cql_loss
         iql_critic_loss iql_value_loss iql_actor_loss a2c_loss ppo_loss dqn_loss bandit_loss
         c51_values c51_project c51_loss""",
+    "its twin is in Gymnasium or gymnax, and tests/environments compares the two": """
+        cartpole pendulum acrobot mountain_car breakout vector_env rollout episode_returns""",
     "PyTorch has nothing like it: tests/examples checks it": """
         running_norm replay_buffer prioritized_replay_buffer""",
 }
