@@ -61,5 +61,7 @@ _Noreturn void fail_with(Compiler *c, const char *diagnostic);
 
 /* The innermost place of the chain that is in the user's own source; failing that, `span`. */
 const Span *span_in_user_source(const Span *span);
+/* Its source, from the start of its line on. */
+const char *span_line(const Span *span);
 
 #endif

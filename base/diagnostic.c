@@ -12,7 +12,7 @@ const Span *span_in_user_source(const Span *span) {
     return span;
 }
 
-static const char *line_start(const Span *span) {
+const char *span_line(const Span *span) {
     const char *start = span->source->text;
     for (int line = 1; line < span->line && strchr(start, '\n'); line++)
         start = strchr(start, '\n') + 1;
@@ -24,7 +24,7 @@ static bool continues_character(char byte) {
 }
 
 static void echo_line(Text *out, const Span *span) {
-    const char *line = line_start(span);
+    const char *line = span_line(span);
     int length = (int)strcspn(line, "\r\n");
     if (length > MAX_ECHOED_LINE)
         return;

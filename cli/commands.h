@@ -10,6 +10,7 @@ void command_check(Session *session);
 void command_bench(Session *session);
 void command_tune(Session *session);
 void command_explain(Session *session);
+void command_export(Session *session);
 void command_compile(Session *session);
 
 CompileOptions compile_options(Compiler *c, const Options *options);

@@ -162,10 +162,14 @@ static const DeviceApi eager_device = {.create = eager_create,
                                        .download = eager_copy};
 
 void eager_open(Session *session) {
+    FrontendOptions options = frontend_options(&session->options);
+    eager_open_program(session, frontend_compile(session->compiler, session->options.model,
+                                                 &options, &session->sources));
+}
+
+void eager_open_program(Session *session, Program *program) {
     Compiler *c = session->compiler;
     const Options *options = &session->options;
-    FrontendOptions frontend = frontend_options(options);
-    Program *program = frontend_compile(c, options->model, &frontend, &session->sources);
     run_reference_pipeline(c, program);
     const polc_info *info = describe_program(c, program, path_stem(c, options->model));
 

@@ -8,5 +8,7 @@
 /* Makes the command line's source the session's artifact. Unless --no-trace is given, the first
  * value that stops being finite, in float64 or only in float32, is reported on stderr. */
 void eager_open(Session *session);
+/* The same for a program that is already elaborated. */
+void eager_open_program(Session *session, Program *program);
 
 #endif

@@ -21,6 +21,7 @@ static void dispatch(Session *session) {
     static void (*const commands[COMMAND_COUNT])(Session *) = {
         [COMPILE] = command_compile, [RUN] = command_run,   [CHECK] = command_check,
         [BENCH] = command_bench,     [TUNE] = command_tune, [EXPLAIN] = command_explain,
+        [EXPORT] = command_export,
     };
     const Options *options = &session->options;
     if (options->help) {

@@ -19,6 +19,8 @@ static const struct {
               "Time schedules here, and write the best for --schedule."},
     [EXPLAIN] = {"explain", "MODEL.so|MODEL.ir",
                  "Show entries, state, bindings, kernels and memory."},
+    [EXPORT] = {"export", "MODEL.so|MODEL.ir ENTRY -o NAME.c|NAME.onnx",
+                "Write one entry, with its state frozen, as portable C or ONNX."},
 };
 
 typedef enum { FLAG, WORD, CHOICE, POSITIVE, SEED, DEFINE } ValueKind;
@@ -27,6 +29,7 @@ enum {
     ONLY_COMPILE = 1 << COMPILE,
     ONLY_RUN = 1 << RUN,
     CALLING = 1 << RUN | 1 << CHECK | 1 << BENCH | 1 << TUNE,
+    LOADING = CALLING | 1 << EXPORT,
     EVERY = (1 << COMMAND_COUNT) - 1,
     FROM_SOURCE = 1 << COMMAND_COUNT | EVERY, /* For any command, if it is given MODEL.ir. */
 };
@@ -45,8 +48,10 @@ typedef struct {
 static const Option known_options[] = {
     {"-o", "MODEL.so", WORD, AT(output), ONLY_COMPILE, "the artifact to write"},
     {"-o", "FILE", WORD, AT(output), 1 << TUNE, "the schedule file to write"},
+    {"-o", "NAME.c|NAME.onnx", WORD, AT(output), 1 << EXPORT,
+     "the file to write; NAME.h goes beside NAME.c"},
     {"--seconds", "S", POSITIVE, AT(seconds), 1 << TUNE, "the time for all entries (default: 60)"},
-    {"--name", "NAME", WORD, AT(name), ONLY_COMPILE,
+    {"--name", "NAME", WORD, AT(name), ONLY_COMPILE | 1 << EXPORT,
      "prefix of the symbols (default: the output's stem)"},
     {"--emit", "STAGE", WORD, AT(emit), ONLY_COMPILE, "print a stage; --emit list names them"},
     {"--depfile", "FILE", WORD, AT(depfile), ONLY_COMPILE, "write the source files as a Make rule"},
@@ -54,10 +59,10 @@ static const Option known_options[] = {
      "default: the CPU, if there is code for it"},
     {"--threads", "N", POSITIVE, AT(threads), CALLING,
      "default: the CPUs that the process may use"},
-    {"--seed", "S", SEED, AT(seed), CALLING,
+    {"--seed", "S", SEED, AT(seed), LOADING,
      "of initial values, draws and random inputs (default: 0)"},
-    {"--load", "STATE", WORD, AT(load), CALLING, "start from a checkpoint, or a file of weights"},
-    {"--partial", NULL, FLAG, AT(partial), CALLING, "let that file have fewer tensors, or more"},
+    {"--load", "STATE", WORD, AT(load), LOADING, "start from a checkpoint, or a file of weights"},
+    {"--partial", NULL, FLAG, AT(partial), LOADING, "let that file have fewer tensors, or more"},
     {"--no-graph", NULL, FLAG, AT(no_graph), CALLING, "launch CUDA kernels one by one"},
     {"--inputs", "FILE", WORD, AT(inputs), ONLY_RUN | 1 << BENCH | 1 << TUNE,
      "default: random inputs"},
@@ -72,6 +77,7 @@ static const Option known_options[] = {
     {"--time", "MS", POSITIVE, AT(milliseconds), 1 << BENCH,
      "milliseconds for each entry (default: 500)"},
     {"--json", NULL, FLAG, AT(json), 1 << BENCH | 1 << EXPLAIN, "print JSON"},
+    {"--json", NULL, FLAG, AT(json), 1 << EXPORT, "print the graph that Python turns into ONNX"},
     {"--dot", NULL, FLAG, AT(dot), 1 << EXPLAIN, "print a graph for Graphviz"},
     {"-D", "NAME=VALUE", DEFINE, AT(defines), FROM_SOURCE, "override a const"},
     {"--target", "cpu|cuda|cpu,cuda", CHOICE, AT(target), FROM_SOURCE,
@@ -234,8 +240,8 @@ static void parse_option(Parser *parser, const char *argument) {
 
 static void add_operand(const Parser *parser, const char *argument) {
     Options *options = parser->options;
-    bool takes_entry =
-        options->command == RUN || options->command == BENCH || options->command == TUNE;
+    bool takes_entry = options->command == RUN || options->command == BENCH ||
+                       options->command == TUNE || options->command == EXPORT;
     if (!options->model)
         options->model = argument;
     else if (takes_entry && !options->entry)
@@ -258,8 +264,10 @@ static void check_combination(const Parser *parser) {
         FAIL_USAGE(parser, "tuning compiles the model again, so it needs MODEL.ir");
     if (options->depfile && !options->output)
         FAIL_USAGE(parser, "--depfile needs -o");
-    if (options->command == RUN && !options->entry)
+    if ((options->command == RUN || options->command == EXPORT) && !options->entry)
         FAIL_USAGE(parser, "no entry is given");
+    if (options->command == EXPORT && !options->output && !options->json)
+        FAIL_USAGE(parser, "no output is given: add -o NAME.c or -o NAME.onnx");
     if (options->dot && options->json)
         FAIL_USAGE(parser, "give --dot or --json, not both");
     if (options->mpi && is_source(options))

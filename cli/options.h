@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "frontend/frontend.h"
 
-typedef enum { COMPILE, RUN, CHECK, BENCH, TUNE, EXPLAIN, COMMAND_COUNT } Command;
+typedef enum { COMPILE, RUN, CHECK, BENCH, TUNE, EXPLAIN, EXPORT, COMMAND_COUNT } Command;
 
 /* An option that was not given is zero. A choice is 1 more than its place among the option's. */
 typedef struct {

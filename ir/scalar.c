@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 
 #include <math.h>
+#include <string.h>
 
 static int64_t philox(uint64_t key, uint64_t stream, uint64_t element) {
     uint32_t k0 = (uint32_t)key, k1 = (uint32_t)(key >> 32);
@@ -105,6 +106,21 @@ Scalar scalar_cast(Scalar x, Dtype from, Dtype to) {
         return (Scalar){.i = is_float(from) ? x.f != 0 : x.i != 0};
     int64_t integer = is_float(from) ? truncate_saturating(x.f) : x.i;
     return (Scalar){.i = to == U8 ? integer & 0xff : integer};
+}
+
+Scalar scalar_identity(Op combine, Dtype dtype) {
+    if (combine == OP_ADD)
+        return (Scalar){0};
+    return scalar_cast(real(combine == OP_MAX ? -INFINITY : INFINITY), F32, dtype);
+}
+
+uint64_t scalar_bits(Scalar x, Dtype dtype) {
+    if (!is_float(dtype))
+        return (uint64_t)x.i;
+    float rounded = (float)x.f;
+    uint32_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    return bits;
 }
 
 Scalar scalar_evaluate(const Node *node, const Scalar *operands) {

@@ -10,6 +10,10 @@ enum { MAX_SCALAR_OPERANDS = 3 };
  * the input 0.1 equals the constant 0.1, as it does on a device. */
 Scalar scalar_compute(Op op, Dtype dtype, const Scalar *operands);
 Scalar scalar_cast(Scalar x, Dtype from, Dtype to);
+/* What a reduction starts from. */
+Scalar scalar_identity(Op combine, Dtype dtype);
+/* As memory holds it, in the low bytes. */
+uint64_t scalar_bits(Scalar x, Dtype dtype);
 /* One element of an element-wise node. */
 Scalar scalar_evaluate(const Node *node, const Scalar *operands);
 

@@ -33,12 +33,16 @@ static bool is_taken(const NameScope *scope, const char *name) {
     return strstr(reserved, string_format(scope->compiler, " %s ", name)) != NULL;
 }
 
-const char *claim_identifier(NameScope *scope, const char *name) {
-    Compiler *c = scope->compiler;
-    name = c_identifier(c, name);
+const char *unclaimed_identifier(const NameScope *scope, const char *name) {
+    name = c_identifier(scope->compiler, name);
     while (is_taken(scope, name))
-        name = string_format(c, "%s_", name);
-    PUSH(c, scope->names, name);
+        name = string_format(scope->compiler, "%s_", name);
+    return name;
+}
+
+const char *claim_identifier(NameScope *scope, const char *name) {
+    name = unclaimed_identifier(scope, name);
+    PUSH(scope->compiler, scope->names, name);
     return name;
 }
 

@@ -15,6 +15,8 @@ typedef struct {
 /* Only letters, digits and underscores, and a letter first. */
 const char *c_identifier(Compiler *c, const char *name);
 /* That, with underscores added until it is new to the scope and means nothing to C or C++. */
+const char *unclaimed_identifier(const NameScope *scope, const char *name);
+/* The same, and it is then taken. */
 const char *claim_identifier(NameScope *scope, const char *name);
 
 typedef struct {

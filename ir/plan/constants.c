@@ -1,6 +1,7 @@
 #include "ir/plan/constants.h"
 
 #include "base/numbers.h"
+#include "ir/scalar.h"
 
 #include <string.h>
 
@@ -18,13 +19,7 @@ typedef struct {
 } Gatherer;
 
 static void append_element(Gatherer *g, Dtype dtype, Scalar value) {
-    uint64_t bits = (uint64_t)value.i;
-    if (is_float(dtype)) {
-        float rounded = (float)value.f;
-        uint32_t word;
-        memcpy(&word, &rounded, sizeof word);
-        bits = word;
-    }
+    uint64_t bits = scalar_bits(value, dtype);
     for (int byte = 0; byte < dtype_bytes(dtype); byte++)
         PUSH(g->compiler, g->constants->bytes, (unsigned char)(bits >> 8 * byte));
 }

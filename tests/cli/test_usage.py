@@ -9,7 +9,7 @@ import pytest
 
 from harness import BUILD, LEARNER, POLC, ROOT, execute, polc
 
-COMMANDS = [[], ["run"], ["check"], ["bench"], ["tune"], ["explain"]]
+COMMANDS = [[], ["run"], ["check"], ["bench"], ["tune"], ["explain"], ["export"]]
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=str)
@@ -44,6 +44,9 @@ def test_version():
         ("train m.so", "unknown command 'train'"),
         ("tune m.ir", "add -o FILE"),
         ("tune m.so -o s", "needs MODEL.ir"),
+        ("export m.ir f", "add -o NAME.c or -o NAME.onnx"),
+        ("export m.ir -o p.c", "no entry is given"),
+        ("export m.ir f -o p.h", "-o names a file such as policy.c or policy.onnx"),
         ("run m.so", "no entry is given"),
         ("run m.so f g", "unexpected argument 'g'"),
         ("run m.so f --repeat 0", "--repeat takes a whole number from 1"),
