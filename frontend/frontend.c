@@ -19,8 +19,7 @@ static void elaborate(Elaborator *e, const char *path) {
     *init = (Entry){.name = "init", .body = NEW(c, Region)};
     e->program = NEW(c, Program);
     e->program->init = init;
-    e->b = (Builder){c, init, init->body};
-    e->lifted = e->retired = (NodeMap){c};
+    begin_graph(e, init);
     e->random.purpose = intern(&e->names, "");
     add_state(e, "polc.seed", (Type){I64}, STATE_SEED);
     e->library = scope_new(e, NULL);

@@ -305,6 +305,13 @@ Node *build_read_at(Builder *b, const State *state, Node *indices, int axis) {
     return build_gather(b, build_reshape(b, build_read(b, state), shape), indices, axis);
 }
 
+Node *build_after_write_at(Builder *b, const Node *write_at, Node *old, Node *indices,
+                           Node *values) {
+    Node *merged = build_reshape(b, old, written_type(write_at).shape);
+    Node *written = build_scatter(b, merged, indices, values, write_at->attrs.axis);
+    return build_reshape(b, written, old->type.shape);
+}
+
 void build_write(Builder *b, const State *state, Node *value) {
     build_node(b, OP_WRITE, NO_TYPE, &value, 1, (Attrs){.state = state});
 }

@@ -73,6 +73,9 @@ Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int
 Node *build_read(Builder *b, const State *state);
 /* What a write_at with these indices would replace. */
 Node *build_read_at(Builder *b, const State *state, Node *indices, int axis);
+/* What `write_at`, with these operands, would make of a state that holds `old`. */
+Node *build_after_write_at(Builder *b, const Node *write_at, Node *old, Node *indices,
+                           Node *values);
 void build_write(Builder *b, const State *state, Node *value);
 void build_write_at(Builder *b, const State *state, Node *indices, Node *values, int axis);
 void build_require(Builder *b, Node *condition, Fault fault, const char *message);

@@ -58,6 +58,31 @@ NodeMap region_definitions(Compiler *c, const Region *region) {
     return defined;
 }
 
+typedef struct {
+    NodeMap seen; /* At first, what the region defines. */
+    Nodes found;
+} Captures;
+
+static void note_definition(Node *node, void *seen) {
+    node_map_add(seen, node);
+    if (node->op == OP_SCAN)
+        FOR_EACH (argument, node->regions[0]->arguments)
+            node_map_add(seen, *argument);
+}
+
+static void note_capture(Node **use, void *context) {
+    Captures *captures = context;
+    if (node_map_add(&captures->seen, *use))
+        PUSH(captures->seen.compiler, captures->found, *use);
+}
+
+Nodes region_captures(Compiler *c, const Region *region) {
+    Captures captures = {region_definitions(c, region)};
+    region_visit(region, note_definition, &captures.seen);
+    region_visit_uses((Region *)region, note_capture, &captures);
+    return captures.found;
+}
+
 Node *node_map_apply(const NodeMap *map, Node *node) {
     Node *mapped = node_map_get(map, node);
     return mapped ? mapped : node;

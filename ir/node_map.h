@@ -25,6 +25,9 @@ bool node_map_add(NodeMap *map, Node *node);
 /* The set of the region's own arguments and nodes, without those of nested regions. */
 NodeMap region_definitions(Compiler *c, const Region *region);
 
+/* What the region, or one within it, uses from outside, in the order of first use. */
+Nodes region_captures(Compiler *c, const Region *region);
+
 /* In a map to nodes: the node's value, or failing that the node. */
 Node *node_map_apply(const NodeMap *map, Node *node);
 /* The same as a UseVisitor, whose context is the map. */

@@ -1,6 +1,8 @@
 /* A value that differs between members is "batched": its new node has the member axis in front. */
 #include "ir/vmap.h"
 
+#include "ir/nudges.h"
+
 typedef struct {
     Dim members;
     const MappedState *states;
@@ -10,6 +12,7 @@ typedef struct {
     /* Where members disagree about a branch, both arms run. Within one, this bool[members] tells
      * who took it. */
     Node *active;
+    Nudges *nudges;
 } Mapper;
 
 static void map_nodes(const Mapper *m, Builder *b, const Region *region);
@@ -33,6 +36,13 @@ static Node *batch(const Mapper *m, Builder *b, Node *node) {
     return is_batched(m, node) ? value : build_new_axis(b, value, 0, m->members);
 }
 
+/* Gives a value that has just been mapped its nudge, if it has one. */
+static void apply_nudge(const Mapper *m, Builder *b, Node *node) {
+    Node *nudge = nudge_of(m->nudges, node);
+    if (nudge)
+        set_batched(m, node, build_binary(b, OP_ADD, batch(m, b, node), nudge));
+}
+
 static const State *whole_state(const Mapper *m, const State *state) {
     for (int i = 0; i < m->state_count; i++)
         if (m->states[i].member == state)
@@ -50,15 +60,17 @@ static void find_batched_use(Node **use, void *context) {
     search->found |= is_batched(search->mapper, *use);
 }
 
-static void find_mapped_state(Node *node, void *context) {
+static void find_batched_source(Node *node, void *context) {
     Search *search = context;
-    search->found |= node->attrs.state && whole_state(search->mapper, node->attrs.state);
+    search->found |= (node->attrs.state && whole_state(search->mapper, node->attrs.state)) ||
+                     nudge_of(search->mapper->nudges, node);
 }
 
 static bool differs_between_members(const Mapper *m, Node *node) {
     Search search = {m};
     node_visit_uses(node, find_batched_use, &search);
-    node_visit(node, find_mapped_state, &search);
+    if (node->attrs.state || op_is(node->op, TUPLE))
+        node_visit(node, find_batched_source, &search);
     return search.found;
 }
 
@@ -103,7 +115,8 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
         break;
     case OP_REDUCE: attrs.axes <<= 1; break;
     case OP_GATHER:
-        if (!is_batched(m, node->inputs[0]) && !node->type.shape.dims[attrs.axis].bound)
+        if (!is_batched(m, node->inputs[0]) && !node->type.shape.dims[attrs.axis].bound &&
+            !m->members.bound)
             return map_shared_gather(m, b, node, inputs[1]);
         attrs.axis++;
         break;
@@ -124,15 +137,18 @@ static void map_read(const Mapper *m, Builder *b, Node *node) {
     Node *value = build_read(b, whole ? whole : node->attrs.state);
     if (!whole)
         value = build_new_axis(b, value, 0, m->members);
-    set_batched(m, node, is_float(value->type.dtype) ? zero_if_idle(m, b, value) : value);
+    set_batched(m, node, value);
+    apply_nudge(m, b, node);
+    if (is_float(value->type.dtype))
+        set_batched(m, node, zero_if_idle(m, b, value_of(m, node)));
 }
 
 static void map_write(const Mapper *m, Builder *b, Node *node) {
     const State *whole = whole_state(m, node->attrs.state);
     if (!whole)
         fail_at(b->compiler, node->span,
-                "the members of an ensemble would each write something else to %s, which they "
-                "share; declare it inside the layer",
+                "each member or row would write something else to %s, which they share; declare "
+                "it inside the ensemble's layer, or return the values and write them outside",
                 node->attrs.state->name);
     int axis = node->attrs.axis + 1;
     Node *values = batch(m, b, node->inputs[node->input_count - 1]);
@@ -179,41 +195,28 @@ static void map_shared_if(const Mapper *m, Builder *b, Node *node) {
         results[i] = build_result(b, branch, i);
 }
 
-typedef struct {
-    const Mapper *outer, *inner;
-    Builder *builder;
-    NodeMap seen; /* At first, the nodes that the arm defines. */
-} Captures;
-
-static void note_definition(Node *node, void *context) {
-    Captures *captures = context;
-    node_map_add(&captures->seen, node);
-    if (node->op == OP_SCAN)
-        FOR_EACH (argument, node->regions[0]->arguments)
-            node_map_add(&captures->seen, *argument);
-}
-
-static void import_capture(Node **use, void *context) {
-    Captures *captures = context;
-    Node *node = *use;
-    if (!node_map_add(&captures->seen, node))
+static void import_capture(const Mapper *outer, const Mapper *inner, Builder *b, Node *node) {
+    if (op_is(node->op, TUPLE)) {
+        node_map_set(inner->values, node, value_of(outer, node));
+        if (is_batched(outer, node))
+            node_map_set(inner->batched, node, node_map_get(outer->batched, node));
         return;
-    Node *value = batch(captures->outer, captures->builder, node);
-    if (is_float(node->type.dtype))
-        value = zero_if_idle(captures->inner, captures->builder, value);
-    set_batched(captures->inner, node, value);
+    }
+    Node *value = batch(outer, b, node);
+    set_batched(inner, node, is_float(node->type.dtype) ? zero_if_idle(inner, b, value) : value);
 }
 
 /* Runs an arm for all members, with effects only for the `active` ones. */
 static Node **map_masked_arm(const Mapper *m, Builder *b, Region *arm, Node *active) {
     Compiler *c = b->compiler;
     NodeMap values = {c}, batched = {c};
-    Mapper inner = {
-        m->members, m->states, m->state_count,
-        &values,    &batched,  m->active ? build_binary(b, OP_AND, m->active, active) : active};
-    Captures captures = {m, &inner, b, {c}};
-    region_visit(arm, note_definition, &captures);
-    region_visit_uses(arm, import_capture, &captures);
+    Mapper inner = {m->members,     m->states,
+                    m->state_count, &values,
+                    &batched,       m->active ? build_binary(b, OP_AND, m->active, active) : active,
+                    m->nudges};
+    Nodes captured = region_captures(c, arm);
+    FOR_EACH (node, captured)
+        import_capture(m, &inner, b, *node);
     map_nodes(&inner, b, arm);
     Node **results = NEW_ARRAY(c, Node *, arm->results.count);
     for (int i = 0; i < arm->results.count; i++)
@@ -251,6 +254,8 @@ static void map_scan(const Mapper *m, Builder *b, Node *node) {
         Type type = {argument->type.dtype, shape_insert(argument->type.shape, 0, m->members)};
         set_batched(m, argument, build_argument(&body, type));
     }
+    FOR_EACH (argument, old->arguments)
+        apply_nudge(m, &body, *argument);
     map_nodes(m, &body, old);
     FOR_EACH (result, old->results)
         PUSH(b->compiler, body.region->results, batch(m, &body, *result));
@@ -264,8 +269,10 @@ static void map_scan(const Mapper *m, Builder *b, Node *node) {
     }
 }
 
-/* The gradient by a value that all members share takes one backward pass for each. */
-static Node *gradient_by_shared(const Mapper *m, Builder *b, Node *scalars, Node *target) {
+/* One backward pass for each member, which is slow but can leave the region. */
+static Node *gradient_one_by_one(const Mapper *m, Builder *b, Node *scalars, Node *target) {
+    if (target->op == OP_READ)
+        target = build_read(b, target->attrs.state);
     Nodes parts = {0};
     for (int64_t member = 0; member < m->members.size; member++) {
         Node *gradient = build_gradient(b, build_slice(b, scalars, 0, member, 1, 1), &target, 1);
@@ -274,25 +281,26 @@ static Node *gradient_by_shared(const Mapper *m, Builder *b, Node *scalars, Node
     return build_concat(b, parts.items, parts.count, 0);
 }
 
+/* Members are independent, so the gradient of their sum by a batched value is each one's own. */
 static void map_gradient(const Mapper *m, Builder *b, Node *node) {
     Node *scalars = batch(m, b, node->inputs[0]);
+    Node **results = new_results(m, b, node);
+    bool leaves = gradient_leaves_region(m->nudges, node);
     Nodes own = {0};
-    for (int i = 1; i < node->input_count; i++) {
-        Node *target = node->inputs[i];
-        if (m->active && target->op == OP_READ)
-            fail_at(b->compiler, node->span,
-                    "a gradient by state cannot be taken under a condition that differs between "
-                    "the members of an ensemble; take it before the `if`");
-        if (is_batched(m, target))
+    for (int i = 0; i < tuple_size(node); i++) {
+        Node *target = node->inputs[1 + i];
+        bool is_shared_state = target->op == OP_READ && !whole_state(m, target->attrs.state);
+        if (leaves && (is_shared_state || is_captured(m->nudges, target)))
+            results[i] = gradient_one_by_one(m, b, scalars, target);
+        else if (is_batched(m, target) && !m->active && !nudge_of(m->nudges, target))
             PUSH(b->compiler, own, value_of(m, target));
+        else
+            PUSH(b->compiler, own, require_nudge(m->nudges, target));
     }
     Node *gradient = build_gradient(b, build_reduce(b, OP_ADD, scalars, 1U), own.items, own.count);
-    Node **results = new_results(m, b, node);
-    for (int i = 0, next = 0; i < tuple_size(node); i++) {
-        Node *target = node->inputs[1 + i];
-        results[i] = is_batched(m, target) ? build_result(b, gradient, next++)
-                                           : gradient_by_shared(m, b, scalars, value_of(m, target));
-    }
+    for (int i = 0, next = 0; i < tuple_size(node); i++)
+        if (!results[i])
+            results[i] = build_result(b, gradient, next++);
 }
 
 /* Whether it matters that only some members reach the node. */
@@ -304,10 +312,11 @@ static bool needs_mask(const Node *node) {
 static void map_node(const Mapper *m, Builder *b, Node *node) {
     if (!differs_between_members(m, node) && !(m->active && needs_mask(node))) {
         build_copy(b, node, m->values);
+        apply_nudge(m, b, node);
         return;
     }
     switch (node->op) {
-    case OP_READ: map_read(m, b, node); break;
+    case OP_READ: map_read(m, b, node); return;
     case OP_WRITE:
     case OP_WRITE_AT: map_write(m, b, node); break;
     case OP_REQUIRE: map_require(m, b, node); break;
@@ -326,6 +335,7 @@ static void map_node(const Mapper *m, Builder *b, Node *node) {
     case OP_GRADIENT: map_gradient(m, b, node); break;
     default: set_batched(m, node, map_value(m, b, node)); break;
     }
+    apply_nudge(m, b, node);
 }
 
 static void map_nodes(const Mapper *m, Builder *b, const Region *region) {
@@ -335,15 +345,33 @@ static void map_nodes(const Mapper *m, Builder *b, const Region *region) {
     }
 }
 
-void vmap_region(Builder *b, const Region *region, int64_t count, Node *const *arguments,
+static void map_region(const Mapper *m, Builder *b, const Region *region, Node *const *arguments) {
+    FOR_EACH (node, m->nudges->captured)
+        apply_nudge(m, b, *node);
+    for (int i = 0; i < region->arguments.count; i++) {
+        set_batched(m, region->arguments.items[i], arguments[i]);
+        apply_nudge(m, b, region->arguments.items[i]);
+    }
+    map_nodes(m, b, region);
+}
+
+/* Only mapping the region tells which values need a nudge, so it is mapped until none is new. */
+void vmap_region(Builder *b, const Region *region, Dim members, Node *const *arguments,
                  const MappedState *states, int state_count, Node **out_results) {
-    NodeMap values = {b->compiler}, batched = {b->compiler};
-    Mapper m = {{count, 0}, states, state_count, &values, &batched};
-    for (int i = 0; i < region->arguments.count; i++)
-        set_batched(&m, region->arguments.items[i], arguments[i]);
-    map_nodes(&m, b, region);
+    Nudges nudges = nudges_new(b, region, members);
+    NodeMap values, batched;
+    Builder trial;
+    do {
+        nudges.has_grown = false;
+        values = batched = (NodeMap){b->compiler};
+        trial = builder_nested(b);
+        Mapper m = {members, states, state_count, &values, &batched, NULL, &nudges};
+        map_region(&m, &trial, region, arguments);
+    } while (nudges.has_grown);
+    FOR_EACH (node, trial.region->nodes)
+        PUSH(b->compiler, b->region->nodes, *node);
     for (int i = 0; i < region->results.count; i++)
-        out_results[i] = batch(&m, b, region->results.items[i]);
+        out_results[i] = node_map_apply(&values, region->results.items[i]);
 }
 
 Node *vmap_node(Builder *b, Node *node, int64_t count, NodeMap *wholes) {

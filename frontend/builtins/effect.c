@@ -2,6 +2,7 @@
 #include "frontend/builtins/builtin.h"
 #include "frontend/builtins/reach.h"
 #include "frontend/elaborate/module.h"
+#include "frontend/elaborate/view.h"
 
 static void write_place(Elaborator *e, Value place, Value indices, Value value) {
     if (place.kind == VALUE_RECORD) {
@@ -18,10 +19,16 @@ static void write_place(Elaborator *e, Value place, Value indices, Value value) 
 }
 
 static Value assign(Elaborator *e, const Value *args) {
-    if (args[0].kind != VALUE_LIST || args[0].list->count != 2 ||
-        !holds_state(args[0].list->items[0]))
+    bool is_place = args[0].kind == VALUE_LIST && args[0].list->count == 2;
+    Value place = is_place ? args[0].list->items[0] : NONE;
+    if (place.kind == VALUE_MODULE && args[1].kind != VALUE_MODULE)
+        FAIL(e, "%s can be assigned only another like it, found %s", describe(e, place),
+             describe(e, args[1]));
+    if (place.kind == VALUE_MODULE)
+        return call_library(e, "soft_update", (Value[]){place, args[1], int_value(1)}, 3);
+    if (!holds_state(place))
         FAIL(e, "assign must be called by its name, on the path of a param or a buffer");
-    write_place(e, args[0].list->items[0], args[0].list->items[1], args[1]);
+    write_place(e, place, args[0].list->items[1], args[1]);
     return NONE;
 }
 
@@ -39,16 +46,28 @@ typedef struct {
     int next_result;
 } Gradient;
 
+/* The gradient by one member's state is a part of that by all members'. */
+static Node *target_node(Elaborator *e, Value target) {
+    const State *state = state_behind(target);
+    if (state && storage_of(e, state) != state) {
+        target = unload(e, target);
+        target.state = storage_of(e, state);
+    }
+    return to_node(e, target);
+}
+
 static Value add_target(Elaborator *e, Value target, void *context) {
     Gradient *gradient = context;
     if (target.kind == VALUE_MODULE)
         target = call_library(e, "parameters", &target, 1);
+    if (is_named_item(target))
+        return pair_value(e, target.list->items[0], add_target(e, target.list->items[1], context));
     if (has_items(target))
         return map_items(e, target, add_target, context);
     if (!is_numeric(target) || is_number(target) || !is_float(numeric_type(target).dtype))
         FAIL(e, "a gradient is taken by an f32 tensor, a module or a list of them, found %s",
              describe(e, target));
-    PUSH(e->c, gradient->targets, to_node(e, target));
+    PUSH(e->c, gradient->targets, target_node(e, target));
     return target;
 }
 
@@ -56,7 +75,10 @@ static Value take_gradient(Elaborator *e, Value target, void *context) {
     Gradient *gradient = context;
     if (has_items(target))
         return map_items(e, target, take_gradient, context);
-    return tensor_value(e, build_result(&e->b, gradient->node, gradient->next_result++));
+    if (target.kind == VALUE_STRING)
+        return target;
+    Value whole = tensor_value(e, build_result(&e->b, gradient->node, gradient->next_result++));
+    return state_behind(target) ? part_of_storage(e, state_behind(target), whole) : whole;
 }
 
 static Value grad(Elaborator *e, const Value *args) {
@@ -67,7 +89,12 @@ static Value grad(Elaborator *e, const Value *args) {
     return take_gradient(e, targets, &gradient);
 }
 
-static void note_slot(Elaborator *e, const char *name, Value is_reached) {
+static Value slot_attribute(Elaborator *e, Value slot, const char *name) {
+    return module_attribute(e, slot.module, intern(&e->names, name));
+}
+
+static void note_slot(Elaborator *e, Value slot, Value is_reached) {
+    const char *name = slot_attribute(e, slot, "_declared_as").text;
     table_set(e->c, is_number(is_reached) && !is_reached.i ? &e->skipped : &e->stepped, name, name);
     if (table_get(&e->stepped, name) && table_get(&e->skipped, name))
         table_set(e->c, &e->counts.uneven, name, name);
@@ -77,26 +104,22 @@ static void note_slot(Elaborator *e, const char *name, Value is_reached) {
 
 static const List *slots_of(Elaborator *e, Value optimizer, const char *usage) {
     if (optimizer.kind != VALUE_MODULE || !optimizer.module->is_optimizer)
-        FAIL(e, "%s needs an optimizer, found %s", usage, describe(e, optimizer));
+        FAIL(e, "%s needs an optimizer, found %s%s", usage, describe(e, optimizer),
+             optimizer.kind == VALUE_LIST ? "; step each of a list in turn" : "");
     return module_attribute(e, optimizer.module, intern(&e->names, "_slots")).list;
 }
 
-static Value pair_value(Elaborator *e, Value first, Value second) {
-    return list_value(e, COPY_ARRAY(e->c, ((Value[]){first, second}), 2), 2);
-}
-
-/* The slots of an optimizer whose params the loss may reach, each with the condition for that. */
+/* The number of each slot whose param the loss may reach, with the condition for that. */
 static Value reached_slots(Elaborator *e, const Value *args) {
     const List *slots = slots_of(e, args[1], "minimize(loss, opt)");
     Reach *reach = reach_of(e, to_loss_node(e, args[0]));
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
-        const Module *slot = slots->items[i].module;
-        const State *param = module_attribute(e, slot, intern(&e->names, "_param")).state;
+        const State *param = slot_attribute(e, slots->items[i], "_param").state;
         Value is_reached = reach_condition(reach, param);
-        note_slot(e, slot->name, is_reached);
+        note_slot(e, slots->items[i], is_reached);
         if (!is_number(is_reached) || is_reached.i)
-            PUSH(e->c, found, pair_value(e, slots->items[i], is_reached));
+            PUSH(e->c, found, pair_value(e, int_value(i), is_reached));
     }
     if (!found.count)
         FAIL(e,
@@ -106,7 +129,7 @@ static Value reached_slots(Elaborator *e, const Value *args) {
     return list_value(e, found.items, found.count);
 }
 
-/* The slots of an optimizer whose gradient is not none, each with that. */
+/* The number of each slot whose gradient is not none, with that. */
 static Value given_slots(Elaborator *e, const Value *args) {
     const List *slots = slots_of(e, args[0], "apply_gradients(opt, grads)"), *grads = args[1].list;
     if (grads->count != slots->count)
@@ -115,9 +138,9 @@ static Value given_slots(Elaborator *e, const Value *args) {
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
         bool is_given = grads->items[i].kind != VALUE_NONE;
-        note_slot(e, slots->items[i].module->name, bool_value(is_given));
+        note_slot(e, slots->items[i], bool_value(is_given));
         if (is_given)
-            PUSH(e->c, found, pair_value(e, slots->items[i], grads->items[i]));
+            PUSH(e->c, found, pair_value(e, int_value(i), grads->items[i]));
     }
     if (!found.count)
         FAIL(e, "every one of these gradients is none");

@@ -23,7 +23,7 @@ static Value alias(Elaborator *e, const Value *args) {
 }
 
 static Value ensemble(Elaborator *e, const Value *args) {
-    int64_t count = expect_dim(e, int_value(expect_int(e, args[0], "the number of members"))).size;
+    Dim count = expect_dim(e, int_value(expect_int(e, args[0], "the number of members")));
     if (args[1].kind != VALUE_BLUEPRINT)
         FAIL(e,
              "ensemble(n, layer(...)) makes its own members, so it needs the call of a layer or "
@@ -67,8 +67,8 @@ static Value refuse_optimizer(Elaborator *e, Value owner, void *context) {
     return owner;
 }
 
-static Value parameters(Elaborator *e, const Value *args) {
-    Members members = state_of(e, refuse_optimizer(e, expect_owner(e, args[0]), NULL));
+static Value list_params(Elaborator *e, Value owner, bool are_named) {
+    Members members = state_of(e, refuse_optimizer(e, expect_owner(e, owner), NULL));
     Values params = {0};
     Table seen = {0};
     FOR_EACH (member, members) {
@@ -76,9 +76,24 @@ static Value parameters(Elaborator *e, const Value *args) {
         if (state->role != STATE_PARAM || member->value.is_detached || table_get(&seen, state))
             continue;
         table_set(e->c, &seen, state, state);
-        PUSH(e->c, params, member->value);
+        PUSH(e->c, params,
+             are_named ? pair_value(e, string_value(e, member->key), member->value)
+                       : member->value);
     }
     return list_value(e, params.items, params.count);
+}
+
+static Value parameters(Elaborator *e, const Value *args) {
+    return list_params(e, args[0], false);
+}
+
+static Value named_parameters(Elaborator *e, const Value *args) {
+    return list_params(e, args[0], true);
+}
+
+static Value is_ensemble_of(Elaborator *e, const Value *args) {
+    (void)e;
+    return bool_value(is_ensemble(args[0]));
 }
 
 typedef struct {
@@ -149,6 +164,8 @@ const Builtin module_builtins[] = {
     {"sequential", sequential},
     {"_slot", slot},
     {"parameters", parameters},
+    {"named_parameters", named_parameters},
+    {"_is_ensemble", is_ensemble_of},
     {"_paired_state", paired_state},
     {NULL},
 };

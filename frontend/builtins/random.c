@@ -61,20 +61,22 @@ static uint64_t next_site(Elaborator *e) {
     return hash_int(hash_int(hash, in_init(e)), (*count)++);
 }
 
-static Node *next_stream(Elaborator *e, Node *offset) {
+static Node *next_stream(Elaborator *e, bool is_shared) {
+    Node *offset = is_shared ? e->random.shared_offset : e->random.offset;
     Node *stream = build_int(&e->b, next_site(e));
     if (offset)
         stream = build_binary(&e->b, OP_ADD, stream, offset);
     int position = WEIGHT_OF_COUNTERS;
     for (const Counter *counter = e->random.counters; counter; counter = counter->outer)
-        stream = add_multiple(&e->b, stream, counter->index, position++);
+        if (!counter->is_ignored && !(is_shared && counter->ensemble))
+            stream = add_multiple(&e->b, stream, counter->index, position++);
     return stream;
 }
 
 Node *draw_seed(Elaborator *e) {
     if (!e->random.seed)
         prepare_draws(e);
-    Node *stream = next_stream(e, e->random.shared_offset);
+    Node *stream = next_stream(e, true);
     return build_ternary(&e->b, OP_PHILOX, e->random.seed, stream, build_int(&e->b, 0));
 }
 
@@ -98,7 +100,7 @@ static Value random_bits(Elaborator *e, const Value *args) {
     if (!e->random.seed)
         prepare_draws(e);
     Node *key = build_broadcast(b, e->random.seed, shape);
-    Node *stream = build_broadcast(b, next_stream(e, e->random.offset), shape);
+    Node *stream = build_broadcast(b, next_stream(e, false), shape);
     return tensor_value(e, build_ternary(b, OP_PHILOX, key, stream, element_numbers(b, shape)));
 }
 

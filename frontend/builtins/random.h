@@ -4,10 +4,12 @@
 
 #include "frontend/elaborate/value.h"
 
-/* The step of a scan or the member of an ensemble, around a draw. */
+/* The step of a scan, the member of an ensemble or the row of a vmap, around a draw. */
 typedef struct Counter {
     const struct Counter *outer;
     Node *index;
+    const Ensemble *ensemble; /* NULL for a step. */
+    bool is_ignored;          /* All draw the same. */
 } Counter;
 
 typedef struct {
@@ -25,7 +27,7 @@ typedef struct {
 /* Until the matching pop, draws differ with `index`, an i64[]. */
 void push_counter(Elaborator *e, Counter *counter, Node *index);
 void pop_counter(Elaborator *e);
-/* A fresh i64[], the same on every rank. */
+/* A fresh i64[], the same on every rank and for every member. */
 Node *draw_seed(Elaborator *e);
 /* Ends an entry: if it draws, it counts its calls. */
 void count_call(Elaborator *e);

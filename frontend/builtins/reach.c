@@ -3,6 +3,7 @@
 #include "frontend/builtins/reach.h"
 
 #include "frontend/elaborate/tensor.h"
+#include "frontend/elaborate/view.h"
 #include "ir/reach.h"
 
 /* NULL stands for never. With a `branch`, the part of the arm that is taken; otherwise either. */
@@ -17,7 +18,7 @@ typedef struct Condition {
 struct Reach {
     Elaborator *e;
     Node *loss;
-    bool *may_reach; /* By state. */
+    Table may_reach; /* By state. */
     Nodes sources;   /* What the loss depends on, in order; none if no `if` is among it. */
     Condition always;
     VEC(Condition *) known;
@@ -121,8 +122,10 @@ static Node *build_condition(Reach *reach, Builder b, Condition *condition) {
 
 Value reach_condition(Reach *reach, const State *param) {
     Elaborator *e = reach->e;
-    if (!reach->may_reach[param->index] || !reach->sources.count)
-        return bool_value(reach->may_reach[param->index]);
+    param = storage_of(e, param);
+    bool may_reach = table_get(&reach->may_reach, param) != NULL;
+    if (!may_reach || !reach->sources.count)
+        return bool_value(may_reach);
     spend(e, reach->sources.count / 8);
     Trail t = {reach, param, {e->c}};
     FOR_EACH (node, reach->sources) {
@@ -139,13 +142,13 @@ Value reach_condition(Reach *reach, const State *param) {
 Reach *reach_of(Elaborator *e, Node *loss) {
     size_t allocated = e->c->allocated;
     Reach *reach = NEW(e->c, Reach);
-    *reach = (Reach){e, loss, NEW_ARRAY(e->c, bool, e->program->states.count)};
+    *reach = (Reach){e, loss};
     Nodes sources = gradient_sources(e->c, loss);
     /* The walk may cover the whole graph, and its memory tells how far it went. */
     spend(e, (int64_t)(e->c->allocated - allocated) / 32);
     FOR_EACH (node, sources) {
         if ((*node)->op == OP_READ)
-            reach->may_reach[(*node)->attrs.state->index] = true;
+            table_set(e->c, &reach->may_reach, (*node)->attrs.state, *node);
         if ((*node)->op == OP_RESULT && (*node)->inputs[0]->op == OP_IF)
             reach->sources = sources;
     }

@@ -158,10 +158,11 @@ static Value scan(Elaborator *e, const Value *args) {
     if (++e->loop_depth > MAX_LOOP_DEPTH)
         FAIL(e, "scans are nested too deeply: the limit is %d", MAX_LOOP_DEPTH);
     Region *body;
+    bool *is_stale = &e->is_loop_stale[e->loop_depth - 1];
     do {
-        loop.has_widened = false;
+        loop.has_widened = *is_stale = false;
         y = elaborate_body(e, &loop, &init, xs, &body);
-    } while (loop.has_widened);
+    } while (loop.has_widened || *is_stale);
     e->loop_depth--;
 
     Nodes inputs = loop.carries;

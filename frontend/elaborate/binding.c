@@ -84,11 +84,8 @@ static const Ensemble *rebind_ensemble(Elaborator *e, Rebinding *r, const Ensemb
         const State *target = table_get(&r->targets, old->whole);
         if (target)
             table_set(e->c, &r->targets, old->member, old->member);
-        MappedState mapped = {old->member, target ? target : old->whole};
-        PUSH(e->c, clone->states, mapped);
-        table_set(e->c, &clone->wholes, mapped.member, mapped.whole);
+        add_mapped_state(e, clone, (MappedState){old->member, target ? target : old->whole});
     }
-    spend(e, clone->states.count);
     return clone;
 }
 
@@ -112,7 +109,8 @@ static Module *rebind_module(Elaborator *e, Rebinding *r, const Module *module) 
 static Value rebind(Elaborator *e, Value value, void *context) {
     Rebinding *r = context;
     descend(e);
-    if (value.kind == VALUE_STATE && table_get(&r->targets, value.state)) {
+    if (state_behind(value) && table_get(&r->targets, state_behind(value))) {
+        value = unload(e, value);
         value.state = table_get(&r->targets, value.state);
         value.is_detached |= r->detaches;
     } else if (value.kind == VALUE_MODULE) {
@@ -127,6 +125,10 @@ static Value rebind(Elaborator *e, Value value, void *context) {
     }
     e->depth--;
     return value;
+}
+
+Value with_states(Elaborator *e, Value original, Table targets) {
+    return rebind(e, original, &(Rebinding){targets});
 }
 
 Value copy_module(Elaborator *e, Value original, const char *name) {

@@ -199,19 +199,20 @@ Value call_library(Elaborator *e, const char *name, const Value *values, int cou
     return call_with(e, scope_own(e->library, intern(&e->names, name))->value, values, count);
 }
 
-/* The path that `assign` writes, and its indices or none. */
+/* The path or the module that `assign` writes, and its indices or none. */
 static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
     Value *place = NEW_ARRAY(e->c, Value, 2);
-    place[0] = evaluate_path(e, scope, expr->kind == EXPR_SUBSCRIPT ? expr->first : expr);
+    place[0] =
+        claim_path(e, evaluate_path(e, scope, expr->kind == EXPR_SUBSCRIPT ? expr->first : expr));
     place[1] = NONE;
     if (expr->kind == EXPR_SUBSCRIPT) {
         Value indices = evaluate_items(e, scope, &expr->items);
         if (holds_state(place[0]))
             place[1] = indices;
         else
-            place[0] = get_item(e, place[0], indices.list);
+            place[0] = claim_path(e, get_item(e, place[0], indices.list));
     }
-    if (!holds_state(place[0]))
+    if (!holds_state(place[0]) && place[0].kind != VALUE_MODULE)
         FAIL(e, "assign writes a param, a buffer or opt.lr, named by its path; this is %s%s",
              place[0].kind == VALUE_TENSOR ? "just a value, of type " : "", describe(e, place[0]));
     if (in_init(e) && place[0].kind == VALUE_STATE) /* For the rest of this call's arguments. */
@@ -238,7 +239,8 @@ static Value evaluate_method(Elaborator *e, Scope *scope, const Expr *method,
         self.kind == VALUE_RECORD ? record_field(self, method->name) != NULL : !is_numeric(self);
     if (self.kind == VALUE_MODULE)
         is_own = module_has_attribute(self.module, method->name) ||
-                 strcmp(method->name, "parameters") != 0;
+                 (strcmp(method->name, "parameters") != 0 &&
+                  strcmp(method->name, "named_parameters") != 0);
     if (!is_own && !scope_own(e->library, method->name))
         reject_method(e, self, method->name);
     if (!is_own) {

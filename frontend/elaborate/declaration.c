@@ -32,7 +32,8 @@ static void bind_declared(Elaborator *e, Scope *scope, const char *name, Value v
     Variable *variable = scope_bind(e, scope, name, value);
     if (is_member || scope == e->globals || scope == e->library)
         variable->declared_at = span;
-    if (is_member && scope->module)
+    /* An optimizer's slots are already among its members, under the names of their params. */
+    if (is_member && scope->module && !(scope->module->is_optimizer && *name == '_'))
         PUSH(e->c, scope->module->members, (Member){name, value});
 }
 
@@ -64,7 +65,7 @@ static StateRole role_of(const Elaborator *e, const Statement *statement, const 
         return STATE_PARAM;
     if (*key == '_' && statement->span.source->is_library)
         return STATE_SUPPLEMENT;
-    return e->optimizer_name ? STATE_OPTIMIZER : STATE_BUFFER;
+    return e->optimizer ? STATE_OPTIMIZER : STATE_BUFFER;
 }
 
 /* `declared` is a type, a record of them, or unbound. A record becomes a record of state. */
@@ -134,7 +135,7 @@ static void note_binding(Elaborator *e, const char *name, Value given, Value mad
         binding.source = is_copy ? source_name(given.blueprint->inner) : NULL;
     }
     if (made.kind == VALUE_MODULE && made.module->ensemble)
-        binding.members = made.module->ensemble->count;
+        binding.members = made.module->ensemble->count.size;
     if (!e->b.span->source->is_library)
         PUSH(e->c, e->program->bindings, binding);
 }
@@ -156,18 +157,20 @@ static void declare_module(Elaborator *e, Scope *scope, const Statement *stateme
     bind_declared(e, scope, key, made, &statement->span, true);
 }
 
+static bool are_optimizers(Value made) {
+    for (int i = 0; made.kind == VALUE_LIST && i < made.list->count; i++)
+        if (made.list->items[i].kind != VALUE_NONE && !are_optimizers(made.list->items[i]))
+            return false;
+    return made.kind == VALUE_LIST || (made.kind == VALUE_MODULE && made.module->is_optimizer);
+}
+
 static void declare_optimizer(Elaborator *e, Scope *scope, const Statement *statement) {
-    require_top_level(e, scope, "an optimizer");
-    const char *key = member_key(e, scope, statement);
-    Value given = evaluate(e, scope, statement->value);
-    e->optimizer_name = full_name(e, scope, key);
-    Value made = instantiate(e, given, key);
-    e->optimizer_name = NULL;
-    if (given.kind != VALUE_BLUEPRINT || made.kind != VALUE_MODULE ||
-        !module_has_attribute(made.module, intern(&e->names, "_slots")))
+    require_owner(e, scope, "an optimizer");
+    const char *key = member_key(e, scope, statement), *name = full_name(e, scope, key);
+    Value made = instantiate(e, evaluate(e, scope, statement->value), name);
+    if (!are_optimizers(made))
         FAIL(e, "an optimizer is made by adam, adamw, sgd, rmsprop or custom_optimizer, as in "
                 "adam(net, lr=1e-3)");
-    made.module->is_optimizer = true;
     bind_declared(e, scope, key, made, &statement->span, true);
 }
 
@@ -187,7 +190,7 @@ static const Expr *overriding_value(Elaborator *e, const char *name) {
 static void declare_const(Elaborator *e, Scope *scope, const Statement *statement) {
     const char *name = statement->target->name;
     const Expr *override = scope == e->globals ? overriding_value(e, name) : NULL;
-    Value value = evaluate(e, scope, override ? override : statement->value);
+    Value value = without_path(e, evaluate(e, scope, override ? override : statement->value));
     locate(e, &statement->span);
     if (value.kind == VALUE_LIST && in_init(e))
         value = unload(e, value);
@@ -195,9 +198,9 @@ static void declare_const(Elaborator *e, Scope *scope, const Statement *statemen
 }
 
 static const Builtin *find_builtin(Elaborator *e, const char *name) {
-    static const Builtin *const tables[] = {core_builtins,   math_builtins, shape_builtins,
-                                            effect_builtins, scan_builtins, random_builtins,
-                                            module_builtins, reset_builtins};
+    static const Builtin *const tables[] = {core_builtins,   math_builtins,  shape_builtins,
+                                            effect_builtins, scan_builtins,  random_builtins,
+                                            module_builtins, reset_builtins, functional_builtins};
     for (int i = 0; i < COUNT(tables); i++)
         for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

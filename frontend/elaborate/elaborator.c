@@ -1,5 +1,7 @@
 #include "frontend/elaborate/elaborator.h"
 
+#include "frontend/elaborate/view.h"
+
 void locate(Elaborator *e, const Span *place) {
     if (!e->frame) {
         e->b.span = place;
@@ -35,6 +37,12 @@ void descend(Elaborator *e) {
         FAIL(e, "expressions and calls are nested too deeply: the limit is %d levels",
              MAX_EVALUATION_DEPTH);
     spend(e, 1);
+}
+
+void begin_graph(Elaborator *e, Entry *entry) {
+    e->b =
+        (Builder){e->c, entry, entry->body, entry->span, .intercept = resolve_views, .context = e};
+    e->lifted = e->retired = (NodeMap){e->c};
 }
 
 Builder outermost_builder(const Elaborator *e) {

@@ -60,11 +60,14 @@ struct Elaborator {
     NodeMap retired; /* Nodes of one member's initialisation, which are in no graph. */
     Random random;
     int loop_depth;
+    /* By depth: the scan's body has begun to assign through a path from outside it. */
+    bool is_loop_stale[MAX_LOOP_DEPTH];
+    Table views; /* From each state that is one to its View. */
 
     const Frame *frame;
-    bool detach_params;         /* Within a call of a detached function. */
-    const char *optimizer_name; /* Within an `optimizer` declaration. */
-    States *member_states;      /* Within an ensemble's declaration: the state of one member. */
+    bool detach_params;     /* Within a call of a detached function. */
+    Module *optimizer;      /* While its state is being declared. */
+    States *member_states;  /* Within an ensemble's declaration: the state of one member. */
     Table stepped, skipped; /* Names of the optimizer slots that some `minimize` does, or not. */
     StepCounts counts;      /* Found by an earlier elaboration of this model. */
 
@@ -82,6 +85,8 @@ void locate(Elaborator *e, const Span *place);
 void spend(Elaborator *e, int64_t work);
 /* Counts a level of recursion, which the caller takes off `depth` again. */
 void descend(Elaborator *e);
+/* Goes on to build that graph. */
+void begin_graph(Elaborator *e, Entry *entry);
 /* A builder for the outermost region of the current graph, for what all its regions may use. */
 Builder outermost_builder(const Elaborator *e);
 bool in_init(const Elaborator *e);

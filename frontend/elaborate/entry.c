@@ -163,8 +163,7 @@ void elaborate_entry(Elaborator *e, const Function *function) {
     Entry *entry = NEW(e->c, Entry);
     *entry = (Entry){function->name, &function->span, .body = NEW(e->c, Region)};
     e->finished_nodes += e->b.entry->id_count;
-    e->b = (Builder){e->c, entry, entry->body, entry->span};
-    e->lifted = e->retired = (NodeMap){e->c};
+    begin_graph(e, entry);
     e->random = (Random){function->name};
     e->frame = &(Frame){.closure = &(Closure){function, e->globals}};
     add_outputs(e, "", run_block(e, declare_inputs(e, function), &function->body, NULL));

@@ -4,7 +4,6 @@
 #include "frontend/elaborate/tensor.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 Value module_value(Elaborator *e, Module module) {
     spend(e, 1);
@@ -51,7 +50,12 @@ static void run_layer_body(Elaborator *e, Module *module, const Function *layer)
 }
 
 static Value instantiate_layer(Elaborator *e, const Blueprint *blueprint, const char *name) {
-    Value self = module_value(e, (Module){MODULE_LAYER, name});
+    const Variable *optimizer = scope_own(e->library, intern(&e->names, "_optimizer"));
+    bool is_optimizer = blueprint->layer == optimizer->value.closure;
+    Value self = module_value(e, (Module){MODULE_LAYER, name, is_optimizer});
+    Module *outer_optimizer = e->optimizer;
+    if (is_optimizer)
+        e->optimizer = self.module;
     Frame frame;
     Scope *scope = enter_frame(e, &frame, blueprint->layer, blueprint->arguments);
     FOR_EACH (argument, scope->variables)
@@ -61,34 +65,8 @@ static Value instantiate_layer(Elaborator *e, const Blueprint *blueprint, const 
     self.module->scope = scope;
     run_layer_body(e, self.module, blueprint->layer->function);
     leave_frame(e, &frame);
+    e->optimizer = outer_optimizer;
     return self;
-}
-
-static void add_count(Elaborator *e, Module *slot, const char *variable, const char *key,
-                      StateRole role) {
-    Value count = {VALUE_STATE};
-    count.state = add_state(e, join_names(e, slot->name, key), (Type){I64}, role);
-    scope_bind(e, slot->scope, intern(&e->names, variable), count);
-    PUSH(e->c, slot->members, (Member){intern(&e->names, key), count});
-}
-
-/* A param that its optimizer does not always step keeps a count of its own, as in PyTorch. Under
- * a branch that is of the steps it missed, which a checkpoint may lack. */
-static Value instantiate_slot(Elaborator *e, const Blueprint *blueprint) {
-    if (!e->optimizer_name)
-        FAIL(e, "an optimizer is declared with `optimizer name = ...`, not as a module");
-    const char *name = join_names(e, e->optimizer_name, blueprint->param->name);
-    Value slot = instantiate(e, blueprint->inner, name);
-    if (slot.kind != VALUE_MODULE || slot.module->kind != MODULE_LAYER)
-        FAIL(e, "an optimizer's rule is a layer, and this gives %s", describe(e, slot));
-    scope_bind(e, slot.module->scope, intern(&e->names, "_param"),
-               (Value){VALUE_STATE, .state = blueprint->param});
-    scope_bind(e, slot.module->scope, intern(&e->names, "_group"), int_value(blueprint->group));
-    if (table_get(&e->counts.uneven, name))
-        add_count(e, slot.module, "_own_step", "step", STATE_OPTIMIZER);
-    else if (table_get(&e->counts.conditional, name))
-        add_count(e, slot.module, "_missed", "_missed", STATE_SUPPLEMENT);
-    return slot;
 }
 
 static Value instantiate_blueprint(Elaborator *e, Blueprint *blueprint, const char *name) {
@@ -137,21 +115,6 @@ static _Noreturn void reject_attribute(Elaborator *e, const Module *module, cons
     if (!*text && module->kind == MODULE_SEQUENCE)
         text = string_format(e->c, "; its parts are numbered, as in %s[0].%s", module->name, name);
     FAIL(e, "%s has no '%s'%s", module->name, name, text);
-}
-
-Value follow_path(Elaborator *e, const Module *module, const char *key) {
-    if (!module->is_optimizer && module->kind != MODULE_PATH)
-        return (Value){0};
-    const char *path = join_names(e, module->name, key);
-    const State *state = table_get(&e->state_names, path);
-    if (state)
-        return (Value){VALUE_STATE, .state = state};
-    size_t length = strlen(path);
-    spend(e, e->program->states.count / 32);
-    FOR_EACH (other, e->program->states)
-        if (strncmp((*other)->name, path, length) == 0 && (*other)->name[length] == '.')
-            return module_value(e, (Module){MODULE_PATH, path});
-    return (Value){0};
 }
 
 Value module_attribute(Elaborator *e, const Module *module, const char *name) {

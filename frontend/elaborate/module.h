@@ -14,12 +14,12 @@ typedef struct {
 typedef VEC(Member) Members;
 
 /* Code is elaborated for one member, on stand-ins for its state, and then mapped over all. */
-typedef struct {
-    int64_t count;
+struct Ensemble {
+    Dim count;
     Value in_dim, out_dim;
     VEC(MappedState) states;
     Table wholes; /* From each stand-in to the state of all members. */
-} Ensemble;
+};
 
 typedef enum {
     MODULE_LAYER,
@@ -33,7 +33,7 @@ struct Module {
     const char *name;
     bool is_optimizer;
     Scope *scope;    /* Of a layer. */
-    Members members; /* Of a layer: what its body declared. */
+    Members members; /* What a layer's body declared, or what a path leads to. */
     Value inner;     /* A sequence's list; or one member of an ensemble, or a part of that. */
     const Ensemble *ensemble;
 };
@@ -67,10 +67,14 @@ Value layer_blueprint(Elaborator *e, const Closure *layer, Arguments arguments);
 Value instantiate(Elaborator *e, Value value, const char *name);
 bool module_has_attribute(const Module *module, const char *name);
 Value module_attribute(Elaborator *e, const Module *module, const char *name);
-/* The state of an optimizer, or the path, that `key` leads to; unbound if there is neither. */
-Value follow_path(Elaborator *e, const Module *module, const char *key);
 const List *module_items(Elaborator *e, const Module *module);
 Value call_module(Elaborator *e, Module *module, Arguments arguments);
+
+/* optimizer.c */
+
+Value instantiate_slot(Elaborator *e, const Blueprint *blueprint);
+/* The state of an optimizer, or the path, that `key` leads to; unbound if there is neither. */
+Value follow_path(Elaborator *e, const Module *module, const char *key);
 
 /* binding.c */
 
@@ -78,14 +82,21 @@ Value call_module(Elaborator *e, Module *module, Arguments arguments);
 Value expect_owner(Elaborator *e, Value value);
 /* All the state of a module, a param or a list of them, by key. Tied state appears again. */
 Members state_of(Elaborator *e, Value value);
+/* The same code, with each state that is a key of `targets` replaced by its value there. */
+Value with_states(Elaborator *e, Value original, Table targets);
 Value copy_module(Elaborator *e, Value original, const char *name);
 Value detach_module(Elaborator *e, Value original);
 
 /* ensemble.c */
 
+/* An ensemble, or a part of one. */
+bool is_ensemble(Value value);
+void add_mapped_state(Elaborator *e, Ensemble *ensemble, MappedState mapped);
 Value instantiate_ensemble(Elaborator *e, const Blueprint *blueprint, const char *name);
 /* What a part of one member is, seen from outside the ensemble. */
 Value ensemble_part(Elaborator *e, const Module *module, Value part);
+/* The module of one member, on its slices of the state. */
+Value ensemble_member(Elaborator *e, const Module *module, Value index);
 Value call_ensemble(Elaborator *e, const Module *module, Arguments arguments);
 
 #endif

@@ -24,14 +24,14 @@ static void bind_names(Elaborator *e, Scope *scope, const Expr *target, Value va
         return;
     }
     if (target->kind != EXPR_NAME) {
-        update_part(e, scope, target, NULL, load(e, value));
+        update_part(e, scope, target, NULL, without_path(e, value));
         return;
     }
     const Variable *old = scope_find(scope, target->name);
     if (old && old->declared_at && old == scope_own(scope, target->name))
         FAIL(e, "'%s' is already declared, so it cannot be bound again here", target->name);
     if (strcmp(target->name, "_") != 0)
-        scope_bind(e, scope, target->name, reads ? load(e, value) : value);
+        scope_bind(e, scope, target->name, reads ? without_path(e, value) : value);
 }
 
 void bind_target(Elaborator *e, Scope *scope, const Expr *target, Value value) {

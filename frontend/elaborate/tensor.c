@@ -2,36 +2,6 @@
 
 #include <stdlib.h>
 
-static Value load_field(Elaborator *e, Value field, void *context) {
-    (void)context;
-    return load(e, field);
-}
-
-Value load(Elaborator *e, Value value) {
-    if (value.kind == VALUE_RECORD && holds_state(value))
-        return map_items(e, value, load_field, NULL);
-    if (value.kind != VALUE_STATE)
-        return value;
-    Node *read = build_read(&e->b, value.state);
-    bool is_detached = (value.is_detached || e->detach_params) && value.state->role == STATE_PARAM;
-    return tensor_value(e, is_detached ? build_unary(&e->b, OP_DETACH, read) : read);
-}
-
-static Value unload_item(Elaborator *e, Value value, void *context) {
-    if (value.kind == VALUE_LIST || is_data_record(value))
-        return map_items(e, value, unload_item, context);
-    if (value.kind != VALUE_TENSOR)
-        return value;
-    bool is_detached = value.node->op == OP_DETACH;
-    const Node *read = is_detached ? value.node->inputs[0] : value.node;
-    return read->op == OP_READ ? (Value){VALUE_STATE, is_detached, .state = read->attrs.state}
-                               : value;
-}
-
-Value unload(Elaborator *e, Value value) {
-    return unload_item(e, value, NULL);
-}
-
 /* A tensor computed among the declarations is a node of `init`. An entry that uses it computes it
  * again, from copies of the nodes that it depends on. */
 typedef struct {

@@ -2,12 +2,7 @@
 #ifndef POLC_FRONTEND_ELABORATE_TENSOR_H
 #define POLC_FRONTEND_ELABORATE_TENSOR_H
 
-#include "frontend/elaborate/elaborator.h"
-
-/* Reads the value now, if it is state or a record of state. */
-Value load(Elaborator *e, Value value);
-/* The opposite, in lists and records too: a plain read of state stands for that state. */
-Value unload(Elaborator *e, Value value);
+#include "frontend/elaborate/path.h"
 
 /* A numeric value as it is, or a list of them as a tensor. */
 Value expect_numeric(Elaborator *e, Value value);

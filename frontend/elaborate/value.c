@@ -65,6 +65,10 @@ Value list_value(Elaborator *e, const Value *items, int count) {
     return record_value(e, NULL, items, count);
 }
 
+Value pair_value(Elaborator *e, Value first, Value second) {
+    return list_value(e, COPY_ARRAY(e->c, ((Value[]){first, second}), 2), 2);
+}
+
 Value shape_value(Elaborator *e, const Shape *shape) {
     Value *sizes = NEW_ARRAY(e->c, Value, shape->rank);
     for (int axis = 0; axis < shape->rank; axis++)
@@ -157,6 +161,11 @@ Value matching_field(Elaborator *e, Value record, Value value, int index) {
 
 bool is_data_record(Value value) {
     return value.kind == VALUE_RECORD && !is_distribution(value);
+}
+
+bool is_named_item(Value value) {
+    return value.kind == VALUE_LIST && value.list->count == 2 &&
+           value.list->items[0].kind == VALUE_STRING;
 }
 
 bool holds_state(Value value) {

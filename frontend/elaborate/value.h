@@ -11,6 +11,8 @@ typedef struct Scope Scope;
 typedef struct Module Module;
 typedef struct Blueprint Blueprint;
 typedef struct Builtin Builtin;
+typedef struct Ensemble Ensemble;
+typedef struct Path Path;
 typedef struct Value Value;
 
 typedef enum {
@@ -60,6 +62,7 @@ struct Value {
         struct {
             Node *node;
             const Entry *entry;
+            Path *path; /* If it was read from state; or NULL. */
         };
         const State *state;
         const List *list;
@@ -86,6 +89,7 @@ Value tensor_value(const Elaborator *e, Node *node);
 /* These keep the arrays that they are given. */
 Value list_value(Elaborator *e, const Value *items, int count);
 Value record_value(Elaborator *e, const char *const *fields, const Value *items, int count);
+Value pair_value(Elaborator *e, Value first, Value second);
 Value shape_value(Elaborator *e, const Shape *shape);
 /* A function or a layer. */
 Value closure_value(Elaborator *e, ValueKind kind, Closure closure);
@@ -102,6 +106,8 @@ bool has_items(Value value);
 bool is_distribution(Value value);
 /* A record that is not a distribution. Its fields are taken to share their leading dimensions. */
 bool is_data_record(Value value);
+/* A list of a string and a value, as named_parameters gives. */
+bool is_named_item(Value value);
 /* State, or a record with state in it. */
 bool holds_state(Value value);
 /* The type of a numeric value. */

@@ -152,6 +152,8 @@ WITHOUT_TWIN = {
     "it binds or writes state, or makes a loop": """
         copy alias ensemble parameters assign reset apply_gradients custom_optimizer
         soft_update scan rank_count rank_sum rank_mean""",
+    "it takes a module or a function: test_vmap.py and test_functional.py have its twin": """
+        vmap functional_call named_parameters member""",
     "it is a way to state a gradient, which the special functions use": "with_gradient",
     "its draws are not PyTorch's: test_random_streams.py has their distributions": """
         rand randn rand_like randn_like randint randperm uniform bernoulli xavier_uniform
