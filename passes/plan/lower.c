@@ -125,8 +125,11 @@ static Tensor lower_rank_sum(Lowering *l, const Node *node) {
 
 static Tensor *new_results(Lowering *l, const Node *tuple, int first) {
     Tensor *results = NEW_ARRAY(l->compiler, Tensor, tuple_size(tuple));
-    for (int i = first; i < tuple_size(tuple); i++)
-        results[i] = tensor_new(l->planner, tuple_type(tuple, i), layout_of_result(tuple, i));
+    for (int i = first; i < tuple_size(tuple); i++) {
+        bool is_read = tuple->op == OP_SCAN && l->uses[tuple->id].is_read_in_place[i];
+        Layout layout = is_read ? layout_of_result(tuple, i) : layout_row_major();
+        results[i] = tensor_new(l->planner, tuple_type(tuple, i), layout);
+    }
     return l->values[tuple->id] = results;
 }
 

@@ -20,6 +20,7 @@ typedef struct Nesting {
 } Nesting;
 
 typedef struct {
+    Compiler *compiler;
     Facts *facts;
     NodeUse *uses;
     int *next_writes; /* By state: a position, or 0 if there is none. */
@@ -34,6 +35,8 @@ static void number_nodes(Analysis *a, const Region *region) {
         Facts *facts = &a->facts[node->id];
         facts->region = region;
         facts->position = ++a->count;
+        if (node->op == OP_SCAN)
+            a->uses[node->id].is_read_in_place = NEW_ARRAY(a->compiler, bool, tuple_size(node));
         for (int i = 0; i < node_region_count(node); i++)
             number_nodes(a, node->regions[i]);
         facts->end = a->count;
@@ -56,6 +59,14 @@ static void note_use(Analysis *a, const Nesting *nesting, const Node *node, cons
         facts->last_use = position;
 }
 
+static void note_reader(Analysis *a, const Node *reader, const Node *node) {
+    if (node->op != OP_RESULT || node->inputs[0]->op != OP_SCAN)
+        return;
+    bool merges_steps =
+        reader->op == OP_RESHAPE && reader->type.shape.dims[0].size > node->type.shape.dims[0].size;
+    a->uses[node->inputs[0]->id].is_read_in_place[node->attrs.index] |= !merges_steps;
+}
+
 static void analyse_region(Analysis *a, const Nesting *nesting);
 
 static void analyse_node(Analysis *a, const Nesting *nesting, const Node *node) {
@@ -75,8 +86,10 @@ static void analyse_node(Analysis *a, const Nesting *nesting, const Node *node) 
     bool can_host = op_is(node->op, ELEMENTWISE) || node->op == OP_REDUCE;
     const Node *host = use->is_inlined ? facts->host : can_host ? node : NULL;
     int when = use->is_inlined || op_is(node->op, VIEW) ? facts->last_use : facts->end;
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < node->input_count; i++) {
         note_use(a, nesting, node->inputs[i], host, when);
+        note_reader(a, node, node->inputs[i]);
+    }
 }
 
 static void analyse_region(Analysis *a, const Nesting *nesting) {
@@ -114,7 +127,7 @@ static void find_ends_of_bases(const Analysis *a, const Region *region, const No
 }
 
 const NodeUse *analyse_uses(Compiler *c, const Program *program, const Entry *entry) {
-    Analysis a = {NEW_ARRAY(c, Facts, entry->id_count), NEW_ARRAY(c, NodeUse, entry->id_count),
+    Analysis a = {c, NEW_ARRAY(c, Facts, entry->id_count), NEW_ARRAY(c, NodeUse, entry->id_count),
                   NEW_ARRAY(c, int, program->states.count)};
     number_nodes(&a, entry->body);
     analyse_region(&a, &(Nesting){NULL, entry->body});
