@@ -25,7 +25,8 @@ entry play_{name}() {{
   fn step(_, _) {{
     s = envs.episodes.state
     skilled = {policy}
-    wild = 2 * randn_like(skilled) if dtype(skilled) == f32 else randint(envs.env.n_actions, [{envs}])
+    is_choice = dtype(skilled) == i64
+    wild = randint(envs.env.n_actions, [{envs}]) if is_choice else 2 * randn_like(skilled)
     pick = where(arange({envs}) % 2 == 0, record(action=skilled), record(action=wild))
     return none, [stack([getattr(s, field) for field in {fields}], -1), envs.step(pick.action)]
   }}
