@@ -23,6 +23,7 @@ CompileOptions compile_options(Compiler *c, const Options *options) {
         .targets = (Devices)options->target,
         .cpu = options->cpu,
         .cuda = {.archs = options->arch, .precision = precisions[options->matmul]},
+        .population = (int)options->population,
         .schedule = options->schedule,
         .verify_plans = getenv("POLC_VERIFY_PLANS") != NULL,
     };

@@ -17,6 +17,7 @@ typedef struct {
     const Program *program;
     const int64_t *offsets;
     char *state;
+    int32_t member; /* That is being run. */
     Reference *wide;
     Reference *narrow; /* In float32, only to trace. NULL once there is no need. */
     EntryBuffers *buffers;
@@ -39,41 +40,50 @@ static EntryBuffers new_buffers(Session *session, const polc_entry_info *entry) 
     return buffers;
 }
 
+static char *array_of(const Eager *eager, const State *state) {
+    return eager->state + eager->member * eager->offsets[eager->program->states.count] +
+           eager->offsets[state->index];
+}
+
 static void exchange_state(Eager *eager, Reference *reference, bool is_loading) {
     FOR_EACH (state, eager->program->states) {
-        const polc_tensor_info *info = eager->session->artifact.info->states[(*state)->index];
-        char *array = eager->state + eager->offsets[(*state)->index];
+        polc_dtype dtype = describe_dtype((*state)->type.dtype);
+        int64_t count = shape_elements(&(*state)->type.shape);
+        char *array = array_of(eager, *state);
         Scalar *scalars = reference_state(reference, *state);
         if (is_loading)
-            scalars_from_array(info->dtype, array, info_elements(info), scalars);
+            scalars_from_array(dtype, array, count, scalars);
         else
-            scalars_to_array(info->dtype, scalars, info_elements(info), array);
+            scalars_to_array(dtype, scalars, count, array);
     }
 }
 
-/* The reference lays a tensor out at this call's sizes, where a device leaves room for the limits.
- */
-static Operand without_padding(const Operand *operand, polc_tensor_info *info) {
-    *info = *operand->info;
-    info->shape = operand->shape;
-    Operand tight = *operand;
-    tight.info = info;
-    operand_lay_out(&tight, operand->strides);
-    return tight;
+/* The member's part, which the reference lays out at this call's sizes, where a device leaves room
+ * for the limits. */
+static Operand tight_part(const Eager *eager, const Operand *whole, polc_tensor_info *info) {
+    *info = member_tensor(eager->session->artifact.info, whole->info);
+    int first = whole->info->ndim - info->ndim;
+    info->shape = whole->shape + first;
+    Operand part = {info, whole->data, whole->dtype};
+    part.data += first ? eager->member * whole->strides[0] * element_bytes(whole->dtype) : 0;
+    memcpy(part.shape, info->shape, (size_t)info->ndim * sizeof *part.shape);
+    operand_lay_out(&part, whole->strides + first);
+    return part;
 }
 
-static void take_input(const Operand *input, void *array, Scalar *scalars) {
+static void take_input(const Eager *eager, const Operand *input, void *array, Scalar *scalars) {
     polc_tensor_info info;
-    Operand tight = without_padding(input, &info);
-    operand_pack(&tight, array);
-    scalars_from_array(info.dtype, array, input->bytes / element_bytes(info.dtype), scalars);
+    Operand part = tight_part(eager, input, &info);
+    operand_pack(&part, array);
+    scalars_from_array(info.dtype, array, part.bytes / element_bytes(info.dtype), scalars);
 }
 
-static void give_output(const Operand *output, void *array, const Scalar *scalars) {
+static void give_output(const Eager *eager, const Operand *output, void *array,
+                        const Scalar *scalars) {
     polc_tensor_info info;
-    Operand tight = without_padding(output, &info);
-    scalars_to_array(info.dtype, scalars, output->bytes / element_bytes(info.dtype), array);
-    operand_unpack(&tight, array);
+    Operand part = tight_part(eager, output, &info);
+    scalars_to_array(info.dtype, scalars, part.bytes / element_bytes(info.dtype), array);
+    operand_unpack(&part, array);
 }
 
 static ReferenceCall run_on(Eager *eager, Reference *reference, const DeviceCall *call) {
@@ -100,7 +110,7 @@ static void report_trace(Eager *eager, const ReferenceCall *narrow, const Refere
 /* The reference is for finding out why the guard skipped a call, so it draws what that one drew. */
 static void rewind_skipped_calls(Eager *eager) {
     FOR_EACH (state, eager->program->states) {
-        int64_t *count = (int64_t *)(eager->state + eager->offsets[(*state)->index]);
+        int64_t *count = (int64_t *)array_of(eager, *state);
         if ((*state)->role == STATE_CALLS && *count < 0)
             *count = -1 - *count;
     }
@@ -110,25 +120,28 @@ static void call_entry(Eager *eager, DeviceCall *call) {
     const polc_entry_info *entry = eager->session->artifact.info->entries[call->entry];
     const EntryBuffers *buffers = &eager->buffers[call->entry];
     for (int32_t i = 0; i < entry->input_count; i++)
-        take_input(&call->inputs[i], buffers->array, buffers->inputs[i]);
+        take_input(eager, &call->inputs[i], buffers->array, buffers->inputs[i]);
     rewind_skipped_calls(eager);
     ReferenceCall narrow = eager->narrow ? run_on(eager, eager->narrow, call) : (ReferenceCall){0};
     ReferenceCall wide = run_on(eager, eager->wide, call);
     report_trace(eager, &narrow, &wide);
     for (int fault = 0; fault < FAULT_COUNT; fault++)
-        call->words[CALL_FAULTS + fault] = wide.faults[fault];
+        call->faults[eager->member].words[fault] = wide.faults[fault];
     for (int32_t i = 0; i < entry->output_count; i++)
-        give_output(&call->outputs[i], buffers->array, buffers->outputs[i]);
+        give_output(eager, &call->outputs[i], buffers->array, buffers->outputs[i]);
 }
 
 static bool eager_call(void *device, DeviceCall *call, polc_status *status) {
     (void)status;
     Eager *eager = device;
-    if (call->entry < eager->program->entries.count)
-        call_entry(eager, call);
-    else
-        reference_init(eager->wide, eager->session->options.seed);
-    exchange_state(eager, eager->wide, false);
+    int32_t members = member_count(eager->session->artifact.info);
+    for (eager->member = 0; eager->member < members; eager->member++) {
+        if (call->entry < eager->program->entries.count)
+            call_entry(eager, call);
+        else
+            reference_init(eager->wide, eager->session->options.seed + (uint64_t)eager->member);
+        exchange_state(eager, eager->wide, false);
+    }
     return true;
 }
 
@@ -170,12 +183,14 @@ void eager_open(Session *session) {
 void eager_open_program(Session *session, Program *program) {
     Compiler *c = session->compiler;
     const Options *options = &session->options;
+    program->population = (int)options->population;
     run_reference_pipeline(c, program);
     const polc_info *info = describe_program(c, program, path_stem(c, options->model));
 
     Eager *eager = NEW(c, Eager);
     *eager = (Eager){session, program, state_offsets(c, program)};
-    eager->state = session_allocate(session, eager->offsets[info->state_count]);
+    eager->state =
+        session_allocate(session, member_count(info) * eager->offsets[program->states.count]);
     ReferenceOptions mode = {.guard = options->guard, .trace = !options->no_trace};
     eager->wide = session_reference(session, program, mode);
     mode.float32 = true;

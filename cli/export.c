@@ -18,11 +18,19 @@ static bool has_suffix(const char *path, const char *suffix) {
     return dot && dot != basename(path) && strcasecmp(dot, suffix) == 0;
 }
 
+static _Noreturn void refuse_population(Compiler *c) {
+    fail_at(c, NULL,
+            "a population cannot be exported; copy one member into a single model, as with "
+            "single.copy_from(population, member=0), and export that");
+}
+
 static void check_output(Session *session) {
     Compiler *c = session->compiler;
     const Options *options = &session->options;
     refuse_same_file(c, options->output, options->model, "the model");
     refuse_same_file(c, options->output, options->load, "the state that is loaded");
+    if (options->population)
+        refuse_population(c);
     if (options->json)
         return;
     if (has_suffix(options->output, ".onnx"))
@@ -43,6 +51,8 @@ static Program *open_program(Session *session) {
         return frontend_compile(session->compiler, options->model, &frontend, &session->sources);
     }
     session_open_artifact(session);
+    if (polc_population(session->artifact.info))
+        refuse_population(session->compiler);
     Program *program = session_artifact_program(session);
     polc_close(&session->artifact);
     return program;

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "runtime/artifact.h"
 #include "runtime/file/safetensors.h"
 
 #include <ctype.h>
@@ -92,6 +93,8 @@ static const Option known_options[] = {
      "auto (the default), rows, layers, ..., or a file"},
     {"--guard", NULL, FLAG, AT(guard), FROM_SOURCE,
      "skip an update whose loss or gradient is not finite"},
+    {"--population", "N", POSITIVE, AT(population), FROM_SOURCE,
+     "N independent copies of the model in one instance"},
     {"--data-parallel", NULL, FLAG, AT(data_parallel), FROM_SOURCE, "average gradients over ranks"},
     {"--help", NULL, FLAG, AT(help), EVERY, "show this help"},
     {"--version", NULL, FLAG, AT(version), EVERY, "show the version and the back ends"},
@@ -272,6 +275,11 @@ static void check_combination(const Parser *parser) {
         FAIL_USAGE(parser, "give --dot or --json, not both");
     if (options->mpi && is_source(options))
         FAIL_USAGE(parser, "--mpi needs an artifact; compile the model with --data-parallel");
+    if (options->population > POPULATION_LIMIT)
+        FAIL_USAGE(parser, "a population has at most %d members", POPULATION_LIMIT);
+    if (options->population && options->data_parallel)
+        FAIL_USAGE(parser, "give --population or --data-parallel, not both; for several processes, "
+                           "give each a population with its own seed");
     if (options->partial && !options->load)
         FAIL_USAGE(parser, "--partial needs --load");
     if (options->inputs && !options->entry)

@@ -17,6 +17,7 @@ typedef struct {
     VEC(Define) defines;
     int target, matmul;
     bool data_parallel, guard;
+    int64_t population;
 
     int device; /* POLC_CPU or POLC_CUDA. */
     int64_t threads, repeat, steps, milliseconds, seconds;

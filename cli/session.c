@@ -115,6 +115,7 @@ void session_create_model(Session *session) {
                             .collectives = session->ranks,
                             .threads = (int32_t)given->threads,
                             .flags = given->no_graph ? POLC_NO_GRAPH : 0};
+    polc_destroy(session->model);
     polc_status status = polc_create(&session->artifact, &options, &session->model);
     require(session, &status);
 }

@@ -47,7 +47,7 @@ const char *session_file_in_memory(Session *session, const void *bytes, size_t s
 
 /* Loads the artifact that the command line names, compiling it first if it names a source. */
 void session_open_artifact(Session *session);
-/* Makes the session's model from its artifact, as the options say, but for --load. */
+/* Makes the session's model afresh from its artifact, as the options say, but for --load. */
 void session_create_model(Session *session);
 void session_load_state(Session *session);
 /* The index of the entry that the command line names. */

@@ -1,5 +1,6 @@
 #include "driver/choose.h"
 
+#include "base/numbers.h"
 #include "frontend/syntax/source.h"
 #include "frontend/syntax/source_limits.h"
 
@@ -26,6 +27,7 @@ ScheduleChoice schedule_choice(Compiler *c, const char *wanted, const ScheduleCo
     return (ScheduleChoice){NULL, file, parse_schedule_file(c, file, context)};
 }
 
+enum { MOST_RIVALS = 128 };      /* Each then has an SM. */
 enum { LARGE_BATCH = 16 << 10 }; /* Of rows: 64 pieces, for half of an H100's SMs. */
 
 static void note_matmul(Node *node, void *traits) {
@@ -88,7 +90,13 @@ static EntryPlan chosen_plan(Compiler *c, const PlanRequest *request, const Entr
     PlanRequest whole = *request;
     whole.stop_after = NULL;
     EntryPlan plan = cheapest_plan(c, &whole, entry, choice->name);
-    return request->stop_after ? plan_entry(c, request, entry, &plan.schedule) : plan;
+    Schedule schedule = plan.schedule;
+    /* A GPU runs all members at once. Their rivalry changes only the tiles, and so no launches. */
+    if (request->target->device == ON_CUDA && request->program->population)
+        schedule.rival_tasks =
+            min_i64(schedule.rival_tasks * request->program->population, MOST_RIVALS);
+    bool is_as_planned = !request->stop_after && schedule.rival_tasks == plan.schedule.rival_tasks;
+    return is_as_planned ? plan : plan_entry(c, request, entry, &schedule);
 }
 
 Plan *plan_program(Compiler *c, const PlanRequest *request, const ScheduleChoice *choice) {

@@ -95,7 +95,7 @@ static polc_info *describe(Compiler *c, const Optimised *model) {
     for (int i = 0; i < frontend->define_count; i++)
         defines[i] =
             string_format(c, "%s=%s", frontend->defines[i].name, frontend->defines[i].value);
-    info->features = features_of(model);
+    info->features |= features_of(model);
     info->sources = sources.items;
     info->source_count = sources.count;
     info->defines = defines;
@@ -107,6 +107,7 @@ Optimised optimise(Compiler *c, const CompileOptions *options, const char *dump_
     Optimised model = {options};
     choose_targets(c, &model);
     model.program = frontend_compile(c, options->path, &options->frontend, &model.sources);
+    model.program->population = options->population;
     run_pipeline(c, model.program, &(PipelineOptions){options->frontend.guard, dump_after, dump});
     model.constants = gather_constants(c, model.program);
     model.info = describe(c, &model);

@@ -12,6 +12,7 @@ typedef struct {
     Devices targets;  /* 0 stands for every back end that can serve the CPU named. */
     const char *cpu;  /* NULL is "native". */
     CudaOptions cuda;
+    int population;       /* 0 for a single model. */
     const char *schedule; /* NULL, the name of one, or the path of a file. */
     bool verify_plans;    /* After each of the planner's steps. */
 } CompileOptions;

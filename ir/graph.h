@@ -126,6 +126,7 @@ typedef struct Program {
     VEC(Entry *) entries;
     Entry *init; /* Run once, at creation. It has no inputs and no outputs. */
     VEC(FaultSite) fault_sites;
+    int population; /* How many copies of it an instance runs, or 0. No pass looks at this. */
 } Program;
 
 /* The number of a TUPLE's results, and the type of one. */

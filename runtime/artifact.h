@@ -4,6 +4,8 @@
 
 #include "runtime/polc.h"
 
+#include <stdbool.h>
+
 /* The i64 words that the runtime and an entry exchange on each call. */
 enum {
     WORD_BAD_INDEX, /* 0, until the entry raises the fault; then a mark. */
@@ -16,7 +18,27 @@ enum {
     WORD_COUNT = WORD_BOUNDS + BOUND_LIMIT,
 };
 
+enum { FAULT_WORDS = WORD_RANK };
 enum { DIMENSION_LIMIT = 8 };
+enum { POPULATION_LIMIT = 65535 }; /* The rows of a CUDA grid. */
+
+static inline int32_t member_count(const polc_info *info) {
+    return info->features & POLC_POPULATION ? info->population : 1;
+}
+
+static inline bool is_random_state(const polc_tensor_info *state) {
+    return state->role == POLC_SEED || state->role == POLC_CALL_COUNT;
+}
+
+/* One member's part of a tensor of the model that `info` describes. */
+static inline polc_tensor_info member_tensor(const polc_info *info, const polc_tensor_info *whole) {
+    polc_tensor_info part = *whole;
+    if (info->features & POLC_POPULATION) {
+        part.ndim--, part.shape++, part.bounds++;
+        part.bytes /= info->population;
+    }
+    return part;
+}
 
 /* A mark is (MARK_SITE_LIMIT - site) << MARK_INDEX_BITS, plus the bad index if there is one. */
 enum { MARK_INDEX_BITS = 44, MARK_SITE_LIMIT = (1 << (63 - MARK_INDEX_BITS)) - 1 };
@@ -46,7 +68,8 @@ typedef struct {
 
 typedef struct {
     polc_api api; /* First, so that the table leads back to its artifact. */
-    /* Where each state lies in the state space, and after them the size of that space. */
+    /* Where each state lies in a member's state space, and after them the size of that space. The
+     * members' spaces follow each other. */
     const int64_t *state_offsets;
     DeviceCode cpu, cuda;
     FaultTables faults;
@@ -82,11 +105,22 @@ polc_status polc_runtime_seed(polc_model *handle, uint64_t seed);
 polc_status polc_runtime_time_stages(polc_model *handle, int32_t entry, double *seconds);
 polc_status polc_runtime_save_inputs(polc_model *handle, int32_t entry, const polc_tensor *inputs,
                                      int32_t input_count, const char *path);
+polc_status polc_runtime_read_member(polc_model *handle, int32_t member,
+                                     const polc_named_tensor *tensors, int32_t count);
+polc_status polc_runtime_write_member(polc_model *handle, int32_t member,
+                                      const polc_named_tensor *tensors, int32_t count);
+polc_status polc_runtime_copy_member(polc_model *target, int32_t target_member, polc_model *source,
+                                     int32_t source_member, const char *names);
+polc_status polc_runtime_member_status(polc_model *handle, int32_t member);
+polc_status polc_runtime_set_callbacks(polc_model *handle, const polc_callbacks *callbacks,
+                                       size_t size);
+void polc_runtime_cancel(polc_model *handle);
 
 /* clang-format off */
 #define API_FUNCTIONS(X)                                                                           \
     X(create) X(destroy) X(call) X(call_async) X(call_dense) X(synchronize) X(view) X(read_state)  \
-    X(write_state) X(copy_state) X(save) X(load) X(seed) X(time_stages) X(save_inputs)
+    X(write_state) X(copy_state) X(save) X(load) X(seed) X(time_stages) X(save_inputs)             \
+    X(read_member) X(write_member) X(copy_member) X(member_status) X(set_callbacks) X(cancel)
 /* clang-format on */
 #define API_MEMBER(name) .name = polc_runtime_##name,
 #define ARTIFACT_API(info) {POLC_ABI_VERSION, sizeof(polc_api), info, API_FUNCTIONS(API_MEMBER)}

@@ -8,11 +8,19 @@ bool model_check_entry(const Model *model, int32_t entry, polc_status *status) {
            FAIL(status, POLC_INVALID_ARGUMENT, "%s has no entry %d", model->info->name, entry);
 }
 
-/* Member by member: for a whole struct, compilers use a string instruction that is slow to start.
+static void clear_faults(Model *model) {
+    for (int32_t member = 0; member < model->setup.members; member++)
+        model->faults[member] = (Faults){{0}};
+}
+
+/* Field by field: for a whole struct, compilers use a string instruction that is slow to start.
  */
-static void start_call(const Model *model, int32_t entry, DeviceCall *call) {
+static void start_call(Model *model, int32_t entry, DeviceCall *call) {
     static const int64_t zeros[WORD_COUNT];
+    clear_faults(model);
+    observer_start_call(&model->observer);
     call->entry = entry;
+    call->faults = model->faults;
     call->inputs = call->outputs = model->operands;
     call->is_async = false;
     call->stream = call->stage_seconds = NULL;
@@ -28,7 +36,7 @@ static void start_call(const Model *model, int32_t entry, DeviceCall *call) {
 static bool finish_call(Model *model, DeviceCall *call, polc_status *status) {
     return check_index_inputs(model->artifact, call, status) &&
            model->device_api->call(model->device, call, status) &&
-           check_faults(model->artifact, call->words, status);
+           check_faults(model->artifact, call->faults, call->words + WORD_BOUNDS, status);
 }
 
 static void blame(const char *entry, polc_status *status) {
@@ -36,6 +44,8 @@ static void blame(const char *entry, polc_status *status) {
 }
 
 static polc_status leave_call(Model *model, int32_t entry, bool succeeded, polc_status *status) {
+    if (!succeeded && status->code == POLC_CANCELLED)
+        state_count_call(model, entry, status);
     model_leave(model);
     if (succeeded)
         return status_success();
@@ -158,9 +168,19 @@ polc_status polc_runtime_synchronize(polc_model *handle) {
     polc_status status;
     if (!model_enter(model, &status))
         return status;
-    int64_t words[WORD_COUNT] = {0};
-    if (model->device_api->synchronize(model->device, words, &status))
-        check_faults(model->artifact, words, &status);
+    clear_faults(model);
+    if (model->device_api->synchronize(model->device, model->faults, &status))
+        check_faults(model->artifact, model->faults, NULL, &status);
+    model_leave(model);
+    return status;
+}
+
+polc_status polc_runtime_member_status(polc_model *handle, int32_t member) {
+    Model *model = (Model *)handle;
+    polc_status status;
+    if (!check_member(model->info, member, &status) || !model_enter(model, &status))
+        return status;
+    check_member_faults(model->artifact, &model->faults[member], NULL, &status);
     model_leave(model);
     return status;
 }
@@ -182,8 +202,8 @@ static polc_status view_state(Model *model, polc_role role, int32_t index,
     polc_status status;
     if (!model_enter(model, &status))
         return status;
-    char *data = model->device_api->state(model->device) + model->artifact->state_offsets[index];
-    *out_tensor = polc_host_tensor(info->states[index], data);
+    *out_tensor = polc_host_tensor(info->states[index], state_address(model, 0, index));
+    out_tensor->strides = model->state_strides ? model->state_strides[index] : NULL;
     out_tensor->device = model->handle.device;
     model_leave(model);
     return status;

@@ -5,26 +5,23 @@
 
 static const char FORMAT_VERSION[] = "1";
 
-/* The state space where the host can read it, or NULL. */
-static const char *host_state(Model *model, Heap *heap, polc_status *status) {
-    const char *state = model->device_api->state(model->device);
-    if (model->handle.device.type == POLC_CPU)
-        return state;
-    size_t size = (size_t)model->setup.state_bytes;
-    char *copy = heap_allocate(heap, size, status);
-    bool ok = copy && model->device_api->download(model->device, copy, state, size, status);
-    return ok ? copy : NULL;
+/* A state where the host can read it, row-major; or NULL. */
+static const char *host_state(Model *model, int32_t index, Heap *heap, polc_status *status) {
+    if (model->handle.device.type == POLC_CPU && model->setup.members == 1)
+        return state_address(model, 0, index);
+    char *copy = heap_allocate(heap, (size_t)model->info->states[index]->bytes, status);
+    return copy && state_download(model, ALL_MEMBERS, index, copy, status) ? copy : NULL;
 }
 
 static bool describe_state(Model *model, Heap *heap, TensorFile *file, polc_status *status) {
-    const char *state = host_state(model, heap, status);
-    if (!state)
-        return false;
     file->count = model->info->state_count;
     file->tensors = heap_allocate(heap, (size_t)file->count * sizeof *file->tensors, status);
-    for (int32_t i = 0; file->tensors && i < file->count; i++)
-        file->tensors[i] =
-            stored_tensor_of(model->info->states[i], state + model->artifact->state_offsets[i]);
+    for (int32_t i = 0; file->tensors && i < file->count; i++) {
+        const char *data = host_state(model, i, heap, status);
+        if (!data)
+            return false;
+        file->tensors[i] = stored_tensor_of(model->info->states[i], data);
+    }
     return file->tensors != NULL;
 }
 
@@ -42,7 +39,7 @@ polc_status polc_runtime_save(polc_model *handle, const char *path) {
     polc_status status;
     if (!path)
         return polc_make_status(POLC_INVALID_ARGUMENT, "the path", " is NULL");
-    if (!model_enter(model, &status))
+    if (!model_enter_to_read(model, &status))
         return status;
     Heap heap = model_temporary_heap(model);
     if (model->setup.collectives.rank == 0)
@@ -75,7 +72,7 @@ static bool load(Model *model, const char *path, uint32_t flags, Heap *heap, pol
     if (!values)
         return FAIL(status, status->code, "%s: %s", path, status->message);
     for (int32_t i = 0; i < model->info->state_count; i++)
-        if (values[i] && !state_upload(model, i, values[i], status))
+        if (values[i] && !state_upload(model, ALL_MEMBERS, i, values[i], status))
             return false;
     return true;
 }

@@ -49,7 +49,7 @@ static Mark read_mark(const Artifact *artifact, int64_t word) {
 
 static bool refuse_index(Mark mark, const int64_t *bounds, polc_status *status) {
     const Site *site = mark.site;
-    int64_t used = site->bound < 0 ? 0 : bounds[site->bound];
+    int64_t used = site->bound < 0 || !bounds ? 0 : bounds[site->bound];
     const char *beyond = mark.index == LARGEST_INDEX    ? " or more"
                          : mark.index == -LARGEST_INDEX ? " or less"
                                                         : "";
@@ -60,10 +60,11 @@ static bool refuse_index(Mark mark, const int64_t *bounds, polc_status *status) 
                 used ? site->size / site->bound_limit * used : site->size);
 }
 
-bool check_faults(const Artifact *artifact, const int64_t *words, polc_status *status) {
+bool check_member_faults(const Artifact *artifact, const Faults *faults, const int64_t *bounds,
+                         polc_status *status) {
+    const int64_t *words = faults->words;
     if (words[WORD_BAD_INDEX] > words[WORD_ASSERTION])
-        return refuse_index(read_mark(artifact, words[WORD_BAD_INDEX]), words + WORD_BOUNDS,
-                            status);
+        return refuse_index(read_mark(artifact, words[WORD_BAD_INDEX]), bounds, status);
     if (words[WORD_ASSERTION]) {
         const Site *site = read_mark(artifact, words[WORD_ASSERTION]).site;
         return FAIL(status, POLC_ASSERTION_FAILED, "%s: %s", site->place, site->message);
@@ -74,4 +75,27 @@ bool check_faults(const Artifact *artifact, const int64_t *words, polc_status *s
                     "found at %s",
                     read_mark(artifact, words[WORD_NOT_FINITE]).site->place);
     return true;
+}
+
+static int severity(const Faults *faults) {
+    const int64_t *words = faults->words;
+    return words[WORD_BAD_INDEX] || words[WORD_ASSERTION] ? 2 : words[WORD_NOT_FINITE] != 0;
+}
+
+bool check_faults(const Artifact *artifact, const Faults *faults, const int64_t *bounds,
+                  polc_status *status) {
+    int32_t worst = 0, failed = 0;
+    for (int32_t member = 0; member < member_count(artifact->api.info); member++) {
+        failed += severity(&faults[member]) > 0;
+        worst = severity(&faults[member]) > severity(&faults[worst]) ? member : worst;
+    }
+    if (!failed)
+        return true;
+    check_member_faults(artifact, &faults[worst], bounds, status);
+    if (failed > 1)
+        return FAIL(status, status->code, "member %d, one of %d that failed: %s", worst, failed,
+                    status->message);
+    if (polc_population(artifact->api.info))
+        return FAIL(status, status->code, "member %d: %s", worst, status->message);
+    return false;
 }

@@ -7,9 +7,12 @@ enum { THREAD_LIMIT = 1024 };
 
 bool model_is_usable(const Model *model, polc_status *status) {
     status_clear(status);
-    return !fork_witness_in_child(&model->witness) ||
-           FAIL(status, POLC_UNAVAILABLE,
-                "the model was created before a fork; a child process must create its own");
+    if (fork_witness_in_child(&model->witness))
+        return FAIL(status, POLC_UNAVAILABLE,
+                    "the model was created before a fork; a child process must create its own");
+    return !observer_is_calling_back(&model->observer) ||
+           FAIL(status, POLC_INVALID_ARGUMENT,
+                "the model is in the middle of a call, so its callback cannot do this");
 }
 
 bool model_enter(Model *model, polc_status *status) {
@@ -19,8 +22,16 @@ bool model_enter(Model *model, polc_status *status) {
     return true;
 }
 
+bool model_enter_to_read(Model *model, polc_status *status) {
+    if (!observer_is_calling_back(&model->observer) || model->observer.has_busy_members)
+        return model_enter(model, status);
+    status_clear(status);
+    return true;
+}
+
 void model_leave(Model *model) {
-    lock_give(&model->lock);
+    if (!observer_is_calling_back(&model->observer))
+        lock_give(&model->lock);
 }
 
 Heap model_temporary_heap(const Model *model) {
@@ -28,13 +39,13 @@ Heap model_temporary_heap(const Model *model) {
 }
 
 /* The caller's struct may be of an older release, and shorter, or of a newer one. */
-static bool copy_options(const polc_options *given, size_t size, polc_options *out_options,
+static bool copy_growing(void *own, size_t own_size, const void *given, size_t size,
                          polc_status *status) {
-    *out_options = (polc_options){0};
+    memset(own, 0, own_size);
     if (!given)
         return true;
-    memcpy(out_options, given, size < sizeof *given ? size : sizeof *given);
-    for (size_t i = sizeof *given; i < size; i++)
+    memcpy(own, given, size < own_size ? size : own_size);
+    for (size_t i = own_size; i < size; i++)
         if (((const char *)given)[i])
             return FAIL(status, POLC_INCOMPATIBLE, "an option is newer than this artifact");
     return true;
@@ -95,8 +106,11 @@ static Model *model_new(const Artifact *artifact, const polc_options *options,
     model->copies.heap = model_temporary_heap(model);
     model->witness = fork_witness_new();
     model->device_api = code->api;
+    model->observer.may_stop = options->collectives->rank_count == 1;
     model->setup = (DeviceSetup){.info = info,
                                  .program = code->program,
+                                 .members = member_count(info),
+                                 .observer = &model->observer,
                                  .state_bytes = artifact->state_offsets[info->state_count],
                                  .device_id = device.id,
                                  .threads = threads,
@@ -106,12 +120,30 @@ static Model *model_new(const Artifact *artifact, const polc_options *options,
     return model;
 }
 
+static bool lay_out_state_views(Model *model, polc_status *status) {
+    const polc_info *info = model->info;
+    size_t size = (size_t)info->state_count * sizeof *model->state_strides;
+    model->state_strides = heap_allocate(&model->heap, size, status);
+    for (int32_t i = 0; model->state_strides && i < info->state_count; i++) {
+        const polc_tensor_info *state = info->states[i];
+        int64_t *strides = model->state_strides[i], stride = 1;
+        for (int axis = state->ndim - 1; axis > 0; stride *= state->shape[axis--])
+            strides[axis] = stride;
+        strides[0] = model->setup.state_bytes / element_bytes(state->dtype);
+    }
+    return model->state_strides != NULL;
+}
+
 static bool allocate_tables(Model *model, polc_status *status) {
+    Heap *heap = &model->heap;
     size_t entries = (size_t)model->info->entry_count, operands = most_operands(model->info);
-    model->operands = heap_allocate(&model->heap, operands * sizeof(Operand), status);
+    model->operands = heap_allocate(heap, operands * sizeof(Operand), status);
     if (model->operands)
-        model->stage_seconds = heap_allocate(&model->heap, entries * sizeof(double *), status);
-    return model->stage_seconds != NULL;
+        model->faults = heap_allocate(heap, (size_t)model->setup.members * sizeof(Faults), status);
+    if (model->faults)
+        model->stage_seconds = heap_allocate(heap, entries * sizeof(double *), status);
+    return model->stage_seconds &&
+           (!polc_population(model->info) || lay_out_state_views(model, status));
 }
 
 static bool create_device(Model *model, polc_status *status) {
@@ -141,7 +173,8 @@ polc_status polc_runtime_create(const polc_api *api, const polc_options *options
     *out_model = NULL;
     polc_status status = {POLC_OK};
     polc_options own;
-    if (!copy_options(options, options_size, &own, &status) || !check_options(&own, &status))
+    if (!copy_growing(&own, sizeof own, options, options_size, &status) ||
+        !check_options(&own, &status))
         return status;
     const Artifact *artifact = (const Artifact *)api;
     if (own.device == POLC_DEFAULT_DEVICE)
@@ -156,6 +189,23 @@ polc_status polc_runtime_create(const polc_api *api, const polc_options *options
     else if (model)
         polc_runtime_destroy(&model->handle);
     return status;
+}
+
+polc_status polc_runtime_set_callbacks(polc_model *handle, const polc_callbacks *callbacks,
+                                       size_t size) {
+    Model *model = (Model *)handle;
+    polc_status status;
+    polc_callbacks own;
+    if (!model_enter(model, &status))
+        return status;
+    if (copy_growing(&own, sizeof own, callbacks, size, &status))
+        model->observer.callbacks = own;
+    model_leave(model);
+    return status;
+}
+
+void polc_runtime_cancel(polc_model *handle) {
+    atomic_store(&((Model *)handle)->observer.is_cancelled, true);
 }
 
 void polc_runtime_destroy(polc_model *handle) {

@@ -34,7 +34,8 @@ typedef enum polc_code {
     POLC_INDEX_OUT_OF_RANGE = 8,
     POLC_NOT_FINITE = 9, /* From a model compiled with --guard, whose state is as it was. */
     POLC_COLLECTIVE_FAILED = 10,
-    POLC_ASSERTION_FAILED = 11 /* An `assert` on a tensor, the model's own or the library's. */
+    POLC_ASSERTION_FAILED = 11, /* An `assert` on a tensor, the model's own or the library's. */
+    POLC_CANCELLED = 12 /* A long call stopped at the end of a step. Its outputs mean nothing. */
 } polc_code;
 
 /* A plain value, with nothing to free. The message is empty when the code is POLC_OK. */
@@ -129,7 +130,8 @@ enum {
     POLC_DATA_PARALLEL = 4,
     POLC_GUARD = 8,
     POLC_TF32 = 16, /* On CUDA, a matmul may round its operands to TF32, */
-    POLC_BF16 = 32  /* or to bfloat16 as well. */
+    POLC_BF16 = 32, /* or to bfloat16 as well. */
+    POLC_POPULATION = 64
 };
 
 typedef struct polc_info {
@@ -144,7 +146,13 @@ typedef struct polc_info {
     const polc_source_info *const *sources; /* The model's file, then those that it imports. */
     const char *const *defines;             /* "NAME=VALUE" */
     const char *explain_text, *explain_json, *explain_dot;
+    int32_t population; /* Older artifacts lack this, so ask polc_population. */
 } polc_info;
+
+/* The N of --population, which is the first dimension of every tensor; or 0 for a single model. */
+static inline int32_t polc_population(const polc_info *info) {
+    return info->features & POLC_POPULATION ? info->population : 0;
+}
 
 /* ---- Options --------------------------------------------------------------------------------- */
 
@@ -180,6 +188,17 @@ typedef struct polc_options {
 
 /* For polc_load: the file may leave tensors out, or be of a model that has more. */
 enum { POLC_PARTIAL = 1 };
+
+/* What a model tells of its calls. Either function may be NULL. They are called one at a time. They
+ * may cancel the call, and read or save the state unless threads are running other members. */
+typedef struct polc_callbacks {
+    void *context;
+    /* A line from `print`, without its newline. It may come on any of the model's threads. */
+    void (*print)(void *context, int32_t member, const char *text);
+    /* About 20 times a second in a long call, on the thread that made it. It counts the steps of
+     * the outermost long scans, over all members. A result other than 0 cancels the call. */
+    int (*progress)(void *context, int64_t steps_done, int64_t step_count);
+} polc_callbacks;
 
 /* ---- The table behind the functions below ---------------------------------------------------- */
 
@@ -218,6 +237,16 @@ struct polc_api {
     polc_status (*time_stages)(polc_model *model, int32_t entry, double *seconds);
     polc_status (*save_inputs)(polc_model *model, int32_t entry, const polc_tensor *inputs,
                                int32_t input_count, const char *path);
+    /* Artifacts of release 0.1 end here. */
+    polc_status (*read_member)(polc_model *model, int32_t member, const polc_named_tensor *tensors,
+                               int32_t count);
+    polc_status (*write_member)(polc_model *model, int32_t member, const polc_named_tensor *tensors,
+                                int32_t count);
+    polc_status (*copy_member)(polc_model *target, int32_t target_member, polc_model *source,
+                               int32_t source_member, const char *names);
+    polc_status (*member_status)(polc_model *model, int32_t member);
+    polc_status (*set_callbacks)(polc_model *model, const polc_callbacks *callbacks, size_t size);
+    void (*cancel)(polc_model *model);
 };
 
 /* Each artifact exports this as polc_get_api. It gives NULL for a version that it does not have. */
@@ -233,6 +262,12 @@ static inline polc_status polc_make_status(polc_code code, const char *subject, 
 #define POLC_DISPATCH(model, call)                                                                 \
     ((model) ? (model)->api->call                                                                  \
              : polc_make_status(POLC_INVALID_ARGUMENT, "the model", " is NULL"))
+#define POLC_HAS(model, function) ((model)->api->size > offsetof(polc_api, function))
+#define POLC_DISPATCH_NEWER(model, function, arguments)                                            \
+    ((model) && !POLC_HAS(model, function)                                                         \
+         ? polc_make_status(POLC_INCOMPATIBLE, "polc_" #function,                                  \
+                            " is newer than this artifact; compile it again")                      \
+         : POLC_DISPATCH(model, function arguments))
 
 /* ---- Artifacts ------------------------------------------------------------------------------- */
 
@@ -419,9 +454,9 @@ static inline polc_status polc_synchronize(polc_model *model) {
 
 /* The entry's own buffer for a POLC_INPUT or a POLC_OUTPUT, on the model's device, with each bound
  * at its limit. Passing it to a call copies nothing. It holds good until the entry's next call.
- * With the role and index of a piece of state, that state itself, which never moves. After writing
- * to it, call polc_seed or polc_write_state, so that nothing derived from the old values is used.
- */
+ * With the role and index of a piece of state, that state itself, which never moves; a population's
+ * has strides. After writing to it, call polc_seed or polc_write_state, so that nothing derived
+ * from the old values is used. */
 static inline polc_status polc_view(polc_model *model, int32_t entry, polc_role role, int32_t index,
                                     polc_tensor *out_tensor) {
     return POLC_DISPATCH(model, view(model, entry, role, index, out_tensor));
@@ -474,6 +509,48 @@ static inline polc_status polc_seed(polc_model *model, uint64_t seed) {
  * each of the entry's cpu_stages or cuda_stages. NULL stops it. */
 static inline polc_status polc_time_stages(polc_model *model, int32_t entry, double *seconds) {
     return POLC_DISPATCH(model, time_stages(model, entry, seconds));
+}
+
+/* ---- Members. A single model counts as having one, which is member 0 ------------------------- */
+
+/* As polc_read_state and polc_write_state, on tensors without the population's dimension. */
+static inline polc_status polc_read_member(polc_model *model, int32_t member,
+                                           const polc_named_tensor *tensors, int32_t count) {
+    return POLC_DISPATCH_NEWER(model, read_member, (model, member, tensors, count));
+}
+
+static inline polc_status polc_write_member(polc_model *model, int32_t member,
+                                            const polc_named_tensor *tensors, int32_t count) {
+    return POLC_DISPATCH_NEWER(model, write_member, (model, member, tensors, count));
+}
+
+/* As polc_copy_state, from one member to another, of the same model or not. NULL `names` means all
+ * state, except that a member of a population keeps its own random streams. */
+static inline polc_status polc_copy_member(polc_model *target, int32_t target_member,
+                                           polc_model *source, int32_t source_member,
+                                           const char *names) {
+    return POLC_DISPATCH_NEWER(target, copy_member,
+                               (target, target_member, source, source_member, names));
+}
+
+/* What the latest call, or polc_synchronize, met in this member: a bad index, a failed assertion or
+ * a value that is not finite. The call's own status names only one member. */
+static inline polc_status polc_member_status(polc_model *model, int32_t member) {
+    return POLC_DISPATCH_NEWER(model, member_status, (model, member));
+}
+
+/* ---- Long calls ------------------------------------------------------------------------------ */
+
+/* They are copied. NULL removes them. */
+static inline polc_status polc_set_callbacks(polc_model *model, const polc_callbacks *callbacks) {
+    return POLC_DISPATCH_NEWER(model, set_callbacks, (model, callbacks, sizeof *callbacks));
+}
+
+/* Asks the call that is under way, if any, to stop at the end of a step and give POLC_CANCELLED.
+ * It does not wait, and may be called from any thread or from a signal handler. */
+static inline void polc_cancel(polc_model *model) {
+    if (model && POLC_HAS(model, cancel))
+        model->api->cancel(model);
 }
 
 #ifdef __cplusplus

@@ -2,28 +2,74 @@
 #include "runtime/arguments.h"
 #include "runtime/model.h"
 
-static char *state_address(const Model *model, int32_t index) {
-    return model->device_api->state(model->device) + model->artifact->state_offsets[index];
+bool check_member(const polc_info *info, int32_t member, polc_status *status) {
+    if (member >= 0 && member < member_count(info))
+        return true;
+    if (!polc_population(info))
+        return FAIL(status, POLC_INVALID_ARGUMENT,
+                    "%s is a single model, so it has no member %d; see --population", info->name,
+                    member);
+    return FAIL(status, POLC_INVALID_ARGUMENT, "%s has the members 0 to %d, and not %d", info->name,
+                info->population - 1, member);
 }
 
-bool state_upload(Model *model, int32_t index, const void *source, polc_status *status) {
-    return model->device_api->upload(model->device, state_address(model, index), source,
-                                     (size_t)model->info->states[index]->bytes, status);
+char *state_address(const Model *model, int32_t member, int32_t index) {
+    return model->device_api->state(model->device) + member * model->setup.state_bytes +
+           model->artifact->state_offsets[index];
 }
 
-bool state_download(Model *model, int32_t index, void *target, polc_status *status) {
-    return model->device_api->download(model->device, target, state_address(model, index),
-                                       (size_t)model->info->states[index]->bytes, status);
+static bool move_state(Model *model, int32_t member, int32_t index, char *host, bool is_upload,
+                       polc_status *status) {
+    const DeviceApi *api = model->device_api;
+    size_t bytes = (size_t)(model->info->states[index]->bytes / model->setup.members);
+    int32_t end = member == ALL_MEMBERS ? model->setup.members : member + 1;
+    for (int32_t each = member == ALL_MEMBERS ? 0 : member; each < end; each++, host += bytes) {
+        char *place = state_address(model, each, index);
+        if (!(is_upload ? api->upload(model->device, place, host, bytes, status)
+                        : api->download(model->device, host, place, bytes, status)))
+            return false;
+    }
+    return true;
+}
+
+bool state_upload(Model *model, int32_t member, int32_t index, const void *source,
+                  polc_status *status) {
+    return move_state(model, member, index, (char *)source, true, status);
+}
+
+bool state_download(Model *model, int32_t member, int32_t index, void *target,
+                    polc_status *status) {
+    return move_state(model, member, index, target, false, status);
 }
 
 bool state_reseed(Model *model, uint64_t seed, polc_status *status) {
-    const int64_t no_calls = 0;
     for (int32_t i = 0; i < model->info->state_count; i++) {
-        polc_role role = model->info->states[i]->role;
-        if (role == POLC_SEED && !state_upload(model, i, &seed, status))
-            return false;
-        if (role == POLC_CALL_COUNT && !state_upload(model, i, &no_calls, status))
-            return false;
+        const polc_tensor_info *state = model->info->states[i];
+        for (int32_t member = 0; is_random_state(state) && member < model->setup.members;
+             member++) {
+            uint64_t value = state->role == POLC_SEED ? seed + (uint64_t)member : 0;
+            if (!state_upload(model, member, i, &value, status))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The count is negative after a call that the guard skipped. */
+bool state_count_call(Model *model, int32_t entry, polc_status *status) {
+    const polc_info *info = model->info;
+    for (int32_t i = 0; i < info->state_count; i++) {
+        if (info->states[i]->role != POLC_CALL_COUNT ||
+            strcmp(info->states[i]->name + strlen("polc.calls."), info->entries[entry]->name) != 0)
+            continue;
+        for (int32_t member = 0; member < model->setup.members; member++) {
+            int64_t count;
+            if (!state_download(model, member, i, &count, status))
+                return false;
+            count = (count < 0 ? -count : count) + 1;
+            if (!state_upload(model, member, i, &count, status))
+                return false;
+        }
     }
     return true;
 }
@@ -40,7 +86,8 @@ polc_status polc_runtime_seed(polc_model *handle, uint64_t seed) {
 
 /* One of the caller's tensors, and the state that it names. */
 typedef struct {
-    int32_t index;
+    int32_t member, index;
+    polc_tensor_info info;
     Operand operand;
 } Transfer;
 
@@ -60,9 +107,11 @@ static bool accept_transfer(const Model *model, const polc_named_tensor *named, 
                             Transfer *transfer, polc_status *status) {
     Expectation expected = {.device = model->handle.device};
     Operand *operand = &transfer->operand;
-    if (!find_state(model->info, named->name, &transfer->index, status) ||
-        !accept_tensor(&expected, model->info->states[transfer->index], &named->tensor, is_read,
-                       operand, status))
+    if (!find_state(model->info, named->name, &transfer->index, status))
+        return false;
+    const polc_tensor_info *whole = model->info->states[transfer->index];
+    transfer->info = transfer->member == ALL_MEMBERS ? *whole : member_tensor(model->info, whole);
+    if (!accept_tensor(&expected, &transfer->info, &named->tensor, is_read, operand, status))
         return false;
     if (is_read && operand->on_device && !operand->is_packed)
         return FAIL(status, POLC_INVALID_ARGUMENT,
@@ -83,8 +132,8 @@ static size_t bounce_bytes(const Operand *operand) {
 static bool read_one(Model *model, const Transfer *transfer, char *bounce, polc_status *status) {
     const Operand *operand = &transfer->operand;
     if (!bounce_bytes(operand))
-        return state_download(model, transfer->index, operand->data, status);
-    if (!state_download(model, transfer->index, bounce, status))
+        return state_download(model, transfer->member, transfer->index, operand->data, status);
+    if (!state_download(model, transfer->member, transfer->index, bounce, status))
         return false;
     if (operand->on_device)
         return model->device_api->upload(model->device, operand->data, bounce,
@@ -115,15 +164,15 @@ const void *model_fetch(Model *model, const Operand *operand, Heap *heap, polc_s
 
 static bool write_one(Model *model, const Transfer *transfer, char *bounce, polc_status *status) {
     const void *packed = fetch(model, transfer->operand, bounce, status);
-    return packed && state_upload(model, transfer->index, packed, status);
+    return packed && state_upload(model, transfer->member, transfer->index, packed, status);
 }
 
 /* Checks and allocates everything first, so that a mistake changes nothing. */
-static bool transfer_all(Model *model, const polc_named_tensor *tensors, int32_t count,
-                         bool is_read, Heap *heap, polc_status *status) {
+static bool transfer_all(Model *model, int32_t member, const polc_named_tensor *tensors,
+                         int32_t count, bool is_read, Heap *heap, polc_status *status) {
     if (count < 0 || (count && !tensors))
         return FAIL(status, POLC_INVALID_ARGUMENT, "the tensors are NULL, or fewer than none");
-    Transfer transfer = {0};
+    Transfer transfer = {member};
     size_t needed = 0;
     for (int32_t i = 0; i < count; i++) {
         if (!accept_transfer(model, &tensors[i], is_read, &transfer, status))
@@ -141,13 +190,13 @@ static bool transfer_all(Model *model, const polc_named_tensor *tensors, int32_t
     return true;
 }
 
-static polc_status transfer_state(Model *model, const polc_named_tensor *tensors, int32_t count,
-                                  bool is_read) {
+static polc_status transfer_state(Model *model, int32_t member, const polc_named_tensor *tensors,
+                                  int32_t count, bool is_read) {
     polc_status status;
-    if (!model_enter(model, &status))
+    if (!(is_read ? model_enter_to_read : model_enter)(model, &status))
         return status;
     Heap heap = model_temporary_heap(model);
-    transfer_all(model, tensors, count, is_read, &heap, &status);
+    transfer_all(model, member, tensors, count, is_read, &heap, &status);
     heap_clear(&heap);
     model_leave(model);
     return status;
@@ -155,10 +204,28 @@ static polc_status transfer_state(Model *model, const polc_named_tensor *tensors
 
 polc_status polc_runtime_read_state(polc_model *handle, const polc_named_tensor *tensors,
                                     int32_t count) {
-    return transfer_state((Model *)handle, tensors, count, true);
+    return transfer_state((Model *)handle, ALL_MEMBERS, tensors, count, true);
 }
 
 polc_status polc_runtime_write_state(polc_model *handle, const polc_named_tensor *tensors,
                                      int32_t count) {
-    return transfer_state((Model *)handle, tensors, count, false);
+    return transfer_state((Model *)handle, ALL_MEMBERS, tensors, count, false);
+}
+
+static polc_status transfer_member(Model *model, int32_t member, const polc_named_tensor *tensors,
+                                   int32_t count, bool is_read) {
+    polc_status status;
+    return check_member(model->info, member, &status)
+               ? transfer_state(model, member, tensors, count, is_read)
+               : status;
+}
+
+polc_status polc_runtime_read_member(polc_model *handle, int32_t member,
+                                     const polc_named_tensor *tensors, int32_t count) {
+    return transfer_member((Model *)handle, member, tensors, count, true);
+}
+
+polc_status polc_runtime_write_member(polc_model *handle, int32_t member,
+                                      const polc_named_tensor *tensors, int32_t count) {
+    return transfer_member((Model *)handle, member, tensors, count, false);
 }

@@ -7,6 +7,8 @@
 
 /* Sleeps if the word holds `expected`. It may return for no reason. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected);
+/* For less than a second at most. */
+void futex_wait_for(_Atomic uint32_t *word, uint32_t expected, long nanoseconds);
 void futex_wake_all(_Atomic uint32_t *word);
 
 /* First come, first served. With a plain mutex, a learner that calls in a tight loop would keep a

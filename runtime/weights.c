@@ -128,15 +128,12 @@ static void add_tied_sources(Matcher *m) {
     }
 }
 
-static bool is_random(const polc_tensor_info *state) {
-    return state->role == POLC_SEED || state->role == POLC_CALL_COUNT;
-}
-
 /* Weights from elsewhere know nothing of polc's random state. */
 static const polc_tensor_info *first_missing(const Matcher *m, bool needs_random) {
     for (int32_t i = 0; i < m->info->state_count; i++) {
         const polc_tensor_info *state = m->info->states[i];
-        if (!m->sources[i] && state->role != POLC_SUPPLEMENT && (needs_random || !is_random(state)))
+        if (!m->sources[i] && state->role != POLC_SUPPLEMENT &&
+            (needs_random || !is_random_state(state)))
             return state;
     }
     return NULL;
@@ -154,7 +151,7 @@ static bool is_repeat(const Matcher *m, const StoredTensor *tensor) {
 
 static bool has_any_source(const Matcher *m) {
     for (int32_t i = 0; i < m->info->state_count; i++)
-        if (m->sources[i] && !is_random(m->info->states[i]))
+        if (m->sources[i] && !is_random_state(m->info->states[i]))
             return true;
     return false;
 }
@@ -212,6 +209,10 @@ static const void *value_of(const Matcher *m, const polc_tensor_info *state,
     status_set(m->status, POLC_INVALID_ARGUMENT, "state '%s' must be %s, but is %s", state->name,
                info_text(state, NULL).text,
                type_text(tensor->dtype, tensor->ndim, tensor->shape).text);
+    if (!fits && polc_population(m->info) && tensor->ndim == state->ndim - 1)
+        status_set(m->status, m->status->code,
+                   "%s; load a single model's file into a single model, and copy that to a member",
+                   m->status->message);
     if (holds_misfit)
         status_set(m->status, m->status->code, "%s and holds %.17g", m->status->message, misfit);
     return NULL;

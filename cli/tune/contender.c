@@ -27,8 +27,6 @@ bool contender_plan(Contender *contender, const Session *parent, const Optimised
 }
 
 static void create_model(Session *session) {
-    polc_destroy(session->model);
-    session->model = NULL;
     session_create_model(session);
     session_load_state(session);
 }

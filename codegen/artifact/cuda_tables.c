@@ -2,6 +2,7 @@
 #include "codegen/artifact/tables.h"
 
 #include "base/numbers.h"
+#include "runtime/artifact.h"
 
 static void set_matrix(CudaMatrix *matrix, const CudaMatrix *source) {
     matrix->memory = source->memory;
@@ -104,7 +105,8 @@ const CudaCode *add_cuda_program(const Tables *tables) {
     for (int i = 0; i <= count; i++) {
         const EntryPlan *entry = i < count ? &plan->entries[i] : &plan->init;
         set_entry(image, &entries[i], &unit->cuda.code[i], entry->entry);
-        code->scratch_bytes = max_i64(code->scratch_bytes, entry->scratch_bytes);
+        code->scratch_bytes =
+            max_i64(code->scratch_bytes, member_count(unit->info) * member_scratch_bytes(entry));
     }
     IMAGE_POINT(image, code->entries, entries);
     set_images(tables, code);

@@ -18,12 +18,15 @@ SAME(CALL_WORD_COUNT, WORD_COUNT);
 SAME(MAX_RANK, DIMENSION_LIMIT);
 SAME(MAX_LOOP_DEPTH, CPU_LOOP_DEPTH);
 
-static const polc_dtype dtypes[] = {
-    [F32] = {POLC_FLOAT, 32, 1},
-    [I64] = {POLC_INT, 64, 1},
-    [BOOL] = {POLC_BOOL, 8, 1},
-    [U8] = {POLC_UINT, 8, 1},
-};
+polc_dtype describe_dtype(Dtype dtype) {
+    static const polc_dtype dtypes[] = {
+        [F32] = {POLC_FLOAT, 32, 1},
+        [I64] = {POLC_INT, 64, 1},
+        [BOOL] = {POLC_BOOL, 8, 1},
+        [U8] = {POLC_UINT, 8, 1},
+    };
+    return dtypes[dtype];
+}
 
 static const polc_role roles[] = {
     [STATE_PARAM] = POLC_PARAM,         [STATE_BUFFER] = POLC_BUFFER,
@@ -31,8 +34,22 @@ static const polc_role roles[] = {
     [STATE_CALLS] = POLC_CALL_COUNT,    [STATE_SUPPLEMENT] = POLC_SUPPLEMENT,
 };
 
-static polc_tensor_info *describe_tensor(Compiler *c, const char *name, polc_role role,
-                                         const Type *type) {
+Type public_type(Compiler *c, const char *name, Type type, int population) {
+    Shape *shape = &type.shape;
+    if (!population)
+        return type;
+    if (shape->rank == MAX_RANK)
+        fail_at(c, NULL, "'%s' has %d dimensions, which leaves none for a population", name,
+                MAX_RANK);
+    memmove(shape->dims + 1, shape->dims, (size_t)shape->rank++ * sizeof *shape->dims);
+    shape->dims[0] = (Dim){population};
+    return type;
+}
+
+static polc_tensor_info *describe_tensor(Compiler *c, const char *name, polc_role role, Type member,
+                                         int population) {
+    Type whole = public_type(c, name, member, population);
+    const Type *type = &whole;
     int rank = type->shape.rank;
     int64_t *shape = NEW_ARRAY(c, int64_t, rank);
     int32_t *bounds = NEW_ARRAY(c, int32_t, rank);
@@ -41,23 +58,23 @@ static polc_tensor_info *describe_tensor(Compiler *c, const char *name, polc_rol
         bounds[axis] = type->shape.dims[axis].bound - 1;
     }
     polc_tensor_info *info = NEW(c, polc_tensor_info);
-    *info = (polc_tensor_info){name, role, dtypes[type->dtype], rank, shape, bounds};
+    *info = (polc_tensor_info){name, role, describe_dtype(type->dtype), rank, shape, bounds};
     info->bytes = shape_elements(&type->shape) * dtype_bytes(type->dtype);
     return info;
 }
 
 static const polc_tensor_info **describe_ports(Compiler *c, const Port *ports, int count,
-                                               polc_role role) {
+                                               polc_role role, int population) {
     const polc_tensor_info **infos = NEW_ARRAY(c, const polc_tensor_info *, count);
     for (int i = 0; i < count; i++) {
-        polc_tensor_info *info = describe_tensor(c, ports[i].name, role, &ports[i].type);
+        polc_tensor_info *info = describe_tensor(c, ports[i].name, role, ports[i].type, population);
         info->index_limit = ports[i].index_limit;
         infos[i] = info;
     }
     return infos;
 }
 
-static const polc_entry_info *describe_entry(Compiler *c, const Entry *entry) {
+static const polc_entry_info *describe_entry(Compiler *c, const Entry *entry, int population) {
     const polc_bound_info **bounds = NEW_ARRAY(c, const polc_bound_info *, entry->bounds.count);
     for (int i = 0; i < entry->bounds.count; i++) {
         polc_bound_info bound = {entry->bounds.items[i].name, entry->bounds.items[i].limit};
@@ -65,8 +82,10 @@ static const polc_entry_info *describe_entry(Compiler *c, const Entry *entry) {
     }
     polc_entry_info info = {entry->name, entry->inputs.count, entry->outputs.count,
                             entry->bounds.count};
-    info.inputs = describe_ports(c, entry->inputs.items, entry->inputs.count, POLC_INPUT);
-    info.outputs = describe_ports(c, entry->outputs.items, entry->outputs.count, POLC_OUTPUT);
+    info.inputs =
+        describe_ports(c, entry->inputs.items, entry->inputs.count, POLC_INPUT, population);
+    info.outputs =
+        describe_ports(c, entry->outputs.items, entry->outputs.count, POLC_OUTPUT, population);
     info.bounds = bounds;
     return COPY_ARRAY(c, &info, 1);
 }
@@ -83,7 +102,7 @@ static uint64_t hash_tensors(uint64_t hash, const polc_tensor_info *const *tenso
 }
 
 /* Programs built with a generated header hold this, so it never changes. */
-static uint64_t signature_of(const polc_info *info) {
+uint64_t signature_of(const polc_info *info) {
     uint64_t hash = HASH_START;
     for (int32_t i = 0; i < info->entry_count; i++) {
         const polc_entry_info *entry = info->entries[i];
@@ -97,11 +116,12 @@ static uint64_t signature_of(const polc_info *info) {
 polc_info *describe_program(Compiler *c, const Program *program, const char *name) {
     const polc_entry_info **entries = NEW_ARRAY(c, const polc_entry_info *, program->entries.count);
     for (int i = 0; i < program->entries.count; i++)
-        entries[i] = describe_entry(c, program->entries.items[i]);
+        entries[i] = describe_entry(c, program->entries.items[i], program->population);
     const polc_tensor_info **states = NEW_ARRAY(c, const polc_tensor_info *, program->states.count);
     for (int i = 0; i < program->states.count; i++) {
         const State *state = program->states.items[i];
-        states[i] = describe_tensor(c, state->name, roles[state->role], &state->type);
+        states[i] =
+            describe_tensor(c, state->name, roles[state->role], state->type, program->population);
     }
     polc_info *info = NEW(c, polc_info);
     *info = (polc_info){.name = name,
@@ -109,7 +129,9 @@ polc_info *describe_program(Compiler *c, const Program *program, const char *nam
                         .entry_count = program->entries.count,
                         .state_count = program->states.count,
                         .entries = entries,
-                        .states = states};
+                        .states = states,
+                        .features = program->population ? POLC_POPULATION : 0,
+                        .population = program->population};
     info->signature = signature_of(info);
     return info;
 }

@@ -98,6 +98,7 @@ static const polc_info *add_info(const Tables *tables) {
     const polc_info *source = unit->info;
     polc_info *info = IMAGE_NEW(image, polc_info, 1);
     info->features = source->features;
+    info->population = source->population;
     info->signature = source->signature;
     info->fingerprint = source->fingerprint;
     info->entry_count = source->entry_count;

@@ -2,6 +2,7 @@
 #ifndef POLC_CODEGEN_CUDA_CUDA_H
 #define POLC_CODEGEN_CUDA_CUDA_H
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "ir/plan/target.h"
 #include "runtime/cuda/code.h"
@@ -17,6 +18,11 @@ typedef struct CudaMachine CudaMachine;
 /* Fails on an unknown architecture. */
 const CudaMachine *cuda_machine(Compiler *c, const CudaOptions *options);
 const Target *cuda_target(const CudaMachine *machine);
+
+/* The members' scratch spaces follow each other. */
+static inline int64_t member_scratch_bytes(const EntryPlan *plan) {
+    return round_up(plan->scratch_bytes, BUFFER_ALIGNMENT);
+}
 
 /* The launches that carry a plan out. */
 typedef struct CudaProgram CudaProgram;

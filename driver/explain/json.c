@@ -165,6 +165,7 @@ static void put_options(Json *json, const Unit *unit) {
                     info->features & POLC_BF16   ? "medium"
                     : info->features & POLC_TF32 ? "high"
                                                  : "highest");
+    json_put_int(json, "population", polc_population(info));
     json_put_bool(json, "guard", info->features & POLC_GUARD);
     json_put_bool(json, "data_parallel", info->features & POLC_DATA_PARALLEL);
     json_open(json, "defines", '[');

@@ -37,6 +37,8 @@ static void print_heading(Text *out, const Unit *unit) {
         text_printf(out, "  -D %s\n", info->defines[i]);
     if (info->features & POLC_GUARD)
         text_printf(out, "  --guard\n");
+    if (polc_population(info))
+        text_printf(out, "  --population %d; the rest is of one member\n", info->population);
     if (info->features & POLC_DATA_PARALLEL)
         text_printf(out, "  --data-parallel\n");
 }

@@ -48,9 +48,9 @@ static PyObject *describe_entry(const void *entries, int index) {
 }
 
 PyObject *describe_artifact(const polc_info *info) {
-    return Py_BuildValue("{sssNsNsNsN}", "name", info->name, "entries",
-                         tuple_of(info->entries, info->entry_count, describe_entry), "states",
-                         tuple_of(info->states, info->state_count, describe_tensor), "source",
-                         describe_text(info->sources[0]->text), "explanation",
+    return Py_BuildValue("{sssisNsNsNsN}", "name", info->name, "population", polc_population(info),
+                         "entries", tuple_of(info->entries, info->entry_count, describe_entry),
+                         "states", tuple_of(info->states, info->state_count, describe_tensor),
+                         "source", describe_text(info->sources[0]->text), "explanation",
                          describe_text(info->explain_text));
 }

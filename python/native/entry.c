@@ -38,9 +38,9 @@ static int64_t bound_value(const Call *call, int32_t bound) {
     for (int i = 0; i < entry->input_count; i++) {
         const polc_tensor_info *input = entry->inputs[i];
         const polc_tensor *tensor = &call->tensors[i];
-        if (input->ndim && input->bounds[0] == bound && tensor->ndim &&
-            tensor->shape[0] <= input->shape[0])
-            return tensor->shape[0] / (input->shape[0] / limit);
+        for (int axis = 0; axis < input->ndim && axis < tensor->ndim; axis++)
+            if (input->bounds[axis] == bound && tensor->shape[axis] <= input->shape[axis])
+                return tensor->shape[axis] / (input->shape[axis] / limit);
     }
     return 1;
 }
@@ -72,7 +72,7 @@ static bool add_all(Call *call, PyObject *inputs, PyObject *outputs, PyObject *r
     return true;
 }
 
-static bool run(const Call *call) {
+static bool run(const Call *call, PyObject *result) {
     const Route *route = &call->route;
     if (!route_begin(route))
         return false;
@@ -87,7 +87,8 @@ static bool run(const Call *call) {
                               route->stream)
             : polc_call_index(model, entry->index, tensors, inputs, tensors + inputs, outputs);
     PyEval_RestoreThread(thread);
-    return route_end(route, call->loans, call->count) && require(&status);
+    return !PyErr_Occurred() && route_end(route, call->loans, call->count) &&
+           require_call(entry->instance, &status, result);
 }
 
 /* The tuples have the right lengths. Without `outputs`, it makes new arrays. */
@@ -106,7 +107,7 @@ static PyObject *call_on(const Entry *entry, PyObject *inputs, PyObject *outputs
         call.tensors = (polc_tensor *)(call.loans + total);
     }
     PyObject *result = entry->result_type->tp_alloc(entry->result_type, entry->info->output_count);
-    if (result && !(add_all(&call, inputs, outputs, result) && run(&call)))
+    if (result && !(add_all(&call, inputs, outputs, result) && run(&call, result)))
         Py_CLEAR(result);
     for (int i = 0; i < call.count; i++)
         loan_end(&call.loans[i]);

@@ -8,7 +8,7 @@ static polc_model *model_of(PyObject *self) {
 /* Takes the GIL back, and gives None or raises. */
 static PyObject *resume(PyThreadState *thread, const polc_status *status) {
     PyEval_RestoreThread(thread);
-    return require(status) ? Py_NewRef(Py_None) : NULL;
+    return !PyErr_Occurred() && require(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *instance_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -38,6 +38,8 @@ static void instance_dealloc(PyObject *self) {
     polc_destroy(instance->model);
     streams_close(instance->streams);
     Py_XDECREF(instance->torch_hooks);
+    Py_XDECREF(instance->on_print);
+    Py_XDECREF(instance->on_progress);
     polc_close(&instance->artifact);
     Py_TYPE(self)->tp_free(self);
 }
@@ -116,6 +118,17 @@ static PyObject *instance_copy_state(PyObject *self, PyObject *arguments) {
     return resume(thread, &status);
 }
 
+static PyObject *instance_copy_member(PyObject *self, PyObject *arguments) {
+    PyObject *source;
+    int into, from;
+    const char *names;
+    if (!PyArg_ParseTuple(arguments, "iO!iz", &into, &instance_type, &source, &from, &names))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    polc_status status = polc_copy_member(model_of(self), into, model_of(source), from, names);
+    return resume(thread, &status);
+}
+
 static PyObject *instance_save(PyObject *self, PyObject *arguments) {
     const char *path;
     if (!PyArg_ParseTuple(arguments, "y", &path))
@@ -150,7 +163,15 @@ static PyObject *instance_synchronize(PyObject *self, PyObject *unused) {
     polc_status status = polc_synchronize(model_of(self));
     PyEval_RestoreThread(thread);
     streams_release(((Instance *)self)->streams, true);
-    return require(&status) ? Py_NewRef(Py_None) : NULL;
+    return !PyErr_Occurred() && require_call((Instance *)self, &status, Py_None)
+               ? Py_NewRef(Py_None)
+               : NULL;
+}
+
+static PyObject *instance_cancel(PyObject *self, PyObject *unused) {
+    (void)unused;
+    polc_cancel(model_of(self));
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
@@ -159,6 +180,9 @@ static PyMethodDef methods[] = {
     {"transfer_state", instance_transfer_state, METH_VARARGS},
     {"state_address", instance_state_address, METH_VARARGS},
     {"copy_state", instance_copy_state, METH_VARARGS},
+    {"copy_member", instance_copy_member, METH_VARARGS},
+    {"set_callbacks", instance_set_callbacks, METH_VARARGS},
+    {"cancel", instance_cancel, METH_NOARGS},
     {"save", instance_save, METH_VARARGS},
     {"load", instance_load, METH_VARARGS},
     {"seed", instance_seed, METH_VARARGS},

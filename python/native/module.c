@@ -1,14 +1,35 @@
 #define DEFINES_NUMPY_API
 #include "python/native/native.h"
 
-bool require(const polc_status *status) {
-    if (status->code == POLC_OK)
-        return true;
+static void raise_status(const polc_status *status, PyObject *members, PyObject *outputs) {
     PyObject *errors = PyImport_ImportModule("polc._errors");
     if (errors)
-        Py_XDECREF(
-            PyObject_CallMethod(errors, "raise_status", "iy", (int)status->code, status->message));
+        Py_XDECREF(PyObject_CallMethod(errors, "raise_status", "iyOO", (int)status->code,
+                                       status->message, members, outputs));
     Py_XDECREF(errors);
+}
+
+bool require(const polc_status *status) {
+    if (status->code != POLC_OK)
+        raise_status(status, Py_None, Py_None);
+    return status->code == POLC_OK;
+}
+
+bool require_call(const Instance *instance, const polc_status *status, PyObject *outputs) {
+    int32_t count = polc_population(instance->artifact.info);
+    if (!count || (status->code != POLC_NOT_FINITE && status->code != POLC_ASSERTION_FAILED &&
+                   status->code != POLC_INDEX_OUT_OF_RANGE))
+        return require(status);
+    PyObject *failed = PyBytes_FromStringAndSize(NULL, count);
+    if (!failed)
+        return false;
+    char *flags = PyBytes_AS_STRING(failed);
+    PyThreadState *thread = PyEval_SaveThread();
+    for (int32_t member = 0; member < count; member++)
+        flags[member] = (char)(polc_member_status(instance->model, member).code != POLC_OK);
+    PyEval_RestoreThread(thread);
+    raise_status(status, failed, outputs);
+    Py_DECREF(failed);
     return false;
 }
 

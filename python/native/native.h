@@ -22,12 +22,17 @@ typedef struct {
     polc_model *model;
     struct Streams *streams; /* This and the hooks are NULL until a call needs them. */
     PyObject *torch_hooks;
+    PyObject *on_print, *on_progress; /* NULL until set_callbacks. The second may be None. */
 } Instance;
 
 extern PyTypeObject instance_type, entry_type;
 
 /* Raises the status's exception, unless it is POLC_OK. */
 bool require(const polc_status *status);
+/* The same for a call, whose exception also tells which members failed, and holds the outputs. */
+bool require_call(const Instance *instance, const polc_status *status, PyObject *outputs);
+/* Takes the functions for lines and for progress. */
+PyObject *instance_set_callbacks(PyObject *self, PyObject *arguments);
 /* Takes a list of checks and where to start. Gives the index of the first that fails, or None. */
 PyObject *native_first_failure(PyObject *self, PyObject *arguments);
 /* The artifact's entries, state and sources, as dicts and lists. */

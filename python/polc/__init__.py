@@ -14,6 +14,7 @@ from polc._compiler import Options, compile
 from polc._entry import Entry, TensorInfo
 from polc._errors import (
     AssertionFailed,
+    Cancelled,
     CompileError,
     Error,
     FileError,
@@ -36,6 +37,7 @@ R = TypeVar("R")
 
 __all__ = [
     "AssertionFailed",
+    "Cancelled",
     "CompileError",
     "Entry",
     "Error",

@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     seed: int
     defines: Mapping[str, object]
     guard: bool
+    population: int | None
     matmul: Literal["highest", "high", "medium"]
     schedule: StrPath  # The name of one, or a file that `polc tune` wrote.
     flags: Sequence[str]  # Any others, as they would be typed.
@@ -95,6 +96,8 @@ def _flags(options: Options) -> list[str]:
         flags.append(f"-D{name}={_constant(value)}")
     if options.get("guard"):
         flags.append("--guard")
+    if options.get("population") is not None:
+        flags.append(f"--population={options['population']}")
     if "matmul" in options:
         flags.append(f"--matmul={options['matmul']}")
     if "schedule" in options:

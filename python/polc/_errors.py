@@ -1,10 +1,13 @@
 """polc's statuses and diagnostics, as exceptions."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 class Error(RuntimeError):
     """The base of polc's exceptions."""
+
+    members: tuple[int, ...] = ()  # Those of a population whose call failed. The others went on,
+    outputs: Any = None  # and these are the call's outputs.
 
 
 class CompileError(Error):
@@ -31,6 +34,10 @@ class AssertionFailed(Error, AssertionError):
     """An `assert` on a tensor did not hold, in the model or in the library."""
 
 
+class Cancelled(Error):
+    """`Model.cancel` stopped a long call at the end of a step."""
+
+
 class UnsupportedOperation(Error, NotImplementedError):
     """from_torch or jit met something that it cannot translate."""
 
@@ -43,8 +50,18 @@ _KINDS = {
     8: IndexOutOfRange,
     9: NotFinite,
     11: AssertionFailed,
+    12: Cancelled,
 }
 
 
-def raise_status(code: int, message: bytes) -> NoReturn:
-    raise _KINDS.get(code, Error)(message.decode(errors="replace"))
+def raise_status(code: int, message: bytes, failed: bytes | None, outputs: Any) -> NoReturn:
+    """`failed` has a flag for each member, if this is about a population's call."""
+    raise _error_of(code, message, failed, outputs)
+
+
+def _error_of(code: int, message: bytes, failed: bytes | None, outputs: Any) -> Error:
+    error = _KINDS.get(code, Error)(message.decode(errors="replace"))
+    if failed and any(failed):
+        error.members = tuple(member for member, flag in enumerate(failed) if flag)
+        error.outputs = outputs
+    return error

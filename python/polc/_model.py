@@ -3,7 +3,8 @@
 import operator
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,11 +19,13 @@ from polc._keys import rename_keys, whole_numbers
 
 StrPath = str | os.PathLike[str]
 
+_Callbacks = tuple[Callable[[int, str], object], Callable[[int, int], object] | None]
+
 _DEVICES = {"cpu": 1, "cuda": 2}
 _RANDOM_STATE = (5, 6)  # The polc_role of the seed, and of call counts.
 _SUPPLEMENT = 7
 _NAMES_SHOWN = 8
-_REBUILT = ("_path", "_instance", "_artifact", "_facts", "_states", "_entries")
+_REBUILT = ("_path", "_instance", "_artifact", "_facts", "_callbacks", "_states", "_entries")
 
 
 class IncompatibleKeys(NamedTuple):
@@ -51,6 +54,18 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
+def _joined(names: str | Iterable[str] | None) -> str | None:
+    return names if names is None or isinstance(names, str) else ",".join(names)
+
+
+def _print_line(_member: int, text: str) -> None:
+    print(text, flush=True)
+
+
+def _print_members_line(member: int, text: str) -> None:
+    print(f"[{member}] {text}", flush=True)
+
+
 @lru_cache(maxsize=8)
 def _contents(path: Path, *_identity: int) -> bytes:
     """Instances share them. The file itself may be replaced or evicted while they live."""
@@ -75,6 +90,11 @@ class Model:
         status = self._path.stat()
         self._artifact = _contents(self._path, status.st_ino, status.st_mtime_ns)
         self._facts = self._instance.describe()
+        self._callbacks: _Callbacks = (
+            _print_members_line if self._facts["population"] else _print_line,
+            None,
+        )
+        self._instance.set_callbacks(*self._callbacks)
         self._states = tuple(map(TensorInfo._make, self._facts["states"]))
         self._entries = {
             entry[0]: Entry._of(self._instance, index, entry)
@@ -124,6 +144,11 @@ class Model:
     @property
     def threads(self) -> int:
         return self._instance.placement()[2]
+
+    @property
+    def population(self) -> int | None:
+        """The first dimension of every input, output and state, or None for a single model."""
+        return self._facts["population"] or None
 
     def explain(self) -> str:
         """What `polc explain` prints."""
@@ -192,8 +217,25 @@ class Model:
 
     def copy_state(self, source: "Model", names: str | Iterable[str] | None = None) -> None:
         """Copies the state under `names` from `source`; by default, all params and buffers."""
-        joined = names if names is None or isinstance(names, str) else ",".join(names)
-        self._instance.copy_state(source._instance, joined)
+        self._instance.copy_state(source._instance, _joined(names))
+
+    def copy_member(
+        self, target: int, source: int, names: str | Iterable[str] | None = None
+    ) -> None:
+        """Copies one member over another: all but its random streams, or the state under `names`."""
+        self._instance.copy_member(target, self._instance, source, _joined(names))
+
+    def copy_from(
+        self,
+        source: "Model",
+        *,
+        member: int = 0,
+        into: int = 0,
+        names: str | Iterable[str] | None = None,
+    ) -> None:
+        """Copies a member of `source` over the member `into`. A single model is its own member 0,
+        and takes the random streams too, so that it goes on as that member would have."""
+        self._instance.copy_member(into, source._instance, member, _joined(names))
 
     def save(self, path: StrPath) -> None:
         """Writes a checkpoint of all state, atomically, as a safetensors file."""
@@ -206,6 +248,28 @@ class Model:
     def seed(self, seed: int) -> None:
         """Restarts the random streams."""
         self._instance.seed(_checked_seed(seed))
+
+    @contextmanager
+    def watch(
+        self,
+        *,
+        progress: Callable[[int, int], object] | None = None,
+        print: Callable[[int, str], object] | None = None,
+    ) -> Iterator[None]:
+        """Within this, long calls report `progress(steps_done, step_count)`, and the model's lines
+        go to `print(member, text)`. An exception in either stops the call, which then raises it."""
+        outer = self._callbacks
+        self._callbacks = (print or outer[0], progress or outer[1])
+        self._instance.set_callbacks(*self._callbacks)
+        try:
+            yield
+        finally:
+            self._callbacks = outer
+            self._instance.set_callbacks(*outer)
+
+    def cancel(self) -> None:
+        """Makes a long call, which another thread is in, raise Cancelled at the end of a step."""
+        self._instance.cancel()
 
     def synchronize(self) -> None:
         """Waits for calls that were queued on a CUDA stream, and raises their errors."""

@@ -13,6 +13,7 @@ enum {
     LINE_PAIR = 128, /* Cache lines are prefetched in pairs. */
     STACK_BYTES = 1 << 20,
     SPINS_PER_ROUND = 32,
+    NAP_NANOSECONDS = 20000000,
     BUSY_NANOSECONDS = 30000, /* After this, a waiting worker offers its core to others. */
 };
 
@@ -144,8 +145,10 @@ static void wait_for_stage(Pool *pool) {
     if (spin_until(is_stage_finished, &pool->workers[0]))
         return;
     atomic_store(&pool->is_caller_asleep, true);
-    for (uint32_t left; (left = atomic_load(&pool->unfinished));)
-        futex_wait(&pool->unfinished, left);
+    for (uint32_t left; (left = atomic_load(&pool->unfinished));) {
+        futex_wait_for(&pool->unfinished, left, NAP_NANOSECONDS);
+        pool->setup.while_waiting(pool->setup.frame);
+    }
     atomic_store(&pool->is_caller_asleep, false);
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     const CpuFrame *frame;
     char *locals; /* `local_bytes` for each thread. */
     int64_t local_bytes;
+    void (*while_waiting)(const CpuFrame *frame); /* Now and then, when the caller waits long. */
 } PoolSetup;
 
 typedef struct Pool Pool;

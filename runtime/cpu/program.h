@@ -43,7 +43,9 @@ struct CpuStage {
     int64_t count;        /* Tasks, steps of a loop, or floats to sum. */
     const CpuTask *tasks; /* Those with the longest tiles come first. */
     int32_t depth, reverse;
-    CpuPlace place; /* A branch's bool, or the floats to sum. */
+    int32_t pauses;        /* Whether the loop does, after each step. */
+    int64_t counted_steps; /* What each adds to the call's progress. */
+    CpuPlace place;        /* A branch's bool, or the floats to sum. */
     CpuStages bodies[2];
 };
 
@@ -54,6 +56,7 @@ typedef struct {
     /* The entries whose `prepare` stages read state that this one writes. */
     int32_t dependent_count;
     const int32_t *dependents;
+    int64_t counted_steps; /* In a whole call. */
 } CpuEntry;
 
 typedef struct {

@@ -9,12 +9,14 @@ enum {
     WORK_PER_WAKING = 10000000,
     /* Small pieces even out the end of a stage, and each costs an atomic operation. */
     PIECES_PER_THREAD = 24,
+    WORK_PER_REPORT = 100000,
 };
 
 /* It runs twice: first to count pieces and starts, then, given room for them, to write them. */
 typedef struct {
     Sharing *sharing;
-    int threads;
+    int threads, members;
+    CpuTaskFunction *run_members;
     uint32_t *starts;
     size_t piece_count, start_count;
     int64_t *loads, *counts; /* For each thread: its work so far, and its tiles of one task. */
@@ -124,16 +126,30 @@ static void share_stages(Planner *planner, CpuStages stages, StageSharing *by_in
     }
 }
 
+static void share_members(Planner *planner, double work, StageSharing *out_sharing) {
+    const double plenty = 1e12; /* No choice depends on more, which could overflow. */
+    CpuTask task = {planner->run_members, planner->members,
+                    (int64_t)(work < plenty ? work : plenty) * planner->members};
+    share_stage(planner, &(CpuStage){CPU_TASKS, .count = 1, .tasks = &task}, out_sharing);
+}
+
 static void share_entries(Planner *planner, const CpuEntry *entries, int32_t count) {
     planner->piece_count = planner->start_count = 0;
     for (int32_t i = 0; i < count; i++) {
         double work = total_work(entries[i].stages);
-        if (work < WORK_PER_ENTRY || planner->threads < 2)
-            continue;
         EntrySharing *entry = &planner->sharing->entries[i];
-        entry->is_brief = work < WORK_PER_WAKING;
-        share_stages(planner, entries[i].prepare, entry->stages);
-        share_stages(planner, entries[i].stages, entry->stages);
+        entry->is_worth_reporting = planner->members > 1 && work >= WORK_PER_REPORT;
+        if (work * planner->members < WORK_PER_ENTRY || planner->threads < 2)
+            continue;
+        entry->is_brief = work * planner->members < WORK_PER_WAKING;
+        size_t pieces_before = planner->piece_count;
+        if (work >= WORK_PER_ENTRY) {
+            share_stages(planner, entries[i].prepare, entry->stages);
+            share_stages(planner, entries[i].stages, entry->stages);
+        }
+        /* Stages that are shared gain about half as much from a thread as members do. */
+        if (planner->piece_count == pieces_before || 2 * planner->members > planner->threads)
+            share_members(planner, work, &entry->members);
     }
 }
 
@@ -149,8 +165,11 @@ static bool allocate_stages(const CpuEntry *entries, int32_t count, Heap *heap, 
     return sharing->entries != NULL;
 }
 
-bool sharing_plan(const CpuEntry *entries, int32_t entry_count, int threads, Heap *heap,
-                  Sharing *out_sharing, polc_status *status) {
+bool sharing_plan(const DeviceSetup *setup, CpuTaskFunction *run_members, Sharing *out_sharing,
+                  polc_status *status) {
+    const CpuEntry *entries = ((const CpuProgram *)setup->program)->entries;
+    int32_t entry_count = setup->info->entry_count + 1, threads = setup->threads;
+    Heap *heap = setup->heap;
     *out_sharing = (Sharing){.threads = 1};
     if (!allocate_stages(entries, entry_count, heap, out_sharing, status))
         return false;
@@ -159,6 +178,8 @@ bool sharing_plan(const CpuEntry *entries, int32_t entry_count, int threads, Hea
         return false;
     Planner planner = {.sharing = out_sharing,
                        .threads = threads,
+                       .members = setup->members,
+                       .run_members = run_members,
                        .loads = tallies,
                        .counts = tallies + threads,
                        .cursors = (uint32_t *)(tallies + 2 * threads)};

@@ -4,6 +4,7 @@
 
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/program.h"
+#include "runtime/device.h"
 
 typedef struct {
     Shares shares; /* Of fewer than two threads, if the caller had better run it alone. */
@@ -11,9 +12,15 @@ typedef struct {
     double least_fraction;
 } StageSharing;
 
+static inline bool is_shared(const StageSharing *sharing, double fraction) {
+    return sharing->shares.threads > 1 && fraction >= sharing->least_fraction;
+}
+
 typedef struct {
-    StageSharing *stages; /* By the stage's index. */
-    bool is_brief;        /* It gains from workers that are awake, but not from waking them. */
+    StageSharing *stages;    /* By the stage's index. */
+    StageSharing members;    /* Of a population, as the tiles of one task. */
+    bool is_worth_reporting; /* Whether a member takes much longer than a look at the clock. */
+    bool is_brief;           /* It gains from workers that are awake, but not from waking them. */
 } EntrySharing;
 
 typedef struct {
@@ -22,7 +29,7 @@ typedef struct {
     int threads; /* The most that any stage uses. */
 } Sharing;
 
-bool sharing_plan(const CpuEntry *entries, int32_t entry_count, int threads, Heap *heap,
-                  Sharing *out_sharing, polc_status *status);
+bool sharing_plan(const DeviceSetup *setup, CpuTaskFunction *run_members, Sharing *out_sharing,
+                  polc_status *status);
 
 #endif

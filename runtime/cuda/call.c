@@ -121,6 +121,7 @@ static bool launch_transfer(const Call *c, Transfer *transfer, int copies) {
 static bool transfer_operands(const Call *c, const Side *side, bool with_words) {
     Transfer transfer;
     transfer.words_target = NULL;
+    transfer.members = c->gpu->setup->members;
     transfer.copies[0].elements = 0;
     if (with_words) {
         transfer.words_target = (long long *)(c->entry->ports + c->entry->code->words_offset);
@@ -172,8 +173,10 @@ static bool send_inputs(const Call *c) {
             continue;
         int64_t end = port_end(side, i);
         if (is_last && needs_words) {
-            memcpy(entry->host_ports + entry->code->words_offset, c->call->words, words_size);
-            end = entry->code->words_offset + (int64_t)words_size;
+            end = entry->code->words_offset;
+            for (int32_t member = 0; member < c->gpu->setup->members;
+                 member++, end += (int64_t)words_size)
+                memcpy(entry->host_ports + end, c->call->words, words_size);
             needs_words = false;
         }
         if (!upload_ports(c, side->offsets[run_start], end))
@@ -186,28 +189,31 @@ static bool send_inputs(const Call *c) {
 
 /* Brings the ports from the fault words up to `end` to the host, waits, and clears any faults on
  * the device as it sets them in `faults`. */
-static bool download_ports(Gpu *gpu, GpuEntry *entry, int64_t end, int64_t *faults,
+static bool download_ports(Gpu *gpu, GpuEntry *entry, int64_t end, Faults *faults,
                            polc_status *status) {
-    int64_t first = entry->code->faults_offset, raised[FAULT_WORDS];
-    if (end < first + (int64_t)sizeof raised)
-        end = first + (int64_t)sizeof raised;
+    int64_t first = entry->code->faults_offset, size = gpu->setup->members * (int)sizeof *faults;
+    if (end < first + size)
+        end = first + size;
     if (!DRIVER(gpu, status, cuMemcpyDtoHAsync, entry->host_ports + first, entry->ports + first,
                 (size_t)(end - first), gpu->stream) ||
         !gpu_wait(gpu, status))
         return false;
-    memcpy(raised, entry->host_ports + first, sizeof raised);
+    const Faults *raised = (const Faults *)(entry->host_ports + first);
     int64_t any = 0;
-    for (int i = 0; i < FAULT_WORDS; i++) {
-        faults[i] = raised[i] > faults[i] ? raised[i] : faults[i];
-        any |= raised[i];
+    for (int32_t member = 0; member < gpu->setup->members; member++) {
+        for (int i = 0; i < FAULT_WORDS; i++) {
+            int64_t *known = &faults[member].words[i], word = raised[member].words[i];
+            *known = word > *known ? word : *known;
+            any |= word;
+        }
     }
     entry->has_unread_faults = any && !(DRIVER(gpu, status, cuMemsetD8Async, entry->ports + first,
-                                               0, sizeof raised, gpu->stream) &&
+                                               0, (size_t)size, gpu->stream) &&
                                         gpu_wait(gpu, status));
     return !entry->has_unread_faults;
 }
 
-static bool receive_outputs(const Call *c, int64_t *faults) {
+static bool receive_outputs(const Call *c, Faults *faults) {
     const Side *side = &c->outputs;
     int64_t end = 0;
     for (int i = 0; i < side->count; i++)
@@ -292,7 +298,7 @@ static bool call_and_wait(const Call *c, DeviceCall *call) {
     if ((has_device_operand(&c->inputs) || has_device_operand(&c->outputs)) &&
         !gpu_order(gpu, NULL, gpu->stream, c->status))
         return false;
-    if (queue_call(c, call->stage_seconds) && receive_outputs(c, call->words))
+    if (queue_call(c, call->stage_seconds) && receive_outputs(c, call->faults))
         return true;
     /* What was queued may still use the pinned memory and the caller's tensors. */
     gpu->driver.cuStreamSynchronize(gpu->stream);

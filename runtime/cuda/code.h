@@ -10,7 +10,8 @@ enum { CUDA_THREADS = 256, CUDA_LOOP_DEPTH = 6 };
 enum { CUDA_FIRST_OVERLAPPING_ARCH = 90 };
 
 /* A kernel's parameters: a pointer to each of these, the same again for what it only reads, the
- * step of each loop of stages, as int[CUDA_LOOP_DEPTH], and the launch's `copy`. */
+ * step of each loop of stages, as int[CUDA_LOOP_DEPTH], and the launch's `copy`. Each row of the
+ * grid is a member. */
 typedef enum { CUDA_STATE, CUDA_SCRATCH, CUDA_PORTS, CUDA_CONSTANTS, CUDA_MEMORY_COUNT } CudaMemory;
 
 typedef struct {
@@ -63,7 +64,7 @@ typedef struct {
  * copy takes the first two in and another the last two out. */
 typedef struct {
     const int64_t *input_offsets, *output_offsets;
-    int64_t words_offset, faults_offset, port_bytes;
+    int64_t words_offset, faults_offset, port_bytes; /* Each port has all members, in turn. */
     bool reads_words, can_fault;
     /* The fault words stay set until the host looks, maybe several calls later. An entry that reads
      * its own faults also raises them among its call words, which it gets afresh at each call. */
@@ -83,8 +84,8 @@ typedef struct {
     CudaImage ptx;
     int32_t module_count;
     const unsigned char *constants;
-    int64_t constant_bytes, scratch_bytes;
-    const CudaEntry *entries; /* The artifact's, and then `init`. */
+    int64_t constant_bytes, scratch_bytes; /* The second is for all members. */
+    const CudaEntry *entries;              /* The artifact's, and then `init`. */
 } CudaCode;
 
 #endif

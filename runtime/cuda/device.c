@@ -12,7 +12,7 @@ static bool clear(Gpu *gpu, CUdeviceptr memory, int64_t bytes, polc_status *stat
 static bool warm_up(Gpu *gpu, polc_status *status) {
     if (!gpu->blas && !gpu->nccl)
         return true;
-    if (!clear(gpu, gpu->state, gpu->setup->state_bytes, status) ||
+    if (!clear(gpu, gpu->state, gpu_state_bytes(gpu), status) ||
         !clear(gpu, gpu->scratch, gpu->code->scratch_bytes, status))
         return false;
     for (int i = 0; i < gpu->setup->info->entry_count; i++)
@@ -24,7 +24,7 @@ static bool warm_up(Gpu *gpu, polc_status *status) {
 static bool make_ready(Gpu *gpu, polc_status *status) {
     const DeviceSetup *setup = gpu->setup;
     if ((gpu->nccl && !nccl_connect(gpu, status)) || !warm_up(gpu, status) ||
-        !clear(gpu, gpu->state, setup->state_bytes, status) || !gpu_wait(gpu, status))
+        !clear(gpu, gpu->state, gpu_state_bytes(gpu), status) || !gpu_wait(gpu, status))
         return false;
     for (int i = 0; i < setup->info->entry_count && !(setup->flags & POLC_NO_GRAPH); i++)
         if (!entry_capture(gpu, &gpu->entries[i], status))
@@ -58,12 +58,13 @@ static bool call(void *device, DeviceCall *request, polc_status *status) {
            gpu_leave(device, gpu_call(device, request, status), status);
 }
 
-static bool synchronize(void *device, int64_t *words, polc_status *status) {
+static bool synchronize(void *device, Faults *faults, polc_status *status) {
     Gpu *gpu = device;
     if (!gpu_enter(gpu, status) || !gpu_leave(gpu, gpu_drain(gpu, status), status))
         return false;
-    memcpy(words, gpu->async_faults, sizeof gpu->async_faults);
-    memset(gpu->async_faults, 0, sizeof gpu->async_faults);
+    size_t size = (size_t)gpu->setup->members * sizeof *faults;
+    memcpy(faults, gpu->async_faults, size);
+    memset(gpu->async_faults, 0, size);
     return true;
 }
 
@@ -83,7 +84,7 @@ static char *state(void *device) {
 
 /* A caller's tensor may still be in the making on the default stream. */
 static bool begin_copy(Gpu *gpu, const void *memory, polc_status *status) {
-    bool is_state = (CUdeviceptr)memory - gpu->state < (CUdeviceptr)gpu->setup->state_bytes;
+    bool is_state = (CUdeviceptr)memory - gpu->state < (CUdeviceptr)gpu_state_bytes(gpu);
     return gpu_drain(gpu, status) && (is_state || gpu_order(gpu, NULL, gpu->stream, status));
 }
 

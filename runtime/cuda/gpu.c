@@ -133,7 +133,7 @@ static bool create_queues(Gpu *gpu, polc_status *status) {
 
 static bool create_memory(Gpu *gpu, polc_status *status) {
     const CudaCode *code = gpu->code;
-    return allocate(gpu, &gpu->state, gpu->setup->state_bytes, status) &&
+    return allocate(gpu, &gpu->state, gpu_state_bytes(gpu), status) &&
            allocate(gpu, &gpu->scratch, code->scratch_bytes, status) &&
            allocate(gpu, &gpu->constants, code->constant_bytes, status) &&
            (!gpu->constants || DRIVER(gpu, status, cuMemcpyHtoDAsync, gpu->constants,
@@ -142,7 +142,10 @@ static bool create_memory(Gpu *gpu, polc_status *status) {
 
 bool gpu_load(Gpu *gpu, polc_status *status) {
     int32_t count = gpu->setup->info->entry_count + 1;
-    gpu->entries = heap_allocate(gpu->setup->heap, sizeof(GpuEntry) * count, status);
+    Heap *heap = gpu->setup->heap;
+    gpu->async_faults = heap_allocate(heap, sizeof(Faults) * gpu->setup->members, status);
+    if (gpu->async_faults)
+        gpu->entries = heap_allocate(heap, sizeof(GpuEntry) * count, status);
     if (!gpu->entries || !load_modules(gpu, status) || !create_queues(gpu, status) ||
         !create_memory(gpu, status))
         return false;

@@ -7,8 +7,6 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/device.h"
 
-enum { FAULT_WORDS = WORD_RANK };
-
 typedef struct Blas Blas;
 typedef struct Nccl Nccl;
 
@@ -43,12 +41,16 @@ typedef struct {
     CUevent async_done;      /* After the latest asynchronous call. */
     CUevent timers[2];
     bool is_async_pending;
-    bool was_captured;                 /* Any entry. */
-    int64_t async_faults[FAULT_WORDS]; /* Read from the device, and not yet reported. */
+    bool was_captured;    /* Any entry. */
+    Faults *async_faults; /* For each member. Read from the device, and not yet reported. */
 
     Blas *blas; /* NULL unless the model needs it, as is `nccl`. */
     Nccl *nccl;
 } Gpu;
+
+static inline int64_t gpu_state_bytes(const Gpu *gpu) {
+    return gpu->setup->members * gpu->setup->state_bytes;
+}
 
 /* On failure, gpu_close still releases what these have acquired. */
 bool gpu_open(Gpu *gpu, polc_status *status);

@@ -31,9 +31,16 @@ static bool issue_kernel(Issuer *issuer, const CudaLaunch *launch) {
                                .value.programmaticStreamSerializationAllowed = 1};
     bool starts_early =
         launch->kernel.starts_early && !issuer->gpu->has_old_code && !issuer->seconds;
-    CUlaunchConfig config = {
-        launch->kernel.blocks, 1,      1,           CUDA_THREADS, 1, 1, launch->kernel.shared_bytes,
-        issuer->stream,        &early, starts_early};
+    CUlaunchConfig config = {.gridDimX = launch->kernel.blocks,
+                             .gridDimY = (unsigned)issuer->gpu->setup->members,
+                             .gridDimZ = 1,
+                             .blockDimX = CUDA_THREADS,
+                             .blockDimY = 1,
+                             .blockDimZ = 1,
+                             .sharedMemBytes = launch->kernel.shared_bytes,
+                             .hStream = issuer->stream,
+                             .attrs = &early,
+                             .numAttrs = starts_early};
     return DRIVER(issuer->gpu, issuer->status, cuLaunchKernelEx, &config,
                   entry->functions[launch - entry->code->launches], arguments, NULL);
 }

@@ -22,7 +22,8 @@ typedef struct {
 /* Each row of the grid makes one copy. */
 typedef struct {
     TransferCopy copies[TRANSFER_COPIES];
-    long long *words_target; /* If not null, it gets `words`. */
+    long long *words_target; /* If not null, it gets `words`, once for each member. */
+    int members;
     long long words[TRANSFER_WORDS];
 } Transfer;
 

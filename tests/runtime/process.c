@@ -147,7 +147,9 @@ static Shares shares_of(const CpuTask *tasks, int count, int threads, Heap *heap
     CpuStage stage = {CPU_TASKS, 0, count, tasks};
     CpuEntry entry = {.stages = {(const CpuStage *const[]){&stage}, 1}, .stage_count = 1};
     polc_status status;
-    ck_assert(sharing_plan(&entry, 1, threads, heap, out_sharing, &status));
+    DeviceSetup setup = {&(polc_info){0}, &(CpuProgram){.entries = &entry}, .members = 1,
+                         .threads = threads, .heap = heap};
+    ck_assert(sharing_plan(&setup, NULL, out_sharing, &status));
     return out_sharing->entries[0].stages[0].shares;
 }
 

@@ -167,16 +167,22 @@ static const char *compute_expression(const Emitter *e, const Instr *instr) {
     return text_string(&call);
 }
 
+const char *member_term(const Emitter *e, Address address) {
+    return address.member_bytes
+               ? string_format(e->compiler, " + blockIdx.y * %" PRId64 "LL", address.member_bytes)
+               : "";
+}
+
 static void emit_require(Emitter *e, const Instr *instr, const char *condition, int fault) {
     const CudaEntry *code = &e->list->code;
-    const int64_t offsets[] = {code->faults_offset, code->words_offset};
+    const Address words[] = {faults_address(e->list), words_address(e->list)};
     const char *mark = string_format(e->compiler, "%" PRId64 "LL", fault_mark(instr->site, 0));
     if (instr->at != NO_VALUE)
         mark = string_format(e->compiler, "%s + within((i64)v%d, %" PRId64 "LL)", mark, instr->at,
                              FAULT_LARGEST_INDEX);
     for (int i = 0; i <= code->reads_faults; i++)
-        emit_line(e, "if (!%s) raise_fault((i64 *)(ports + %" PRId64 ") + %d, %s);", condition,
-                  offsets[i], fault, mark);
+        emit_line(e, "if (!%s) raise_fault((i64 *)(ports + %" PRId64 "%s) + %d, %s);", condition,
+                  words[i].offset, member_term(e, words[i]), fault, mark);
 }
 
 /* The element that an instruction loads or stores. An indirect one is good only if okN. */

@@ -83,5 +83,7 @@ void emit_held_weights(Emitter *e, const Tiling *tiling);
 
 /* The device code that every module starts with. */
 extern const char *const device_prelude[];
+/* What a block adds to an offset to reach its member's. Nothing without a population. */
+const char *member_term(const Emitter *e, Address address);
 
 #endif

@@ -14,10 +14,12 @@ typedef struct {
 static void place_buffer(Printer *p, const Buffer *buffer) {
     Emitter *e = &p->e;
     int64_t start = buffer->space == SPACE_LOCAL ? workspace_offset(p->launch, NULL) : 0;
-    int64_t offset = start + buffer_address(e->list, buffer).offset;
+    Address address = buffer_address(e->list, buffer);
+    int64_t offset = start + address.offset;
     const char *text = is_in_shared_memory(buffer)
                            ? string_format(e->compiler, "%" PRId64, offset)
                            : variable_expression(e, (Variable){buffer, offset, true});
+    text = string_format(e->compiler, "%s%s", text, member_term(e, address));
     if (p->around.routines)
         emit_line(e, "const i64 at_%s = %s;", buffer_name(e, buffer), text);
     declare_buffer(e, &p->around, buffer, text);
@@ -66,7 +68,7 @@ static void emit_opening(Printer *p) {
         emit_line(e, "take_turn();");
     if (e->list->plan->entry->bounds.count > 0)
         emit_line(e, "const i64 *words = (const i64 *)(fixed_ports + %" PRId64 ");",
-                  e->list->code.words_offset);
+                  words_address(e->list).offset); /* All members have the same bounds. */
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (launch->loop_depths >> depth & 1)
             emit_line(e, "const int t%d = loops.steps[%d];", depth, depth);

@@ -10,6 +10,10 @@
 #include <stdlib.h>
 
 enum { PORT_ALIGNMENT = 128, SHARED_ALIGNMENT = 128 };
+enum {
+    WORDS_BYTES = CALL_WORD_COUNT * sizeof(int64_t),
+    FAULTS_BYTES = FAULT_COUNT * sizeof(int64_t)
+};
 
 _Static_assert((int)CUDA_LOOP_DEPTH == (int)MAX_LOOP_DEPTH, "a kernel gets the step of every loop");
 
@@ -21,19 +25,45 @@ typedef struct {
     Launch *latest; /* Within the stage being listed. */
 } Lister;
 
+static Address member_address(const LaunchList *list, CudaMemory memory, int64_t offset,
+                              int64_t member_bytes) {
+    return (Address){memory, offset, list->machine->members > 1 ? member_bytes : 0};
+}
+
+Address words_address(const LaunchList *list) {
+    return member_address(list, CUDA_PORTS, list->code.words_offset, WORDS_BYTES);
+}
+
+Address faults_address(const LaunchList *list) {
+    return member_address(list, CUDA_PORTS, list->code.faults_offset, FAULTS_BYTES);
+}
+
+static int64_t port_bytes(const Port *port) {
+    return shape_elements(&port->type.shape) * dtype_bytes(port->type.dtype);
+}
+
 Address buffer_address(const LaunchList *list, const Buffer *buffer) {
+    const Entry *entry = list->plan->entry;
+    int index = buffer->index;
     switch (buffer->space) {
-    case SPACE_INPUT: return (Address){CUDA_PORTS, list->code.input_offsets[buffer->index]};
-    case SPACE_OUTPUT: return (Address){CUDA_PORTS, list->code.output_offsets[buffer->index]};
-    case SPACE_CALL: return (Address){CUDA_PORTS, list->code.words_offset + buffer->offset};
-    case SPACE_STATE: return (Address){CUDA_STATE, buffer->offset};
+    case SPACE_INPUT:
+        return member_address(list, CUDA_PORTS, list->code.input_offsets[index],
+                              port_bytes(&entry->inputs.items[index]));
+    case SPACE_OUTPUT:
+        return member_address(list, CUDA_PORTS, list->code.output_offsets[index],
+                              port_bytes(&entry->outputs.items[index]));
+    case SPACE_CALL:
+        return member_address(list, CUDA_PORTS, list->code.words_offset + buffer->offset,
+                              WORDS_BYTES);
+    case SPACE_STATE:
+        return member_address(list, CUDA_STATE, buffer->offset, list->machine->state_bytes);
     case SPACE_CONSTANT: return (Address){CUDA_CONSTANTS, buffer->offset};
-    case SPACE_SCRATCH:
-    case SPACE_CACHE:
     case SPACE_LOCAL:
-    case SPACE_PROLOGUE: break;
+    case SPACE_PROLOGUE: return (Address){CUDA_SCRATCH, buffer->offset};
+    case SPACE_SCRATCH:
+    case SPACE_CACHE: break;
     }
-    return (Address){CUDA_SCRATCH, buffer->offset};
+    return member_address(list, CUDA_SCRATCH, buffer->offset, member_scratch_bytes(list->plan));
 }
 
 int64_t workspace_offset(const Launch *launch, const Task *task) {
@@ -41,11 +71,12 @@ int64_t workspace_offset(const Launch *launch, const Task *task) {
            round_up(task ? task->local_bytes : 0, SHARED_ALIGNMENT);
 }
 
-static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int64_t *end) {
+static const int64_t *place_ports(Compiler *c, const Port *ports, int count, int members,
+                                  int64_t *end) {
     int64_t *offsets = NEW_ARRAY(c, int64_t, count + 1);
     for (int i = 0; i < count; i++) {
         offsets[i] = round_up(*end, PORT_ALIGNMENT);
-        *end = offsets[i] + shape_elements(&ports[i].type.shape) * dtype_bytes(ports[i].type.dtype);
+        *end = offsets[i] + members * port_bytes(&ports[i]);
     }
     return offsets;
 }
@@ -62,16 +93,16 @@ static void note_words(Kernel *kernel, int64_t repeats, void *context) {
     code->can_fault |= kernel_can_fault(kernel);
 }
 
-static CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan) {
+static CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan, int members) {
     const Entry *entry = plan->entry;
     CudaEntry code = {.reads_words = entry->bounds.count > 0};
     int64_t end = 0;
-    code.input_offsets = place_ports(c, entry->inputs.items, entry->inputs.count, &end);
+    code.input_offsets = place_ports(c, entry->inputs.items, entry->inputs.count, members, &end);
     code.words_offset = round_up(end, PORT_ALIGNMENT);
-    end = code.words_offset + CALL_WORD_COUNT * (int)sizeof(int64_t);
+    end = code.words_offset + (int64_t)members * WORDS_BYTES;
     code.faults_offset = round_up(end, PORT_ALIGNMENT);
-    end = code.faults_offset + FAULT_COUNT * (int)sizeof(int64_t);
-    code.output_offsets = place_ports(c, entry->outputs.items, entry->outputs.count, &end);
+    end = code.faults_offset + (int64_t)members * FAULTS_BYTES;
+    code.output_offsets = place_ports(c, entry->outputs.items, entry->outputs.count, members, &end);
     code.port_bytes = end;
     stages_visit(&plan->stages, note_words, &code);
     return code;
@@ -92,10 +123,11 @@ static const Kernel *lone_kernel(const Task *task) {
 }
 
 /* A graph cannot skip a call of cuBLAS, so under a branch our own kernel does the work. */
-static bool goes_to_library(const Task *task, const Launch *context) {
+static bool goes_to_library(const LaunchList *list, const Task *task, const Launch *context) {
     const Kernel *kernel = lone_kernel(task);
     return kernel && kernel->placement == PLACE_LIBRARY && !context->guard &&
-           library_accepts(kernel);
+           library_accepts(kernel) &&
+           (list->machine->members == 1 || library_takes_members(kernel));
 }
 
 static double add_library_calls(Lister *lister, const Kernel *matmul, const Launch *context) {
@@ -114,7 +146,7 @@ static double add_library_calls(Lister *lister, const Kernel *matmul, const Laun
 static Setting lone_setting(const LaunchList *list, const Launch *launch, double sms) {
     const Schedule *schedule = &list->plan->schedule;
     bool may_copy = schedule->async_copies && list->machine->archs.items[0] >= AMPERE;
-    return (Setting){.sms = sms,
+    return (Setting){.sms = fmax(1, sms / list->machine->members),
                      .precision = list->machine->precision,
                      .async_bytes = may_copy ? SHARED_BYTES - workspace_offset(launch, NULL) : 0,
                      .smallest_tile = schedule->smallest_tile};
@@ -201,12 +233,12 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
         steps_visit(&prologue.task->steps, note_kernel, &(PartVisit){lister, &launch, &prologue});
     }
     Load load = {0};
-    int64_t blocks = 0;
+    int64_t blocks = 0, members = lister->list->machine->members;
     bool holds_weights = false;
     FOR_EACH (part, launch.parts) {
         steps_visit(&part->task->steps, note_kernel, &(PartVisit){lister, &launch, part});
         cost_add(&part->cost, prologue.cost, part->needs_prologue);
-        load_add(&load, part->cost, part->blocks, SM_COUNT);
+        load_add(&load, part->cost, part->blocks * members, SM_COUNT);
         blocks += part->blocks;
         holds_weights |= part->cost.holds_weights;
     }
@@ -215,7 +247,7 @@ static double add_kernel_launch(Lister *lister, Launch launch) {
                 "this entry needs more blocks than a CUDA grid can have");
     launch.code.kernel.blocks = (uint32_t)blocks;
     /* Registers are traded for resident blocks only where there are blocks to be resident. */
-    launch.resident_blocks = blocks > SM_COUNT && !holds_weights ? 2 : 1;
+    launch.resident_blocks = blocks * members > SM_COUNT && !holds_weights ? 2 : 1;
     launch.cycles = LAUNCH_CYCLES + load_cycles(&load, SM_COUNT);
     add_launch(lister, launch);
     return launch.cycles;
@@ -228,7 +260,7 @@ static void add_tasks(Lister *lister, const Stage *stage, const Launch *context)
     lister->latest = NULL;
     double library = 0, own = 0;
     FOR_EACH (task, stage->tasks) {
-        if (goes_to_library(*task, context))
+        if (goes_to_library(list, *task, context))
             library += add_library_calls(lister, lone_kernel(*task), context);
         else
             PUSH(lister->compiler, launch.parts, make_part(lister, &launch, *task, SM_COUNT));
@@ -304,7 +336,8 @@ static void add_stages(Lister *lister, const Stages *stages, const Launch *conte
 
 LaunchList launch_list(Compiler *c, const EntryPlan *plan, const char *name,
                        const CudaMachine *machine) {
-    LaunchList list = {.plan = plan, .machine = machine, .code = lay_out_ports(c, plan)};
+    LaunchList list = {
+        .plan = plan, .machine = machine, .code = lay_out_ports(c, plan, machine->members)};
     Lister lister = {c, &list, name};
     add_stages(&lister, &plan->stages,
                &(Launch){.repeats = 1, .miss_rate = miss_rate(c, plan, &plan->stages, 0)});
@@ -320,7 +353,10 @@ static const char *kernel_prefix(Compiler *c, const Entry *entry, int position) 
     return prefix;
 }
 
-const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const Plan *plan) {
+const CudaProgram *cuda_program(Compiler *c, const CudaMachine *single, const Plan *plan) {
+    CudaMachine *machine = COPY_ARRAY(c, single, 1);
+    machine->members = (int)max_i64(1, plan->program->population);
+    machine->state_bytes = state_offsets(c, plan->program)[plan->program->states.count];
     CudaProgram *program = NEW(c, CudaProgram);
     *program = (CudaProgram){machine->archs};
     /* Initial values are the same on every device. */

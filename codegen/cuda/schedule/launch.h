@@ -60,16 +60,22 @@ void overlap_launches(Compiler *c, LaunchList *list);
 typedef struct {
     CudaMemory memory;
     int64_t offset;
+    int64_t member_bytes; /* From one member's to the next's. 0 without a population. */
 } Address;
 
 /* Of a buffer that is not in shared memory. */
 Address buffer_address(const LaunchList *list, const Buffer *buffer);
+/* Of the entry's call words, or of its fault words. */
+Address words_address(const LaunchList *list);
+Address faults_address(const LaunchList *list);
 /* A block's shared memory holds the prologue's buffers, the task's, and then a workspace. Without
  * a task, this is where the task's would start. */
 int64_t workspace_offset(const Launch *launch, const Task *task);
 
 /* Whether cuBLAS can take the operands of this matmul. */
 bool library_accepts(const Kernel *matmul);
+/* Whether it can then stride over a population too, for which it must have no batch of its own. */
+bool library_takes_members(const Kernel *matmul);
 /* The calls that a PLACE_LIBRARY kernel takes, and one of them. */
 int64_t library_call_count(const Kernel *matmul);
 CudaGemm library_call(const LaunchList *list, const Kernel *matmul, int64_t index);

@@ -50,6 +50,10 @@ bool library_accepts(const Kernel *matmul) {
            describe_layout(matmul, left, k, m, &unused);
 }
 
+bool library_takes_members(const Kernel *matmul) {
+    return kernel_points(matmul) == m_size(matmul) * n_size(matmul) * k_size(matmul);
+}
+
 static CudaMatrix describe_matrix(const LaunchList *list, const Kernel *matmul, int position,
                                   int rows, int columns, int64_t call) {
     const Access *access = &matmul->accesses.items[position];
@@ -65,6 +69,8 @@ static CudaMatrix describe_matrix(const LaunchList *list, const Kernel *matmul, 
         first += call % matmul->axes[axis].extent.size * access->strides[axis];
         call /= matmul->axes[axis].extent.size;
     }
+    if (list->machine->members > 1)
+        matrix.batch_stride = address.member_bytes / (int)sizeof(float);
     matrix.offset = address.offset + first * (int)sizeof(float);
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         matrix.loop_strides[depth] = access->loop_strides[depth] * (int)sizeof(float);
@@ -77,7 +83,8 @@ CudaGemm library_call(const LaunchList *list, const Kernel *matmul, int64_t inde
         .m = (int32_t)matmul->axes[n].extent.size,
         .n = (int32_t)matmul->axes[m].extent.size,
         .k = (int32_t)matmul->axes[k].extent.size,
-        .batch = batch == NO_VALUE ? 1 : (int32_t)matmul->axes[batch].extent.size,
+        .batch = list->machine->members *
+                 (batch == NO_VALUE ? 1 : (int32_t)matmul->axes[batch].extent.size),
         .a = describe_matrix(list, matmul, 1, n, k, index),
         .b = describe_matrix(list, matmul, 0, k, m, index),
         .c = describe_matrix(list, matmul, 2, n, m, index),

@@ -37,6 +37,7 @@ const CudaMachine *cuda_machine(Compiler *c, const CudaOptions *options) {
     CudaMachine *machine = NEW(c, CudaMachine);
     parse_archs(c, machine, options->archs ? options->archs : DEFAULT_ARCHS);
     machine->precision = machine->archs.items[0] >= AMPERE ? options->precision : CUDA_FLOAT32;
+    machine->members = 1;
     machine->target = describe_gpu(machine);
     return machine;
 }

@@ -15,6 +15,9 @@ struct CudaMachine {
     Archs archs;
     CudaPrecision precision;
     Target target;
+    /* Of a population. The planner's machine has one member, whose plan each of them then runs. */
+    int members;
+    int64_t state_bytes;
 };
 
 Target describe_gpu(const CudaMachine *machine);

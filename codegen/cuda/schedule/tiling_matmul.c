@@ -5,13 +5,19 @@
 
 #include <stdlib.h>
 
+/* In a population, each member's part of a port starts where the last one's ends. */
+static bool may_start_anywhere(const Buffer *buffer) {
+    return (buffer->space == SPACE_INPUT || buffer->space == SPACE_OUTPUT) &&
+           buffer->elements % VECTOR != 0;
+}
+
 /* Whether every run of four along `axis` that starts at a multiple of four is whole and aligned. */
 static bool loads_vectors(const Tiling *tiling, const Access *access, int axis) {
     const Kernel *kernel = tiling->kernel;
     Dim extent = kernel->axes[axis].extent;
     bool is_aligned = access->strides[axis] == 1 && !extent.bound && extent.size % VECTOR == 0 &&
                       tiling->extents[axis] % VECTOR == 0 && access->offset % VECTOR == 0 &&
-                      access->member_stride % VECTOR == 0 &&
+                      access->member_stride % VECTOR == 0 && !may_start_anywhere(access->buffer) &&
                       access->buffer->offset % (VECTOR * (int)sizeof(float)) == 0;
     for (int other = 0; other < kernel->axis_count; other++)
         if (other != axis && kernel->axes[other].extent.size > 1)

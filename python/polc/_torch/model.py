@@ -59,7 +59,13 @@ class ImportedModel(Model):
         members = translation.members
         names = {key: f"{translation.name}.{own}" for key, own in members.state_names.items()}
         self._state_names, self._empty = names, {}
-        self.load_state_dict({key: tensor.cpu() for key, tensor in members.tensors.items()})
+        stacked = [self.population] if self.population else []
+        self.load_state_dict(
+            {
+                key: each.cpu().expand([*stacked, *each.shape])
+                for key, each in members.tensors.items()
+            }
+        )
         own = translation.module.state_dict()
         self._state_names = {prefix + key: names[key] for key in own if key in names}
         self._empty = {prefix + key: value for key, value in own.items() if key not in names}

@@ -32,8 +32,11 @@ DEVICE u64 convert_bits(u64 bits, const TransferCopy &copy) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     polc_transfer(const __grid_constant__ Transfer transfer) {
-    if (transfer.words_target && blockIdx.x + blockIdx.y == 0 && threadIdx.x < TRANSFER_WORDS)
-        transfer.words_target[threadIdx.x] = transfer.words[threadIdx.x];
+    if (transfer.words_target && blockIdx.x + blockIdx.y == 0) {
+#pragma unroll 1
+        for (int i = threadIdx.x; i < transfer.members * TRANSFER_WORDS; i += THREADS)
+            transfer.words_target[i] = transfer.words[i % TRANSFER_WORDS];
+    }
     const TransferCopy &copy = transfer.copies[blockIdx.y];
     const i64 threads = (i64)gridDim.x * THREADS;
 #pragma unroll 1
