@@ -42,6 +42,13 @@ static Value str(Elaborator *e, const Value *args) {
     return string_value(e, as_text(e, args[0]));
 }
 
+static Value characters(Elaborator *e, const Value *args) {
+    Values items = {0};
+    for (const char *at = expect_string(e, args[0], "the text"); *at; at++)
+        PUSH(e->c, items, string_value(e, (char[]){*at, 0}));
+    return list_value(e, items.items, items.count);
+}
+
 static Value error(Elaborator *e, const Value *args) {
     Text message = {e->c};
     for (int i = 0; i < args[0].list->count; i++)
@@ -149,6 +156,7 @@ const Builtin core_builtins[] = {
     {"range", range},
     {"list", list},
     {"str", str},
+    {"_characters", characters},
     {"error", error},
     {"assert", assert_true},
     {"record", record, .convention = TAKES_KEYWORDS},

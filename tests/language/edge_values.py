@@ -34,6 +34,10 @@ def rows(random):
     return random.permutation(np.take_along_axis(values, picks, axis=1))
 
 
+def concentrations(random):
+    return np.float32(random.choice([1, 1, 2, *np.geomspace(0.05, 20, 20)], COUNT))
+
+
 def edge_inputs(seed):
     random = np.random.default_rng(seed)
     x, y = pairs(random, FLOATS, floats(random, COUNT))
@@ -54,4 +58,6 @@ def edge_inputs(seed):
         "q": random.choice(INTEGERS, (ROWS, 4)),
         "c": random.integers(4, size=(ROWS, 4)),
         "keep": keep,
+        "a": concentrations(random),
+        "b": concentrations(random),
     }

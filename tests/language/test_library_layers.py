@@ -23,6 +23,15 @@ LAYERS = {
         [6, 3],
     ),
     "layer_norm([3, 4], eps=0.1)": (lambda: nn.LayerNorm([3, 4], eps=0.1), [2, 3, 4]),
+    "rms_norm([3, 4], eps=0.1)": (lambda: nn.RMSNorm([3, 4], eps=0.1), [2, 3, 4]),
+    "group_norm(2, 6)": (lambda: nn.GroupNorm(2, 6), [2, 6, 3, 2]),
+    "group_norm(2, 6, bias=false)": (lambda: nn.GroupNorm(2, 6, bias=False), [3, 6]),
+    "batch_norm(3, 0.1, 0.3)": (lambda: nn.BatchNorm2d(3, 0.1, 0.3), [2, 3, 4, 2]),
+    "batch_norm(3, track_running_stats=false)": (
+        lambda: nn.BatchNorm1d(3, track_running_stats=False),
+        [5, 3],
+    ),
+    "rnn_cell(3, 4, nonlinearity='relu')": (lambda: nn.RNNCell(3, 4, nonlinearity="relu"), [3]),
     "conv2d(3, 4, 3, stride=2, padding=1)": (lambda: nn.Conv2d(3, 4, 3, 2, 1), [2, 3, 8, 7]),
     "conv2d(16, 2, [2, 3], [2, 1], [0, 2])": (
         lambda: nn.Conv2d(16, 2, (2, 3), (2, 1), (0, 2)),
@@ -96,6 +105,69 @@ def test_batch_renorm_follows_torchrl_through_its_warm_up(build, host_device):
     result = model.run("f", arrays({"x": x}), device=host_device)
     assert_all_close(result.outputs, expected)
     assert result.state["m.num_batches_tracked"] == 2
+
+
+def test_batch_norm_keeps_pytorchs_statistics(build, host_device):
+    module, x = nn.BatchNorm1d(3, momentum=None, affine=False), 3 * torch.randn(6, 3) + 1
+    model = build("""
+        module m = batch_norm(3, momentum=none, affine=false)
+        entry f(x: f32[N <= 8, 3], training: bool[]) {
+          first, second, frozen = m(x), m(2 * x, training), m(x, not training)
+          return first, second, frozen
+        }""")
+    expected = {"first": module(x), "second": module(2 * x), "frozen": module.eval()(x)}
+    result = model.run("f", arrays({"x": x, "training": True}), device=host_device)
+    assert_all_close(result.outputs, expected)
+    assert_all_close(result.state, prefixed("m", module.state_dict()))
+
+
+def joined_lstm_results(module, x):
+    y, (h, c) = module(x)
+    return torch.cat([y.flatten(1), h.transpose(0, 1).flatten(1), c.transpose(0, 1).flatten(1)], 1)
+
+
+# A layer, its twin, its call, and the twin's.
+CALLED = {
+    "bilinear(3, 2, 4)": (
+        lambda: nn.Bilinear(3, 2, 4),
+        "m(x, x[..., 1:])",
+        lambda m, x: m(x, x[..., 1:]),
+    ),
+    "gru_cell(3, 3, bias=false)": (
+        lambda: nn.GRUCell(3, 3, bias=False),
+        "m(x[0], x[1])",
+        lambda m, x: m(x[0], x[1]),
+    ),
+    "lstm_cell(3, 4)": (
+        lambda: nn.LSTMCell(3, 4),
+        "cat(m(x[0], *m(x[1], m(x[0]))))",
+        lambda m, x: torch.cat(m(x[0], m(x[1], m(x[0])))),
+    ),
+    "rnn(3, 4, 2, dropout=0.5)": (
+        lambda: nn.RNN(3, 4, 2, dropout=0.5, batch_first=True).eval(),
+        "m(x, training=false)[0]",
+        lambda m, x: m(x)[0],
+    ),
+    "gru(3, 4, 2, dropout=1.0)": (
+        lambda: nn.GRU(3, 4, 2, dropout=1.0, batch_first=True),
+        "m(x)[0]",
+        lambda m, x: m(x)[0],
+    ),
+    "lstm(3, 4, 2, bidirectional=true, proj_size=2)": (
+        lambda: nn.LSTM(3, 4, 2, batch_first=True, bidirectional=True, proj_size=2),
+        "cat([flatten(part, 1) for part in m(x)], 1)",
+        joined_lstm_results,
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("layer", CALLED)
+def test_layer_with_more_arguments_matches_pytorch(build, host_device, layer):
+    make, call, forward = CALLED[layer]
+    module, inputs = make(), {"x": torch.randn(2, 5, 3)}
+    model = build(source_for(layer, inputs, f"y = {call}"))
+    assert_same_step(model, host_device, module, inputs, lambda: forward(module, inputs["x"]))
 
 
 def run_recurrent(module, x, states):

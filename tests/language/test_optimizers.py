@@ -46,6 +46,60 @@ def test_optimizers_match_pytorch(build, host_device):
     assert_all_close(state, expected)
 
 
+RADAM = [
+    {"lr": 0.1},
+    {"lr": 0.1, "betas": (0.5, 0.99999), "weight_decay": 0.1},
+    {"lr": 0.1, "betas": (0.9, 0.9), "weight_decay": 0.1, "decoupled_weight_decay": True},
+    {"lr": 0.1, "betas": (0.0, 0.0)},
+]
+MUON = [
+    {"lr": 0.1},
+    {"lr": 0.1, "nesterov": False, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"},
+    {"lr": 0.1, "momentum": 0.5, "weight_decay": 0.0, "adjust_lr_fn": "spectral_unclamped"},
+]
+
+
+def trained_beside(build, device, name, kind, cases, steps):
+    """polc's state and PyTorch's, for pairs of settings and a param's shape."""
+    declarations, updates, start, expected = [], [], {}, {}
+    for n, (settings, shape) in enumerate(cases):
+        keywords = "".join(f", {key}={value!r}" for key, value in settings.items())
+        declarations.append(f"param w{n}: f32{shape} = 0\noptimizer o{n} = {name}(w{n}{keywords})")
+        updates.append(f"minimize(sum(sin(w{n})), o{n})")
+        start[f"w{n}"] = torch.randn(shape)
+        weight = start[f"w{n}"].clone().requires_grad_()
+        optimizer = kind([weight], **settings)
+        for _ in range(steps):
+            weight.grad = weight.detach().cos()
+            optimizer.step()
+        expected |= state_of(f"o{n}", optimizer, {f"w{n}": weight})
+    model = build("\n".join([*declarations, "entry f() {", *updates, "}"]))
+    return model.run("f", device=device, state=arrays(start), repeat=steps).state, expected
+
+
+def test_radam_matches_pytorch_through_its_rectification(build, host_device):
+    cases = [(settings, [5]) for settings in RADAM]
+    assert_all_close(*trained_beside(build, host_device, "radam", torch.optim.RAdam, cases, 30))
+
+
+@pytest.mark.parametrize(("iterated_in", "tolerance"), [("float32", 1e-4), ("bfloat16", 3e-2)])
+def test_muon_matches_pytorch(build, host_device, monkeypatch, iterated_in, tolerance):
+    monkeypatch.setattr(torch, "bfloat16", getattr(torch, iterated_in))
+    cases = list(zip(MUON, [[6, 3], [4, 4], [3, 7]], strict=True))
+    states = trained_beside(build, host_device, "muon", torch.optim.Muon, cases, STEPS)
+    assert_all_close(*states, tolerance)
+
+
+def test_muon_takes_each_member_of_an_ensemble_alone(build):
+    model = build("""
+        param both = randn(2, 3, 4)
+        param second = both[1]
+        optimizer opt = muon([both, second], lr=0.1)
+        entry f() { minimize(sum(sin(both)) + sum(sin(second)), opt) }""")
+    state = model.run("f", device="reference", repeat=2).state
+    assert_all_close({"second": state["both"][1]}, {"second": state["second"]})
+
+
 @pytest.mark.parametrize("limit", [0.5, 100.0])
 def test_clipping_and_params_that_a_loss_skips(build, host_device, limit):
     """PyTorch counts steps for each param, so one that a loss skips keeps its bias correction."""

@@ -171,7 +171,8 @@ def test_the_manual_lists_the_differences():
     manual = (ROOT / "docs" / "library.md").read_text()
     table = manual.partition("## Where polc differs")[2].partition("\n## ")[0]
     starts = [*twins.STEADIER, *(start for starts in twins.DIFFERENCES for start in starts)]
-    names = {start.partition("(")[0].replace("normed", "layer_norm") for start in starts}
+    sources = (twins.MODULES.get(start, [start])[0] for start in starts)
+    names = {source.partition("(")[0] for source in sources}
     assert names - set(re.findall(r"`(\w+)`", table)) == set()
 
 

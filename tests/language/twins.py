@@ -2,6 +2,7 @@
 in Python, where the text differs. edge_values.py makes the inputs:
 
     x, y, w  f32[n]         i, j  i64[n]      u, v  u8[n]      m  bool[n]
+    a, b     f32[n], from 0.05 to 20
     p        f32[n], positive                 k     i64[n], from -3 to 70
     r, s     f32[rows, 4]   q     i64[rows, 4]     c  i64[rows, 4], from 0 to 3
     keep     bool[rows, 4], never all false in a row
@@ -12,6 +13,8 @@ import math
 import numpy as np
 import torch
 from torch import distributions, nn
+from torchrl.modules.functional import symexp, symlog
+from torchrl.modules.models import model_based
 
 # These must give PyTorch's value to the bit, but for the sign of a zero.
 EXACT = """
@@ -119,6 +122,40 @@ kl_divergence(categorical(where(keep, r, -1e9)), categorical(r / 2, keep)) => \
     kl_divergence(Categorical(where(keep, r, -1e9)), Categorical(where(keep, r / 2, -inf)))
 """
 
+# Which of equal elements gets the gradient is not defined, so it is compared where none are.
+QUANTILES = """
+quantile(detach(r), 0.3, 1); quantile(detach(r), 0.5, 1, True, interpolation='midpoint')
+quantile(detach(r), 0.6, -1, interpolation='nearest'); nanquantile(detach(r), 0.7, 1)
+quantile(detach(r), [0.2, 0.9], 1, interpolation='lower').T => \
+    quantile(detach(r), tensor([0.2, 0.9]).to(r), 1, interpolation='lower').T
+quantile(detach(r), 0.4, 1, interpolation='higher'); quantile(c * 1.0, 0.25)
+quantile(c * 1.0, tensor([0.5]), keepdim=True); kthvalue(q, 2)[0]; kthvalue(detach(r), 3)[0]
+quantile(tanh(nan_to_num(r)) + arange(4) / 77, 0.3, 1)
+nanquantile(tanh(nan_to_num(r)) + arange(4) / 77, a[:3] / 20, 1).T
+kthvalue(tanh(nan_to_num(r)) + arange(4) / 77, 2, keepdim=True)[0]
+"""
+
+ENCODINGS = """
+symlog(x); symexp(x); exp2(x); frac(x); celu(x); celu(x, 0.5); glu(r)
+two_hot_encode(x, tensor([-7.0, -0.5, 0.0, 1.0, 1e9]))
+two_hot_decode(r, tensor([-2.0, 0.0, 0.5, 3.0])); two_hot_decode(r[:, :3], tensor([1.0, 2.0, 4.0]))
+two_hot_cross_entropy(clamp(r, -50.0, 50.0), s[:, 0], tensor([-2.0, 0.0, 0.5, 3.0]))
+binary_cross_entropy(relu(k % 9 - 1) / 7 + 0 * p, (k % 5) / 4 + 0 * p, reduction='none')
+"""
+
+BETA_AND_ONE_HOT = """
+log_prob(beta(a[:, None], b[:, None]), (k[:, None] % 9) / 8) => Beta(a, b).log_prob((k % 9) / 8)
+entropy(beta(a[:, None], b[:, None])) => Beta(a, b).entropy()
+mode(beta(a + 1, b)) => Beta(a + 1, b).mode; mode(beta(a, b + 1)) => Beta(a, b + 1).mode
+kl_divergence(beta(a[:, None], 2.0), beta(1.5, b[:, None])) => \
+    kl_divergence(Beta(a, 2.0), Beta(1.5, b))
+log_prob(one_hot_categorical(r), one_hot(c[:, 0], 4)) => OneHot(r).log_prob(one_hot(c[:, 0], 4))
+entropy(one_hot_categorical(r)) => OneHot(r).entropy()
+mode(one_hot_categorical(c)) => OneHot(c * 1.0).mode.float()
+kl_divergence(one_hot_categorical(tanh(r)), one_hot_categorical(tanh(s))) => \
+    kl_divergence(OneHot(tanh(r)), OneHot(tanh(s)))
+"""
+
 # The name of a module: its declaration, and its twin, whose weights it gets.
 MODULES = {
     "dense": ("linear(4, 3)", lambda: nn.Linear(4, 3)),
@@ -126,12 +163,16 @@ MODULES = {
     "chain": ("sequential(linear(4, 2), tanh)", lambda: nn.Sequential(nn.Linear(4, 2), nn.Tanh())),
     "table": ("embedding(4, 2)", lambda: nn.Embedding(4, 2)),
     "normed": ("layer_norm(4)", lambda: nn.LayerNorm(4)),
+    "rms": ("rms_norm(4)", lambda: nn.RMSNorm(4)),
+    "grouped": ("group_norm(1, 2)", lambda: nn.GroupNorm(1, 2)),
+    "batched": ("batch_norm(4)", lambda: nn.BatchNorm1d(4).eval()),
     "filters": ("conv2d(1, 2, 2)", lambda: nn.Conv2d(1, 2, 2)),
     "memory": ("lstm(2, 3)", lambda: nn.LSTM(2, 3, batch_first=True)),
     "gated": ("gru(2, 3)", lambda: nn.GRU(2, 3, batch_first=True)),
 }
 LAYERS = """
 dense(r); deep(r); chain(r); table(c); normed(r); filters(r.view(-1, 1, 2, 2))
+rms(r); grouped(r.view(-1, 2, 2)); batched(r, training=False) => batched(r)
 memory(r.view(-1, 2, 2))[0]; gated(r.view(-1, 2, 2))[0]
 """
 
@@ -140,6 +181,7 @@ OPTIMIZERS = {
     "adam(PARAM, lr=0.1)": lambda params: torch.optim.Adam(params, lr=0.1),
     "adamw(PARAM, amsgrad=true)": lambda params: torch.optim.AdamW(params, amsgrad=True),
     "sgd(PARAM, momentum=0.5)": lambda params: torch.optim.SGD(params, momentum=0.5),
+    "radam(PARAM)": torch.optim.RAdam,
     "rmsprop(PARAM)": torch.optim.RMSprop,
     "rmsprop(PARAM, centered=true)": lambda params: torch.optim.RMSprop(params, centered=True),
 }
@@ -167,6 +209,13 @@ WITHOUT_TWIN = {
         c51_values c51_project c51_loss""",
     "its twin is in Gymnasium or gymnax, and tests/environments compares the two": """
         cartpole pendulum acrobot mountain_car breakout vector_env rollout episode_returns""",
+    "it needs operands of many shapes, which test_einsum.py gives both": """
+        einsum tensordot diagonal trace cdist""",
+    "test_library_layers.py or test_optimizers.py compares it, or a layer that it makes up": """
+        bilinear rnn rnn_cell gru_cell lstm_cell recurrence standard_score muon""",
+    "its draws are not PyTorch's: test_draws.py has their distribution": "multinomial",
+    "test_returns.py or test_trajectory_replay.py compares it with TorchRL's or SB3's": """
+        lambda_return n_step_return reward_norm n_step_replay_buffer sequence_replay_buffer""",
     "PyTorch has nothing like it: tests/examples checks it": """
         running_norm replay_buffer prioritized_replay_buffer""",
 }
@@ -185,7 +234,9 @@ def has_square_in_range(r):
 # Where a case that starts with these words differs on purpose, as docs/library.md lists.
 DIFFERENCES = {
     ("prod(r", "cumprod(r"): lambda r: ~in_range(r),
-    ("norm(r, 2", "normalize", "normed"): lambda r: ~has_square_in_range(r) & (r != 0).any(1),
+    ("norm(r, 2", "normalize", "normed", "rms", "grouped"): lambda r: (
+        ~has_square_in_range(r) & (r != 0).any(1)
+    ),
     ("clip(",): lambda x, y, w: np.isnan(x) | np.isnan(y) | np.isnan(w) | (y == w),
     ("polygamma",): lambda x: (x <= 0) & (x == np.floor(x)),
     ("logsumexp",): lambda r: (abs(r.max(1)) > 1e8) & np.isfinite(r.max(1)),
@@ -199,6 +250,8 @@ TERMS = {
     ("sum(r", "mean(r", "cumsum(r", "dense", "deep", "filters"): lambda r: abs(r).sum(1),
     ("matmul",): lambda r, s: abs(r * s).sum(1),
     ("lgamma", "digamma", "polygamma"): lambda: 4,
+    ("log_prob(beta", "entropy(beta", "kl_divergence(beta"): lambda a, b: 4 * (2 + a + b),
+    ("two_hot",): lambda: 1,
     ("gelu",): lambda x: np.minimum(abs(x), 6),
     ("lerp(x, y, w",): lambda x, y, w: (abs(x) + abs(y)) * (1 + abs(w)),
     ("logaddexp", "logsumexp", "logcumsumexp", "log_prob", "entropy", "kl_", "cross_"): lambda: 1,
@@ -217,6 +270,13 @@ PYTORCH = {
     "Normal": lambda loc, scale: distributions.Normal(loc, scale, validate_args=False),
     # Left to normalise large logits itself, it loses the logarithm of their sum.
     "Categorical": lambda r: distributions.Categorical(None, r.log_softmax(1), validate_args=False),
+    "OneHot": lambda r: distributions.OneHotCategorical(
+        None, r.log_softmax(1), validate_args=False
+    ),
+    "Beta": lambda a, b: distributions.Beta(a, b, validate_args=False),
+    **{name: value for name, value in vars(model_based).items() if name.startswith("two_hot_")},
+    "symlog": symlog,
+    "symexp": symexp,
     "inf": math.inf,
 }
 
@@ -237,5 +297,8 @@ GROUPS = {
     "arrangements": cases(ARRANGEMENTS),
     "losses": cases(LOSSES),
     "distributions": cases(DISTRIBUTIONS),
+    "quantiles": cases(QUANTILES),
+    "encodings": cases(ENCODINGS),
+    "beta_and_one_hot": cases(BETA_AND_ONE_HOT),
     "layers": cases(LAYERS),
 }

@@ -183,6 +183,7 @@ def sequence_layers():
     return {
         "lstm": nn.LSTM(4, 3, num_layers=2, batch_first=True),
         "lstm_both_ways": nn.LSTM(4, 3, num_layers=2, bidirectional=True, proj_size=2),
+        "frozen_lstm": nn.LSTM(4, 3, bidirectional=True, proj_size=2).requires_grad_(False),
         "gru": nn.GRU(4, 3, bias=False),
         "gru_both_ways": nn.GRU(4, 3, batch_first=True, bidirectional=True),
         "rnn": nn.RNN(4, 3, nonlinearity="relu"),

@@ -58,6 +58,20 @@ def _as_conv2d(module: nn.Conv2d) -> LibraryLayer | None:
     return LibraryLayer("conv2d", declaration, (stride, padding, [1, 1], 1))
 
 
+def _as_recurrent(module: nn.RNNBase) -> LibraryLayer:
+    kind = module.mode.lower()
+    name, _, nonlinearity = kind.partition("_")
+    options = _options(
+        num_layers=(module.num_layers, 1),
+        nonlinearity=(nonlinearity or "tanh", "tanh"),
+        bias=(module.bias, True),
+        bidirectional=(module.bidirectional, False),
+        proj_size=(module.proj_size, 0),
+    )
+    declaration = call(name, module.input_size, module.hidden_size, **options)
+    return LibraryLayer(kind, declaration, (module.num_layers, module.bidirectional))
+
+
 def _as_library_layer(module: nn.Module) -> LibraryLayer | None:
     names = list(module.state_dict())
     is_affine = names in (["weight"], ["weight", "bias"])
@@ -69,11 +83,8 @@ def _as_library_layer(module: nn.Module) -> LibraryLayer | None:
     if isinstance(module, nn.LayerNorm) and names == ["weight", "bias"] and module.weight.ndim == 1:
         options = _options(eps=(module.eps, 1e-5))
         return LibraryLayer("layer_norm", lib.layer_norm(len(module.weight), **options), module.eps)
-    is_recurrent = isinstance(module, nn.LSTM | nn.GRU) and names == module._flat_weights_names
-    if is_recurrent and not module.bidirectional and not module.proj_size:
-        kind = str(module.mode).lower()
-        options = _options(num_layers=(module.num_layers, 1), bias=(module.bias, True))
-        return LibraryLayer(kind, call(kind, module.input_size, module.hidden_size, **options))
+    if isinstance(module, nn.RNNBase) and names == module._flat_weights_names:
+        return _as_recurrent(module)
     return None
 
 

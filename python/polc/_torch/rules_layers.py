@@ -195,14 +195,9 @@ def _scanned(
     kind: str, x: Expr, states: list[Expr], weights: list[Expr], has_biases: bool, reverse: bool
 ) -> list[Expr]:
     """One direction of one layer, over [B, T, F]: its outputs, then its last states."""
-    w_ih, w_hh, *rest = weights
-    b_ih, b_hh = (rest.pop(0), rest.pop(0)) if has_biases else (None, 0.0)
-    inputs = _plus(x @ permute(w_ih, [1, 0]), b_ih)
-    options: dict[str, Any] = {"projection": rest[0]} if rest else {}
-    if kind.startswith("rnn_"):
-        kind, options = "rnn", {"activation": Expr("", function=kind.removeprefix("rnn_"))}
-    scan = call(f"{kind}_scan", inputs, *states, w_hh, b_hh, reverse, **options)
-    return scan.unpack(1 + len(states))
+    names = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * has_biases, "weight_hr"]
+    given = dict(zip(names, weights, strict=False))
+    return lib.recurrence(kind, x, states, **given, reverse=reverse).unpack(1 + len(states))
 
 
 def _register_recurrent(kind: str) -> None:
@@ -224,7 +219,7 @@ def _register_recurrent(kind: str) -> None:
         states = hx if isinstance(hx, list) else [hx]
         drops = train and dropout > 0 and num_layers > 1
         y = x if batch_first else lib.transpose(x, 0, 1)
-        if not drops and (path := members.library_layer(kind, params)):
+        if not drops and (path := members.library_layer(kind, params, (num_layers, bidirectional))):
             swapped = [lib.transpose(state, 0, 1) for state in states]
             y, *last = call_module(path, y, *swapped).unpack(1 + len(states))
             finals = [lib.transpose(state, 0, 1) for state in last]

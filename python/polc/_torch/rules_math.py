@@ -55,7 +55,7 @@ def _register_logic(name: str, compute: Callable[[Expr, Expr], Expr]) -> None:
 
 def _register_tables() -> None:
     same_name = (
-        "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf erfc erfinv "
+        "exp exp2 expm1 frac log log1p log2 log10 sqrt rsqrt reciprocal abs sign erf erfc erfinv "
         "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
         "sinc sigmoid relu silu mish hardsigmoid hardswish lgamma digamma"
     )
@@ -64,9 +64,7 @@ def _register_tables() -> None:
     for name in ("floor", "ceil", "trunc"):
         _register_rounding(name)
     _register_unary("neg", lambda x: -x)
-    _register_unary("exp2", lambda x: binary(2.0, "**", x))
     _register_unary("sgn", lib.sign)
-    _register_unary("frac", lambda x: x - lib.trunc(x))
     _register_unary(
         "angle", lambda x: lib.detach(lib.where(lib.isnan(x), x, lib.signbit(x) * math.pi))
     )
@@ -192,7 +190,7 @@ def elu(x: Expr, alpha: float, scale: float, input_scale: float) -> Expr:
 
 @rule("celu")
 def celu(x: Expr, alpha: float) -> Expr:
-    return elu(x, alpha, 1, 1 / alpha)
+    return lib.celu(x, alpha)
 
 
 @rule("gelu")

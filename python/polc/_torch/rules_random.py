@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from polc._torch.expression import Expr, binary, call, lib
-from polc._torch.rule import Unsupported, rule
+from polc._torch.rule import rule
 from polc._torch.rules_math import scaled
 
 
@@ -54,7 +54,4 @@ def random_order(x: int) -> Expr:
 
 @rule("multinomial")
 def multinomial(x: Expr, num_samples: int, replacement: bool) -> Expr:
-    if num_samples > 1 and not replacement:
-        raise Unsupported("with several samples and no replacement")
-    logits = lib.expand(lib.unsqueeze(lib.log(x), -2), [*x.shape[:-1], num_samples, x.shape[-1]])
-    return lib.sample(lib.categorical(logits)).unpack(2)[0]
+    return lib.multinomial(x, num_samples, replacement)

@@ -127,7 +127,7 @@ def vector_norm(x: Expr, ord: float, dim: Dims, keepdim: bool) -> Expr:
 
 @rule("binary_cross_entropy")
 def binary_cross_entropy(x: Expr, target: Expr, weight: Expr | None, reduction: int) -> Expr:
-    losses = typed(lib.binary_cross_entropy(x, target), x.shape, "f32")
+    losses = typed(lib.binary_cross_entropy(x, target, reduction="none"), x.shape, "f32")
     losses = operator.mul(*aligned(losses, weight)) if weight else losses
     return call(("identity", "mean", "sum")[reduction], losses)
 
@@ -140,8 +140,7 @@ def distance(x: Expr, other: Expr, p: float) -> Expr:
 
 @rule("_cdist_forward")
 def distances(x: Expr, x2: Expr, p: float, compute_mode: int | None) -> Expr:
-    differences = lib.unsqueeze(x, -2) - lib.unsqueeze(x2, -3)
-    return vector_norm(typed(differences, (*x.shape, 1), "f32"), p, -1, False)
+    return lib.cdist(x, x2, p)
 
 
 @rule("_pdist_forward")
@@ -164,8 +163,7 @@ def top_k(x: Expr, k: int, dim: int, largest: bool, sorted: bool) -> list[Expr]:
 
 @rule("kthvalue", needs_axis=True)
 def kth_value(x: Expr, k: int, dim: int, keepdim: bool) -> list[Expr]:
-    index = slice(k - 1, k) if keepdim else k - 1
-    return [each.subscript(dim % x.ndim, index) for each in sort(x, dim, False)]
+    return lib.kthvalue(x, k, dim, keepdim).unpack(2)
 
 
 @rule("searchsorted")
@@ -205,6 +203,5 @@ def add_products(x: Expr, batch1: Expr, batch2: Expr, beta: float, alpha: float)
 
 @rule("bilinear")
 def bilinear(x: Expr, input2: Expr, weight: Expr, bias: Expr | None) -> Expr:
-    pairs = lib.flatten(lib.unsqueeze(x, -1) * lib.unsqueeze(input2, -2), -2)
-    y = pairs @ lib.t(lib.flatten(weight, 1))
+    y = lib.einsum("...i,oij,...j->...o", x, weight, input2)
     return y + bias if bias else y

@@ -171,8 +171,7 @@ def _flattened_diagonal(
 
 @rule("diagonal")
 def diagonal(x: Expr, offset: int, dim1: int, dim2: int) -> Expr:
-    flat, _, (start, end, step) = _flattened_diagonal(x, offset, dim1, dim2)
-    return take_slice(flat, -1, start, end, step)
+    return lib.diagonal(x, offset, dim1, dim2)
 
 
 @rule("diagonal_scatter")
