@@ -45,7 +45,13 @@ class Case:
         return make_step(weights, self.entry, contenders.compiler(compiled))
 
 
-CASES = (Case("bench/models/residual_critic.ir", "update"),)
+CASES = (
+    Case("examples/models/ppo_rsl.ir", "update", {"EPOCHS": 1}),
+    Case("examples/models/sac_residual.ir", "update", {"CAPACITY": 1024}),
+    Case("bench/models/residual_critic.ir", "update"),
+    Case("bench/models/world_model.ir", "world_update"),
+    Case("bench/models/world_model.ir", "imagine"),
+)
 
 
 def _row(harness: Harness, case: Case) -> Row:

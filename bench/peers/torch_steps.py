@@ -40,7 +40,9 @@ class Adam:
         self._apply(list(torch.autograd.grad(loss, self.params)))
 
     def minimize_clipped(self, loss: Tensor, max_norm: float) -> Tensor:
-        grads = list(torch.autograd.grad(loss, self.params))
+        return self.descend_clipped(list(torch.autograd.grad(loss, self.params)), max_norm)
+
+    def descend_clipped(self, grads: list[Tensor], max_norm: float) -> Tensor:
         if torch.compiler.is_compiling():  # The compiler fuses these, but calls out for a norm.
             norm = torch.stack([grad.square().sum() for grad in grads]).sum().sqrt()
         else:

@@ -27,7 +27,9 @@ def test_the_peer_gives_polcs_outputs(case, monkeypatch):
     monkeypatch.setattr(torch, "rand_like", lambda x: torch.full_like(x, 0.5))
     path = ROOT / case.source
     small = json.loads((path.parent / "small.json").read_text())[path.name]
-    model = polc.compile(source=WITHOUT_DRAWS + path.read_text(), defines=small, threads=1)
+    model = polc.compile(
+        source=WITHOUT_DRAWS + path.read_text(), defines=small | case.defines, threads=1
+    )
     step = case.peer(model, compiled=False)
     for batch in case.workload(model).batches(3):
         expected = model.entries[case.entry](**batch)
