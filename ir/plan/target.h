@@ -36,6 +36,8 @@ struct Target {
     int64_t local_bytes;
     /* It divides a task of one kernel along whichever axes suit it, and ignores the tiles. */
     bool divides_lone_kernels;
+    /* A matmul with up to so many columns may run faster as a sum of products. */
+    int few_columns;
     /* Whether its library can take the operands. NULL if it has none. */
     bool (*library_accepts)(const Kernel *matmul);
     /* The width of the panels that it wants a right operand in, or 0. They would serve so many

@@ -154,6 +154,16 @@ static bool is_fixed_state(const Lowering *l, const Access *access) {
            !access_moves_in_loops(access);
 }
 
+/* A few columns leave most lanes idle, where a long k would fill them. */
+static bool is_few_dot_products(const Lowering *l, const Kernel *matmul, const Tensor *lhs,
+                                const Tensor *rhs) {
+    enum { TERMS_PER_COLUMN = 32 }; /* They pay for adding up a column's lanes, on Zen 3. */
+    int k = k_axis(matmul);
+    return n_size(matmul) <= l->planner->target->few_columns &&
+           k_size(matmul) >= TERMS_PER_COLUMN * n_size(matmul) && lhs->access.strides[k] == 1 &&
+           rhs->access.strides[k] == 1;
+}
+
 Tensor lower_matmul(Lowering *l, const Node *node) {
     int n = node->type.shape.rank - 1, m = n - 1, k = n + 1;
     Tensor lhs = in_memory(l, operand(l, node, 0)), rhs = in_memory(l, operand(l, node, 1));
@@ -169,7 +179,7 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
     /* One row has a use for panels only if packing them costs the call nothing. */
     bool takes_one_row = !l->planner->target->pack_panel || is_fixed_state(l, &rhs.access);
     if ((axes[m].extent.size == 1 && !takes_one_row) || axes[n].extent.size == 1 ||
-        axes[k].extent.size == 1) {
+        axes[k].extent.size == 1 || is_few_dot_products(l, kernel, &lhs, &rhs)) {
         emit_thin_matmul(l, kernel, &lhs, &rhs, &result);
     } else {
         kernel->kind = KERNEL_MATMUL;

@@ -7,6 +7,9 @@
 
 enum { CACHE_LINE_PAIR = 128 }; /* What a CPU fetches together, so two threads must not share it. */
 
+/* Buffers of such sizes, end to end, would have each index in the same set of a CPU's caches. */
+enum { ROUND_BYTES = 16 << 10, SKEW_BYTES = 5 * CACHE_LINE_PAIR };
+
 static void note_buffer(Buffer *buffer, bool writes, void *lifetimes) {
     (void)writes;
     note_use(lifetimes, buffer);
@@ -48,6 +51,8 @@ static int64_t place_scratch(Planner *p) {
     FOR_EACH (item, lifetimes.items)
         if (item->buffer->space != SPACE_SCRATCH)
             item->bytes = 0;
+        else if (p->target->device == ON_CPU && item->bytes % ROUND_BYTES == 0)
+            item->bytes += SKEW_BYTES;
     return assign_offsets(&lifetimes, CACHE_LINE_PAIR);
 }
 

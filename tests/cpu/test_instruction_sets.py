@@ -40,6 +40,21 @@ entry f(left: f32[DEPTH, 512], right: f32[DEPTH, 256], terms: f32[4, ROWS, COLUM
 }
 """
 
+# Tall tiles with each number of rows left over, each tail of an unrolled depth, and few columns.
+EDGES = """
+fn product(x, w, rows, columns, depth) {
+  return relu(x[:rows, :depth] @ t(w[:columns, :depth]) + w[:columns, 0])
+}
+
+entry f(x: f32[32, 160], w: f32[256, 160]) {
+  a = product(x, w, 12, 40, 65)
+  b = product(x, w, 28, 13, 66)
+  c = product(x, w, 32, 256, 67)
+  d = product(x, w, 5, 3, 157)
+  return a, b, c, d
+}
+"""
+
 
 def assert_close(outputs, expected):
     for name, value in expected.items():
@@ -65,6 +80,13 @@ def test_staged_operands_match_the_reference(run_on_each_cpu, rows, columns, dep
     inputs = {name: np.float32(random.normal(size=shape)) for name, shape in shapes.items()}
     sizes = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth}
     assert_close(*run_on_each_cpu(STAGED, "f", inputs, sizes))
+
+
+def test_the_edges_of_register_tiles_match_the_reference(run_on_each_cpu):
+    random = np.random.default_rng(0)
+    shapes = {"x": (32, 160), "w": (256, 160)}
+    inputs = {name: np.float32(random.normal(size=shape)) for name, shape in shapes.items()}
+    assert_close(*run_on_each_cpu(EDGES, "f", inputs))
 
 
 @pytest.mark.parametrize("cpu", ["x86-64-v4", "znver3", "sapphirerapids", "neoverse-v2"])

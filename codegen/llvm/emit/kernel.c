@@ -27,8 +27,12 @@ static uint64_t hash_nest(const Nest *nest) {
     FOR_EACH (access, kernel->accesses) {
         Dim extent = access->indirect_extent;
         int64_t limit = extent.bound ? nest->entry->bounds.items[extent.bound - 1].limit : 0;
-        const int64_t facts[] = {access->indirect_stride, extent.size, extent.bound, limit,
-                                 is_distant(access->buffer)};
+        const int64_t facts[] = {access->indirect_stride,
+                                 extent.size,
+                                 extent.bound,
+                                 limit,
+                                 is_distant(access->buffer),
+                                 nest->streams[access - kernel->accesses.items].to_next_step};
         hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),
                          nest->streams[access - kernel->accesses.items].strides, MAX_AXES);
     }

@@ -147,10 +147,21 @@ static void prefetch_later_run(Map *m, const Instr *instr, const Lanes *lanes) {
     }
 }
 
+/* Nor from one step of a recurrence to the next, with a matmul between them. */
+static void prefetch_next_step(Map *m, const Instr *instr, const Lanes *lanes) {
+    Emitter *e = m->emitter;
+    int64_t distance = nest_stream(&m->nest, instr)->to_next_step;
+    if (!distance || !is_float(instr->dtype) || lanes->stride != 1 || lanes->offsets)
+        return;
+    for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS)
+        prefetch(e, advance(e, e->f32, lanes->address, integer(e, distance + lane)), INTO_L2);
+}
+
 static Value emit_load(Map *m, const Instr *instr, bool varies) {
     Lanes lanes = lanes_at(m, instr, varies);
     if (instr->at == NO_VALUE) {
         prefetch_later_run(m, instr, &lanes);
+        prefetch_next_step(m, instr, &lanes);
         return load_lanes(m->emitter, &lanes);
     }
     Value is_good = apply_index(m, instr, &lanes);
@@ -167,6 +178,7 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
         lanes.mask = both(e, lanes.mask, is_good);
     else if (is_good)
         branch = if_begin(e, is_good);
+    prefetch_next_step(m, instr, &lanes);
     Value value = operand(m, instr->args[0], varies);
     if (instr->kind == INSTR_ACCUMULATE)
         value = add(e, load_lanes(e, &lanes), value);

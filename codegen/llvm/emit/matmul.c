@@ -17,7 +17,7 @@ static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
     panel.remaining = subtract(e, nest->ranges[N].extent, out_loop->index);
     const Stream *right = &panel.nest.streams[1];
     panel.upcoming = advance(e, e->f32, right->base, integer(e, panel.width * right->strides[N]));
-    if (prefetches_panels(e->machine->isa, kernel))
+    if (prefetches_panels(e->machine->isa, kernel, nest->ranges[M].size))
         panel.upcoming_k_stride = panel.is_packed ? panel.width : right->strides[K];
     return panel;
 }
@@ -110,8 +110,9 @@ static void pack_panel_now(Emitter *e, Panel *panel) {
         emit_transfer(e, &one, 1, (int[]){K, N}, 0, (Stream){packed, {panel->width, 1}});
     else
         emit_transfer(e, &one, 1, (int[]){N, K}, panel->width, (Stream){packed});
+    if (right->strides[N] != 1)
+        panel->upcoming_k_stride = 0; /* The transposition fetches ahead by itself. */
     right->base = packed;
-    panel->upcoming_k_stride = 0;
     panel->is_packed = true;
 }
 
@@ -137,7 +138,8 @@ static void emit_in_blocks(Emitter *e, const Nest *nest) {
     LLVMBuildMemSet(e->builder, sums.base, LLVMConstNull(e->i8), bytes, sizeof(float));
 
     int64_t size = nest->ranges[K].size;
-    int64_t depth = min_i64(size, round_up(ceil_div(size, ceil_div(size, BLOCK_DEPTH)), 2));
+    int64_t depth =
+        min_i64(size, round_up(ceil_div(size, ceil_div(size, BLOCK_DEPTH)), MOST_UNROLLED));
     Loop blocks = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, depth), panels;
     Nest block = block_at(e, nest, blocks.index, depth);
     int group = copy_left_block(e, &block);

@@ -19,6 +19,8 @@ static inline bool range_is_multiple(const Range *range, int64_t of) {
 typedef struct {
     Value base; /* An address; for an INSTR_INDEX, a number. */
     int64_t strides[MAX_AXES];
+    int64_t
+        to_next_step; /* If not 0, what the next step of the task's loop needs is that far on. */
 } Stream;
 
 typedef struct {

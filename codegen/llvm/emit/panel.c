@@ -52,49 +52,48 @@ static Range range_of(const Choices *choices, Value extent) {
 typedef struct {
     const Panel *panel;
     Nest nest; /* At the tile's first element, and with the tile's extents. */
-    Choices heights, widths;
+    Choices heights;
+    int unroll;
     Stream sums;
+    Lookahead ahead;
     Value upcoming;
     bool is_packed, keeps;
 } Tile;
 
-static void emit_sums_of_size(Emitter *e, const Tile *tile, int rows, int columns) {
+static void emit_sums_of_height(Emitter *e, const Tile *tile, int rows) {
     const Panel *panel = tile->panel;
     const Stream *left = &tile->nest.streams[0], *right = &tile->nest.streams[1];
     const Range *depth = &tile->nest.ranges[K];
-    RegisterTile shape = {
-        .rows = rows,
-        .columns = tile->is_packed ? (int)round_up(columns, e->machine->isa->lanes) : columns,
-        .unroll = depth->size >= LONG_DEPTH && range_is_multiple(depth, 2) ? 2 : 1,
-        .accumulates = panel->accumulates,
-        .left_row_stride = left->strides[M],
-        .left_k_stride = left->strides[K],
-        .right_k_stride = tile->is_packed ? panel->width : right->strides[K],
-        .sums_row_stride = tile->sums.strides[M],
-        .upcoming_k_stride = tile->keeps ? 0 : panel->upcoming_k_stride,
-        .kept_k_stride = tile->keeps ? panel->width : 0};
+    int64_t columns = tile->nest.ranges[N].size;
+    RegisterTile shape = {.rows = rows,
+                          .columns =
+                              (int)round_up(columns, tile->is_packed ? e->machine->isa->lanes : 1),
+                          .unroll = tile->unroll,
+                          .tail = (int)(depth->size % tile->unroll),
+                          .accumulates = panel->accumulates,
+                          .left_row_stride = left->strides[M],
+                          .left_k_stride = left->strides[K],
+                          .right_k_stride = tile->is_packed ? panel->width : right->strides[K],
+                          .sums_row_stride = tile->sums.strides[M],
+                          .ahead = tile->ahead,
+                          .kept_k_stride = tile->keeps ? panel->width : 0};
     Value kept = tile->keeps ? panel->kept : LLVMGetPoison(e->pointer);
     emit_register_tile(
         e, &shape,
         (Value[]){left->base, right->base, depth->extent, tile->sums.base, tile->upcoming, kept});
 }
 
-/* Tests for each pair of a height and a width in turn, from `pair` on. */
-static void emit_sums(Emitter *e, const Tile *tile, int pair) {
-    int rows = tile->heights.sizes[pair / tile->widths.count];
-    int columns = tile->widths.sizes[pair % tile->widths.count];
-    if (pair == tile->heights.count * tile->widths.count - 1) {
-        emit_sums_of_size(e, tile, rows, columns);
+/* Tests for each height in turn, from `choice` on. */
+static void emit_sums(Emitter *e, const Tile *tile, int choice) {
+    int rows = tile->heights.sizes[choice];
+    if (choice == tile->heights.count - 1) {
+        emit_sums_of_height(e, tile, rows);
         return;
     }
-    Value matches = equal(e, tile->nest.ranges[M].extent, integer(e, rows));
-    if (tile->widths.count > 1)
-        matches = LLVMBuildAnd(e->builder, matches,
-                               equal(e, tile->nest.ranges[N].extent, integer(e, columns)), "");
-    Branch branch = if_begin(e, matches);
-    emit_sums_of_size(e, tile, rows, columns);
+    Branch branch = if_begin(e, equal(e, tile->nest.ranges[M].extent, integer(e, rows)));
+    emit_sums_of_height(e, tile, rows);
     if_else(e, &branch);
-    emit_sums(e, tile, pair + 1);
+    emit_sums(e, tile, choice + 1);
     if_end(e, &branch);
 }
 
@@ -145,23 +144,36 @@ static void prefetch_epilogue(Emitter *e, const Tile *tile) {
     }
 }
 
-/* Each of a panel's first few tiles fetches one cache line's width of the next panel. */
-static Value upcoming_columns(Emitter *e, const Panel *panel, Value row) {
-    Value tiles_done = LLVMBuildUDiv(e->builder, row, integer(e, e->machine->isa->tile_rows), "");
-    Value column = scaled(e, tiles_done, LINE_FLOATS);
-    return advance(e, e->f32, panel->upcoming, at_most(e, column, integer(e, panel->width - 1)));
+/* Every depth that the range can have must leave the same tail. */
+static int unroll_for(const Range *depth) {
+    int unroll = depth->size >= LONG_DEPTH ? MOST_UNROLLED : 1;
+    while (unroll > 1 && (depth->last < unroll || (depth->size - depth->last) % unroll))
+        unroll /= 2;
+    return unroll;
 }
 
-static Range columns_of(Emitter *e, const Panel *panel, Choices *out_widths) {
-    const Range *all = &panel->nest.ranges[N];
-    if (all->last) {
-        *out_widths = choices_for(all, panel->width);
-        return range_of(out_widths, pick(e, out_widths, panel->remaining));
-    }
-    /* A bounded operand is packed, so whole panels of it can be read. */
-    add_choice(out_widths, panel->width);
-    Value width = at_most(e, panel->remaining, integer(e, panel->width));
-    return (Range){AXIS_PARALLEL, panel->width, 0, width};
+/* Where the tile's part of the next panel starts. A dense panel is cut into runs. Of any other, a
+ * tile takes some rows of each turn, in one column of cache lines. The last column goes first,
+ * since the first may have come with this panel. */
+static Value upcoming_offset(Emitter *e, const Tile *tile, Value tiles_done) {
+    const Panel *panel = tile->panel;
+    if (panel->upcoming_k_stride == panel->width)
+        return scaled(e, tiles_done, tile->ahead.k_stride * panel->nest.ranges[K].size);
+    Value taken = scaled(e, tiles_done, tile->ahead.lines), each = integer(e, tile->unroll);
+    Value columns_done = at_most(e, LLVMBuildUDiv(e->builder, taken, each, ""),
+                                 integer(e, (panel->width - 1) / LINE_FLOATS));
+    Value column = subtract(e, integer(e, panel->width - 1), scaled(e, columns_done, LINE_FLOATS));
+    Value row = LLVMBuildURem(e->builder, taken, each, "");
+    return add(e, scaled(e, row, panel->upcoming_k_stride), column);
+}
+
+static void look_ahead(Emitter *e, Tile *tile, Value row) {
+    const Panel *panel = tile->panel;
+    int height = tile->heights.sizes[0];
+    int64_t tiles = ceil_div(panel->nest.ranges[M].size, height);
+    tile->ahead = lookahead_of(panel->width, panel->upcoming_k_stride, tiles, tile->unroll);
+    Value tiles_done = LLVMBuildUDiv(e->builder, row, integer(e, height), "");
+    tile->upcoming = advance(e, e->f32, panel->upcoming, upcoming_offset(e, tile, tiles_done));
 }
 
 static Stream sums_on_stack(Emitter *e, int rows, int width) {
@@ -176,18 +188,43 @@ static Value packed_left_row(Emitter *e, const Panel *panel, Value row) {
     return advance(e, e->f32, panel->nest.streams[0].base, add(e, group_start, within));
 }
 
-void emit_panel(Emitter *e, const Panel *panel) {
+/* A panel that is one vector short has registers for taller tiles. */
+static Choices heights_for(const InstructionSet *isa, const Panel *panel, int64_t columns) {
     const Range *rows = &panel->nest.ranges[M];
-    Tile tile = {panel, nest_copy(e->compiler, &panel->nest),
-                 choices_for(rows, e->machine->isa->tile_rows), .is_packed = panel->is_packed};
-    tile.nest.ranges[N] = columns_of(e, panel, &tile.widths);
+    if (isa->tall_rows && ceil_div(columns, isa->lanes) == isa->tile_vectors - 1 &&
+        !panel->left_group && range_is_multiple(rows, isa->tile_rows) &&
+        rows->size >= 2 * (int64_t)isa->tall_rows)
+        return (Choices){{isa->tall_rows, isa->tile_rows}, 2};
+    return choices_for(rows, isa->tile_rows);
+}
+
+/* Tall tiles go in pairs, so that usual ones can cover the rest. */
+static Value next_height(Emitter *e, const Choices *heights, Value remaining) {
+    int usual = e->machine->isa->tile_rows;
+    Value height = pick(e, heights, remaining);
+    if (heights->sizes[0] <= usual)
+        return height;
+    return choose(e, equal(e, remaining, integer(e, 2 * (int64_t)usual)), integer(e, usual),
+                  height);
+}
+
+static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
+    const Range *rows = &panel->nest.ranges[M];
+    Tile tile = {panel,
+                 nest_copy(e->compiler, &panel->nest),
+                 heights_for(e->machine->isa, panel, columns.size),
+                 unroll_for(&panel->nest.ranges[K]),
+                 .upcoming = LLVMGetPoison(e->pointer),
+                 .is_packed = panel->is_packed};
+    tile.nest.ranges[N] = columns;
     Loop loop = repeat_begin(e, integer(e, 0), rows->extent, tile.heights.sizes[0]);
-    loop.step = pick(e, &tile.heights, subtract(e, rows->extent, loop.index));
+    loop.step = next_height(e, &tile.heights, subtract(e, rows->extent, loop.index));
     nest_advance(e, &tile.nest, M, loop.index);
     if (panel->left_group)
         tile.nest.streams[0].base = packed_left_row(e, panel, loop.index);
     tile.nest.ranges[M] = range_of(&tile.heights, loop.step);
-    tile.upcoming = upcoming_columns(e, panel, loop.index);
+    if (panel->upcoming_k_stride)
+        look_ahead(e, &tile, loop.index);
     if (panel->sums.base) {
         tile.sums = panel->sums;
         tile.sums.base =
@@ -200,4 +237,31 @@ void emit_panel(Emitter *e, const Panel *panel) {
         emit_epilogue(e, &tile.nest, tile.sums);
     }
     loop_end(e, &loop);
+}
+
+/* Each width has code of its own, so that the epilogue need not loop along a row. */
+static void emit_widths(Emitter *e, const Panel *panel, const Choices *widths, int choice) {
+    int width = widths->sizes[choice];
+    Range columns = {AXIS_PARALLEL, width, width, integer(e, width)};
+    if (choice == widths->count - 1) {
+        emit_tiles(e, panel, columns);
+        return;
+    }
+    Branch branch = if_begin(e, less(e, integer(e, width - 1), panel->remaining));
+    emit_tiles(e, panel, columns);
+    if_else(e, &branch);
+    emit_widths(e, panel, widths, choice + 1);
+    if_end(e, &branch);
+}
+
+void emit_panel(Emitter *e, const Panel *panel) {
+    const Range *all = &panel->nest.ranges[N];
+    if (all->last) {
+        Choices widths = choices_for(all, panel->width);
+        emit_widths(e, panel, &widths, 0);
+        return;
+    }
+    /* A bounded operand is packed, so whole panels of it can be read. */
+    Value width = at_most(e, panel->remaining, integer(e, panel->width));
+    emit_tiles(e, panel, (Range){AXIS_PARALLEL, panel->width, 0, width});
 }

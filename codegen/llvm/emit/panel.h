@@ -6,6 +6,8 @@
 
 enum { M, N, K }; /* The ranges of a matmul, within its batch loops. */
 
+enum { MOST_UNROLLED = 4 }; /* The values of k in one turn of a register tile's loop. */
+
 typedef struct {
     Nest nest;       /* At the panel's first column, though with all the columns in range N. */
     Value remaining; /* Columns from there on. */
@@ -19,7 +21,7 @@ typedef struct {
     bool accumulates; /* They are added to what is there. */
     /* The right operand that comes next, which is prefetched meanwhile. */
     Value upcoming;
-    int64_t upcoming_k_stride;
+    int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
 } Panel;
 
 void emit_panel(Emitter *e, const Panel *panel);

@@ -27,6 +27,14 @@ static void prefetch_operands(Emitter *e, const RegisterTile *tile, Value left, 
             prefetch(e, at(e, right, STEPS_AHEAD * tile->right_k_stride + column), INTO_L1);
 }
 
+static void prefetch_upcoming(Emitter *e, const TileCode *code, Value k) {
+    const Lookahead *ahead = &code->tile->ahead;
+    Value first =
+        advance(e, e->f32, code->parameters[TILE_UPCOMING], scaled(e, k, ahead->k_stride));
+    for (int line = 0; line < ahead->lines; line++)
+        prefetch(e, at(e, first, line * ahead->spacing), INTO_L2);
+}
+
 static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
     Value left = advance(e, e->f32, code->parameters[TILE_LEFT], scaled(e, k, tile->left_k_stride));
@@ -34,12 +42,6 @@ static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
         advance(e, e->f32, code->parameters[TILE_RIGHT], scaled(e, k, tile->right_k_stride));
     Value kept = advance(e, e->f32, code->parameters[TILE_KEPT], scaled(e, k, tile->kept_k_stride));
     prefetch_operands(e, tile, left, right);
-    /* A short tile is already waiting on its loads. */
-    if (tile->upcoming_k_stride && tile->rows == e->machine->isa->tile_rows && code->vectors > 1)
-        prefetch(e,
-                 advance(e, e->f32, code->parameters[TILE_UPCOMING],
-                         scaled(e, k, tile->upcoming_k_stride)),
-                 INTO_L2);
 
     Value *columns = NEW_ARRAY(e->compiler, Value, code->vectors);
     for (int vector = 0; vector < code->vectors; vector++) {
@@ -80,10 +82,14 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
         variable_set(e, code.sums[i],
                      tile->accumulates ? load_lanes(e, &from) : LLVMConstNull(type));
     }
-    Loop loop = repeat_begin(e, integer(e, 0), code.parameters[TILE_DEPTH], tile->unroll);
+    Value whole = subtract(e, code.parameters[TILE_DEPTH], integer(e, tile->tail));
+    Loop loop = repeat_begin(e, integer(e, 0), whole, tile->unroll);
+    prefetch_upcoming(e, &code, loop.index);
     for (int i = 0; i < tile->unroll; i++)
         emit_rank_one_update(e, &code, add(e, loop.index, integer(e, i)));
     loop_end(e, &loop);
+    for (int i = 0; i < tile->tail; i++)
+        emit_rank_one_update(e, &code, add(e, whole, integer(e, i)));
     for (int i = 0; i < count; i++) {
         Lanes to = sums_at(e, &code, i);
         store_lanes(e, &to, variable_get(e, code.sums[i]));
@@ -91,9 +97,10 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
 }
 
 void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
-    const int64_t facts[] = {
-        tile->unroll,         tile->accumulates,     tile->left_row_stride,   tile->left_k_stride,
-        tile->right_k_stride, tile->sums_row_stride, tile->upcoming_k_stride, tile->kept_k_stride};
+    const int64_t facts[] = {tile->unroll,          tile->tail,          tile->accumulates,
+                             tile->left_row_stride, tile->left_k_stride, tile->right_k_stride,
+                             tile->sums_row_stride, tile->kept_k_stride, tile->ahead.lines,
+                             tile->ahead.spacing,   tile->ahead.k_stride};
     Text name = {e->compiler};
     text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
     for (int i = 0; i < COUNT(facts); i++)

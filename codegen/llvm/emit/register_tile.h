@@ -3,17 +3,18 @@
 #define POLC_CODEGEN_LLVM_EMIT_REGISTER_TILE_H
 
 #include "codegen/llvm/emit/emit.h"
+#include "codegen/llvm/schedule/staging.h"
 
 /* Strides are in floats. */
 typedef struct {
     int rows, columns;
-    int unroll;       /* It divides the depth. */
+    int unroll, tail; /* The depth is a multiple of the first, plus the second. */
     bool accumulates; /* It adds to the sums that are there. */
     int64_t left_row_stride, left_k_stride;
     int64_t right_k_stride; /* Its columns are adjacent. */
     int64_t sums_row_stride;
-    int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
-    int64_t kept_k_stride;     /* 0 to keep nothing. */
+    Lookahead ahead;
+    int64_t kept_k_stride; /* 0 to keep nothing. */
 } RegisterTile;
 
 typedef enum {
@@ -21,7 +22,7 @@ typedef enum {
     TILE_RIGHT,
     TILE_DEPTH,    /* The number of values of k. */
     TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
-    TILE_UPCOMING, /* A cache line for each k, to be prefetched. */
+    TILE_UPCOMING, /* Where its part of the lookahead starts. */
     TILE_KEPT,     /* Gets a copy of the right operand, in whole vectors. */
     TILE_ARGUMENT_COUNT,
 } TileArgument;

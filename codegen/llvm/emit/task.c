@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/emit/kernel.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/schedule/staging.h"
 #include "codegen/llvm/schedule/tiles.h"
 #include "runtime/cpu_code.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     Value member;                /* NULL if there is only one. */
     Value tile;                  /* Among those of the member. */
     Value tiles_at_once;         /* NULL if it is always 1. */
+    const Control *loop;         /* The innermost one that is open within the task, or NULL. */
     Value steps[MAX_LOOP_DEPTH]; /* Of the loops open within the task; the frame has the others. */
 } TaskCode;
 
@@ -155,6 +157,9 @@ static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
         const Access *access = &kernel->accesses.items[i];
         nest.streams[i].base = access_base(t, access, starts);
         memcpy(nest.streams[i].strides, access->strides, sizeof access->strides);
+        if (t->loop && is_distant(access->buffer))
+            nest.streams[i].to_next_step =
+                access->loop_strides[t->loop->depth] * (t->loop->reverse ? -1 : 1);
     }
     emit_kernel_call(e, &nest);
     while (guard_count)
@@ -169,7 +174,10 @@ static void emit_loop_step(TaskCode *t, const Step *step) {
     Loop loop = repeat_begin(e, integer(e, 0), integer(e, control->count), 1);
     t->steps[control->depth] =
         control->reverse ? subtract(e, integer(e, control->count - 1), loop.index) : loop.index;
+    const Control *outer = t->loop;
+    t->loop = control;
     emit_steps(t, &step->bodies[0]);
+    t->loop = outer;
     t->steps[control->depth] = NULL;
     loop_end(e, &loop);
 }

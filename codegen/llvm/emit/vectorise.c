@@ -1,5 +1,7 @@
 #include "codegen/llvm/emit/nest.h"
 
+#include "base/numbers.h"
+
 static bool continues_into(const Nest *nest, int outer, int inner) {
     const Range *range = &nest->ranges[inner];
     if (range->role != nest->ranges[outer].role || range->last != range->size)
@@ -47,8 +49,11 @@ static MapLoops describe_loops(Compiler *c, const Nest *nest) {
     const Kernel *kernel = nest->kernel;
     MapLoops loops = {kernel, .range_count = nest->range_count,
                       .strides = NEW_ARRAY(c, const int64_t *, kernel->body.count)};
-    for (int i = 0; i < nest->range_count; i++)
-        loops.ranges[i] = (MapRange){nest->ranges[i].role, nest->ranges[i].size};
+    for (int i = 0; i < nest->range_count; i++) {
+        const Range *range = &nest->ranges[i];
+        int64_t unit = range->last ? gcd(range->size, range->last) : 1;
+        loops.ranges[i] = (MapRange){range->role, range->size, unit};
+    }
     for (int i = 0; i < kernel->body.count; i++) {
         const Stream *stream = nest_stream(nest, &kernel->body.items[i]);
         loops.strides[i] = stream ? stream->strides : NULL;

@@ -1,6 +1,8 @@
 /* Polynomials are minimax fits or, where that is as good, Taylor series; lowest degree first. */
 #include "codegen/llvm/emit/vmath.h"
 
+#include "codegen/llvm/schedule/vectors.h"
+
 #include <math.h>
 
 /* The high parts have few bits, so that their products with a whole number are exact. */
@@ -101,47 +103,58 @@ static Value emit_exp(Emitter *e, Value x) {
     return multiply(e, partial, power_of_two(e, subtract(e, parts.whole, half)));
 }
 
-/* exp(x) * 2 ** shift is scale + scale * excess. The scale must be in range. */
+/* The whole number nearest to x / unit, and 2 ** (whole + shift), which must be in range. */
 typedef struct {
-    Value scale, excess;
-} Exponential;
+    Value whole, power;
+} Octave;
 
-/* A `unit_low` of 0 saves a step, and costs accuracy in proportion to x. */
-static Exponential split_exp(Emitter *e, Value x, int shift, double unit_low) {
-    /* With the bias in the rounder, the sum's low bits are the scale's exponent as they stand. */
+static Octave nearest_octave(Emitter *e, Value x, double unit, int shift) {
+    /* With the bias in the rounder, the sum's low bits are the power's exponent as they stand. */
     double rounder = FLOAT_ROUNDER + EXPONENT_BIAS + shift;
-    Value shifted = times_plus(e, x, 1 / M_LN2, real_like(e, x, rounder));
-    Value whole = plus(e, shifted, -rounder);
-    Value rest = times_plus(e, whole, unit_low - M_LN2, x);
-    if (unit_low != 0)
-        rest = times_plus(e, whole, -unit_low, rest);
+    Value shifted = times_plus(e, x, 1 / unit, real_like(e, x, rounder));
     Value bits = with_bits(e, LLVMShl, convert(e, LLVMBitCast, shifted, e->i32), MANTISSA_BITS);
-    return (Exponential){convert(e, LLVMBitCast, bits, e->f32), small_expm1(e, rest)};
+    return (Octave){plus(e, shifted, -rounder), convert(e, LLVMBitCast, bits, e->f32)};
 }
 
-static Value exponential_plus(Emitter *e, Exponential power, double addend) {
-    return multiply_add(e, power.scale, power.excess, plus(e, power.scale, addend));
+static Value minus_ln2_times(Emitter *e, Value x, Value whole) {
+    return times_plus(e, whole, -LN2_LOW, times_plus(e, whole, -LN2_HIGH, x));
+}
+
+static Value negated(Emitter *e, Value x) {
+    return LLVMBuildFNeg(e->builder, x, "");
 }
 
 static Value emit_expm1(Emitter *e, Value x) {
-    /* Half of it overflows no sooner than the result. */
-    Exponential half = split_exp(e, clamp(e, x, -20, EXP_HIGHEST), -1, LN2_LOW);
-    Value result = times(e, exponential_plus(e, half, -0.5), 2);
+    Value held = clamp(e, x, -20, EXP_HIGHEST);
+    Octave half = nearest_octave(e, held, M_LN2, -1); /* It overflows no sooner than the result. */
+    Value excess = small_expm1(e, minus_ln2_times(e, held, half.whole));
+    Value result = times(e, multiply_add(e, half.power, excess, plus(e, half.power, -0.5)), 2);
     return choose(e, less(e, magnitude(e, x), real_like(e, x, 0x1p-30)), x, result);
 }
 
+/* tanh(a + r) = (tanh(a) + t) / (1 + tanh(a) t), where t = tanh(r), and exp(2 a) is a power of two,
+ * so that tanh(a) = (power - 1) / (power + 1). It is exactly odd, even at zero. */
 static Value emit_tanh(Emitter *e, Value x) {
-    Value size = at_most(e, magnitude(e, x), real_like(e, x, 10));
-    Exponential power = split_exp(e, add(e, size, size), 0, 0);
-    Value ratio = divide(e, exponential_plus(e, power, -1), exponential_plus(e, power, 1));
-    return with_sign_of(e, ratio, x);
+    static const double fit[] = {1, -0.333312685, 0.131103761};
+    Value held = clamp(e, x, -10, 10);
+    Octave octave = nearest_octave(e, held, M_LN2 / 2, 0);
+    Value r = times_plus(e, octave.whole, -M_LN2 / 2, held);
+    Value t = multiply(e, r, polynomial(e, multiply(e, r, r), fit, COUNT(fit)));
+    Value below = negated(e, subtract(e, real_like(e, x, 1), octave.power));
+    Value above = plus(e, octave.power, 1);
+    return divide(e, multiply_add(e, above, t, below), multiply_add(e, below, t, above));
 }
 
+/* exp(r) = (q + r) / (q - r), where q = r / tanh(r / 2), so one division serves for both. */
 static Value emit_sigmoid(Emitter *e, Value x) {
-    /* Beyond these, the result rounds to 1 or is flushed to 0. */
-    Value exponent = clamp(e, LLVMBuildFNeg(e->builder, x, ""), -30, 88);
-    Value denominator = exponential_plus(e, split_exp(e, exponent, 0, LN2_LOW), 1);
-    return divide(e, real_like(e, x, 1), denominator);
+    static const double fit[] = {2, 0.166666249, -0.0027666668};
+    /* Beyond these, the result is flushed to 0 or rounds to 1. */
+    Value held = clamp(e, x, -88, 30);
+    Octave octave = nearest_octave(e, held, -M_LN2, 0);
+    Value r = minus_ln2_times(e, held, negated(e, octave.whole));
+    Value q = polynomial(e, multiply(e, r, r), fit, COUNT(fit));
+    Value sum = add(e, q, r);
+    return divide(e, sum, multiply_add(e, octave.power, subtract(e, q, r), sum));
 }
 
 static Value emit_erf(Emitter *e, Value x) {
@@ -180,7 +193,7 @@ static Value positive_log(Emitter *e, Value x, LLVMTypeRef precision) {
     Value s = divide(e, f, plus(e, f, 2));
     Value square = multiply(e, s, s);
     Value sum = polynomial(e, square, series, is_double ? COUNT(series) : 4);
-    Value bracket = multiply_add(e, square, sum, LLVMBuildFNeg(e->builder, f, ""));
+    Value bracket = multiply_add(e, square, sum, negated(e, f));
     Value small = multiply_add(e, s, bracket, times(e, whole, LN2_LOW));
     return times_plus(e, whole, LN2_HIGH, add(e, f, small));
 }
@@ -235,8 +248,7 @@ static Value emit_sine(Emitter *e, Value x, bool is_cosine) {
     Value sine = multiply_add(e, cube, polynomial(e, square, sin_fit, COUNT(sin_fit)), r);
     Value cosine = polynomial(e, square, cos_fit, COUNT(cos_fit));
     Value size = choose(e, has_bit(e, quadrant, 1), cosine, sine);
-    Value negated = LLVMBuildFNeg(e->builder, size, "");
-    Value usual = choose(e, has_bit(e, quadrant, 2), negated, size);
+    Value usual = choose(e, has_bit(e, quadrant, 2), negated(e, size), size);
     Value is_rare = less(e, real_like(e, x, LARGEST_REDUCED_ANGLE), magnitude(e, x));
     return unless_rare(e, usual, is_rare, is_cosine ? OP_COS : OP_SIN, &x);
 }
@@ -315,8 +327,7 @@ static Value emit_inline(Emitter *e, Op op, Value *operands) {
 
 Value emit_costly(Emitter *e, Op op, Value *operands) {
     int lanes = lane_count(operands[0]), count = op_input_count(op);
-    bool is_long = op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
-    if (!is_long && lanes > 1)
+    if (!is_called(op) && lanes > 1)
         return emit_inline(e, op, operands);
     /* A call costs these little, and saves compiling them again. */
     LLVMTypeRef type = LLVMTypeOf(operands[0]);

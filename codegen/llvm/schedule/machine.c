@@ -10,7 +10,8 @@ enum { SSE4, AVX2, AVX512, NEON };
 
 static const InstructionSet instruction_sets[] = {
     [SSE4] = {X86, "+sse4.2", "sse4.2", .lanes = 4, .tile_rows = 4, .tile_vectors = 2},
-    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_rows = 4, .tile_vectors = 3},
+    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_rows = 4, .tile_vectors = 3,
+              .tall_rows = 6},
     [AVX512] = {X86, "+avx512f,+avx512dq,+avx512bw,+avx512vl,+evex512",
                 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_rows = 8,
                 .tile_vectors = 3, .has_masks = true, .outruns_cache = true},

@@ -12,8 +12,9 @@ typedef struct {
     const char *required;
     int lanes;                   /* Floats in a vector register. */
     int tile_rows, tile_vectors; /* The largest register tile of a matmul. */
-    bool has_masks;              /* A masked load or store costs what a plain one does. */
-    bool outruns_cache;          /* Its multipliers need more than the hardware fetches unasked. */
+    int tall_rows;      /* If positive, those that the registers hold with one vector less. */
+    bool has_masks;     /* A masked load or store costs what a plain one does. */
+    bool outruns_cache; /* Its multipliers need more than the hardware fetches unasked. */
 } InstructionSet;
 
 struct CpuMachine {

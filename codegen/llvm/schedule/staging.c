@@ -37,9 +37,23 @@ int left_group(const InstructionSet *isa) {
     return (int)max_i64(isa->lanes, isa->tile_rows);
 }
 
-bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul) {
-    return isa->outruns_cache ||
-           (matmul->placement == PLACE_ALONE && m_size(matmul) < REUSES * isa->tile_rows);
+bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
+    if (tile_rows < isa->tile_rows || n_size(matmul) <= panel_width(isa, matmul))
+        return false;
+    /* A lone register tile reads without a pause, and the hardware keeps ahead of that. */
+    bool has_pauses = tile_rows > isa->tile_rows || matmul->placement == PLACE_ALONE;
+    return isa->outruns_cache || (has_pauses && is_distant(matmul->accesses.items[1].buffer));
+}
+
+Lookahead lookahead_of(int width, int64_t k_stride, int64_t tiles, int unroll) {
+    if (k_stride == width) {
+        int64_t share = ceil_div(width, tiles);
+        return (Lookahead){(int)ceil_div(share * unroll, LINE_FLOATS), LINE_FLOATS, share};
+    }
+    int lines = 1;
+    while (lines < unroll && lines * tiles < ceil_div(width, LINE_FLOATS) * unroll)
+        lines *= 2;
+    return (Lookahead){lines, k_stride, k_stride};
 }
 
 /* Whether a register tile that reads `run` floats of the operand for each k evicts them from L1

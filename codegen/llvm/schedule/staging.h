@@ -25,7 +25,20 @@ bool is_distant(const Buffer *buffer);
 int panel_width(const InstructionSet *isa, const Kernel *matmul);
 /* The rows in a panel of a packed left operand. */
 int left_group(const InstructionSet *isa);
-bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul);
+/* Whether the next panel is fetched while this one's register tiles run. */
+bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows);
+
+/* What a register tile fetches of the next panel in each turn of its loop. Strides are in floats.
+ */
+typedef struct {
+    int lines;
+    int64_t spacing;  /* From one line to the next. */
+    int64_t k_stride; /* By which they move on. */
+} Lookahead;
+
+/* So many `tiles` share the fetching evenly, and none waits for it. The panel's rows are `k_stride`
+ * apart, and a turn takes `unroll` of them. */
+Lookahead lookahead_of(int width, int64_t k_stride, int64_t tiles, int unroll);
 
 /* The floats of workspace that a matmul in row tiles uses, in this order. Each may be 0. */
 typedef struct {

@@ -54,6 +54,7 @@ Target describe_cpu(const InstructionSet *isa) {
                     .candidate_count = COUNT(candidates),
                     .init_schedule = &candidates[0].schedule,
                     .local_bytes = LOCAL_BYTES,
+                    .few_columns = isa->lanes / 2,
                     .pack_panel = pack_panel,
                     .workspace_bytes = workspace_bytes,
                     .tile_rows = tile_rows,

@@ -6,10 +6,13 @@
 enum { COSTLY_OP = 12, LOOP_COST = 1, LANE_SUM = 5, SUM_LATENCY = 3 };
 
 enum {
-    FEWEST_LANES = 4,      /* The narrowest vector register. */
-    SHORT_BODY = 12,       /* A longer one has enough else to do while a sum is under way. */
-    MOST_ACCUMULATORS = 4, /* They cover an addition's latency. */
+    FEWEST_LANES = 4,   /* The narrowest vector register. */
+    SHORT_BODY = 12,    /* A longer one has enough else to do while a sum is under way. */
+    MOST_REGISTERS = 4, /* In one vector. They cover an addition's latency. */
     SHORTEST_CHAIN = 4, /* Of additions into each lane, or combining the lanes would cost more. */
+    LONGEST_TURN = 160, /* In instructions. On Zen 3 a longer loop only spills. */
+    COSTLY_LENGTH = 16, /* The instructions of a costly op. */
+    FEW_POINTS = 512,   /* A map with fewer is not worth more code. */
 };
 
 static const int64_t *strides_of(const MapLoops *loops, const Instr *instr) {
@@ -78,30 +81,63 @@ static Vectors cheapest_vectors(const InstructionSet *isa, const MapLoops *loops
     return best;
 }
 
-/* A short body waits on its sum. A vector of several registers is several sums at once. */
-static int widened_lanes(const MapLoops *loops, Vectors vectors) {
-    bool reduces = false;
-    FOR_EACH (instr, loops->kernel->body) {
-        if (instr->kind == INSTR_COMPUTE
-                ? op_is(instr->op, COSTLY)
-                : strides_of(loops, instr) && instr->kind != INSTR_REDUCE &&
-                      access_cost(loops, instr, vectors) > 1)
-            return vectors.lanes;
-        reduces |= instr->kind == INSTR_REDUCE;
-    }
-    if (!reduces || loops->kernel->body.count > SHORT_BODY)
-        return vectors.lanes;
-    const MapRange *range = &loops->ranges[vectors.range];
+/* Whether the instruction is plain arithmetic or a plain access, however many lanes it has. */
+static bool widens_well(const MapLoops *loops, const Instr *instr, Vectors vectors) {
+    if (instr->kind == INSTR_COMPUTE)
+        return !is_called(instr->op);
+    return !strides_of(loops, instr) || instr->kind == INSTR_REDUCE ||
+           access_cost(loops, instr, vectors) <= 1;
+}
+
+/* A short body waits on its sum. Several registers are several sums at once. */
+static int registers_for_sums(const MapRange *range, int lanes) {
     int64_t room = range->role == AXIS_REDUCED ? range->size / SHORTEST_CHAIN : range->size;
-    int lanes = vectors.lanes;
-    while (lanes < MOST_ACCUMULATORS * vectors.lanes && 2 * (int64_t)lanes <= room)
-        lanes *= 2;
-    return lanes;
+    int registers = 1;
+    while (registers < MOST_REGISTERS && 2 * (int64_t)registers * lanes <= room)
+        registers *= 2;
+    return registers;
+}
+
+/* Several registers share a loop's overhead, and fill each other's waits for a division. */
+static int registers_for_points(const MapLoops *loops, Vectors vectors, int length) {
+    int64_t points = 1;
+    for (int index = 0; index < loops->range_count; index++)
+        points *= loops->ranges[index].size;
+    if (points < FEW_POINTS && loops->kernel->kind != KERNEL_MATMUL)
+        return 1;
+    FOR_EACH (instr, loops->kernel->body)
+        if (instr->dtype == I64 || instr_can_fault(instr))
+            return 1;
+    for (int registers = MOST_REGISTERS; registers > 1; registers--)
+        if (registers * length <= LONGEST_TURN &&
+            loops->ranges[vectors.range].unit % ((int64_t)registers * vectors.lanes) == 0)
+            return registers;
+    return 1;
+}
+
+/* The registers that one vector spans. */
+static int registers_for(const MapLoops *loops, Vectors vectors) {
+    bool reduces = false;
+    int length = 0;
+    FOR_EACH (instr, loops->kernel->body) {
+        if (!widens_well(loops, instr, vectors))
+            return 1;
+        reduces |= instr->kind == INSTR_REDUCE;
+        length += instr->kind == INSTR_COMPUTE && op_is(instr->op, COSTLY) ? COSTLY_LENGTH : 1;
+    }
+    if (!reduces)
+        return registers_for_points(loops, vectors, length);
+    return length > SHORT_BODY ? 1
+                               : registers_for_sums(&loops->ranges[vectors.range], vectors.lanes);
+}
+
+bool is_called(Op op) {
+    return op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
 }
 
 Vectors choose_vectors(const InstructionSet *isa, const MapLoops *loops) {
     Vectors vectors = cheapest_vectors(isa, loops);
     if (vectors.range != NO_VALUE)
-        vectors.lanes = widened_lanes(loops, vectors);
+        vectors.lanes *= registers_for(loops, vectors);
     return vectors;
 }

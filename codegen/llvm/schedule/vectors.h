@@ -7,6 +7,7 @@
 typedef struct {
     AxisRole role;
     int64_t size;
+    int64_t unit; /* It divides every extent that the range can have. */
 } MapRange;
 
 /* The loops of one tile's part of a kernel. */
@@ -23,5 +24,7 @@ typedef struct {
 } Vectors;
 
 Vectors choose_vectors(const InstructionSet *isa, const MapLoops *loops);
+/* Whether the op's code is so long that it is a function of its own. */
+bool is_called(Op op);
 
 #endif
