@@ -57,7 +57,7 @@ typedef struct {
     int order[MAX_RANK];
     int64_t start, step, count;
     int carry_count;
-    bool reverse;
+    bool reverse, recomputes;
     const char *message;
     int site; /* Of a node that can raise a fault, once the passes are over. */
 } Attrs;

@@ -120,8 +120,8 @@ static void print_attrs(const Printer *p, const Node *node) {
     case OP_REQUIRE: text_printf(out, " fault=%s", fault_name(attrs->index)); break;
     case OP_RESULT: text_printf(out, " index=%d", attrs->index); break;
     case OP_SCAN:
-        text_printf(out, " count=%" PRId64 " carries=%d%s", attrs->count, attrs->carry_count,
-                    attrs->reverse ? " reverse" : "");
+        text_printf(out, " count=%" PRId64 " carries=%d%s%s", attrs->count, attrs->carry_count,
+                    attrs->reverse ? " reverse" : "", attrs->recomputes ? " recomputes" : "");
         break;
     default: break;
     }

@@ -261,6 +261,7 @@ static void map_scan(const Mapper *m, Builder *b, Node *node) {
         PUSH(b->compiler, body.region->results, batch(m, &body, *result));
     Node *scan = build_scan(b, body.region, inputs, node->input_count, carries, node->attrs.count,
                             node->attrs.reverse);
+    scan->attrs.recomputes = node->attrs.recomputes;
     Node **results = new_results(m, b, node);
     for (int i = 0; i < tuple_size(node); i++) {
         results[i] = build_result(b, scan, i);

@@ -170,6 +170,7 @@ static Value scan(Elaborator *e, const Value *args) {
         PUSH(e->c, inputs, *sequence);
     loop.node = build_scan(&e->b, body, inputs.items, inputs.count, loop.carries.count, loop.count,
                            reverse);
+    loop.node->attrs.recomputes = expect_truth(e, args[6], "recompute");
     Value *results = NEW_ARRAY(e->c, Value, 2);
     results[0] = take_carry(e, init, &loop);
     results[1] = take_output(e, y, &loop);

@@ -113,6 +113,13 @@ static Value unfold(Elaborator *e, const Value *args) {
     return tensor_value(e, build_move_axis(&e->b, windows, axis + 1, rank));
 }
 
+/* The adjoint of a window: an axis of positions and the next, of offsets, add up into one. */
+static Value fold(Elaborator *e, const Value *args) {
+    Node *x = to_node(e, args[0]);
+    int axis = expect_axis(e, args[1], x->type.shape.rank);
+    return tensor_value(e, build_fold(&e->b, x, axis, args[2].i, args[3].i));
+}
+
 static Value iota(Elaborator *e, const Value *args) {
     return tensor_value(e, build_iota(&e->b, expect_dim(e, args[0])));
 }
@@ -205,6 +212,7 @@ const Builtin shape_builtins[] = {
     {"expand", expand},
     {"cat", cat},
     {"unfold", unfold},
+    {"_fold", fold},
     {"_iota", iota},
     {"_slice", slice},
     {"_take", take},

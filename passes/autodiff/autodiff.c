@@ -152,8 +152,13 @@ static void add_running_sum(Backward *back, BackwardScan *scan, Node *captured) 
     body->arguments.count--;
     insert_node(b->compiler, &body->arguments, 1 + place, sum);
     insert_node(b->compiler, &scan->inputs, place, build_zeros(&back->builder, captured->type));
+    Node *term = total_or_zeros(&scan->step, captured);
+    /* This sum stays in the loop, where a scatter into it costs only what it adds. */
+    bool scatters = scan->forward->attrs.recomputes && term->op == OP_SCATTER_ADD &&
+                    node_is_splat(term->inputs[0], 0);
     PUSH(b->compiler, body->results,
-         build_binary(b, OP_ADD, sum, total_or_zeros(&scan->step, captured)));
+         scatters ? build_scatter_add(b, sum, term->inputs[1], term->inputs[2], term->attrs.axis)
+                  : build_binary(b, OP_ADD, sum, term));
 }
 
 static void finish_step(Backward *back, BackwardScan *scan) {
@@ -186,6 +191,7 @@ static void differentiate_scan(Backward *back, Builder *saver, Node *node,
     int carry_count = scan.carries.count + scan.captured.count;
     Node *loop = build_scan(b, body, scan.inputs.items, scan.inputs.count, carry_count,
                             node->attrs.count, !node->attrs.reverse);
+    loop->attrs.recomputes = node->attrs.recomputes;
     for (int i = 0; i < scan.carries.count; i++)
         contribute(back, node->inputs[scan.carries.items[i]], build_result(b, loop, i));
     contribute_results(back, &scan.captured, loop, scan.carries.count);

@@ -47,22 +47,46 @@ static Node *save_from_scan(Importer *im, Node *value) {
     return build_argument(&im->later, value->type);
 }
 
+static void import(Node **use, void *context);
+
+static void import_operand(Node **use, void *context) {
+    import(&(Node *){*use}, context);
+}
+
+static void make_again(Importer *im, Node *node) {
+    node_visit_uses(node, import_operand, im);
+    build_copy(&im->later, node, &im->imported);
+}
+
 static void import(Node **use, void *context) {
     Importer *im = context;
     Node *value = *use;
     if (!node_map_has(&im->defined, value))
         return;
     if (!node_map_has(&im->imported, value)) {
-        if (value->op == OP_CONST || op_is(value->op, VIEW)) {
-            for (int i = 0; i < value->input_count; i++)
-                import(&(Node *){value->inputs[i]}, im);
-            build_copy(&im->later, value, &im->imported);
-        } else {
+        if (value->op == OP_CONST || op_is(value->op, VIEW))
+            make_again(im, value);
+        else
             node_map_set(&im->imported, value,
                          im->inputs ? save_from_scan(im, value) : save_from_arm(im, value));
-        }
     }
     *use = node_map_get(&im->imported, value);
+}
+
+static bool can_repeat(const Node *node) {
+    const Node *source = node->op == OP_RESULT ? node->inputs[0] : node;
+    return !node_has_effects(source) && !node_reads_faults(source) && node->op != OP_REQUIRE;
+}
+
+/* All of it, since what the gradient does not need is dead code. */
+static void repeat_step(Importer *im) {
+    const Region *body = im->tuple->regions[0];
+    FOR_EACH (node, body->nodes) {
+        if (find_result(body, im->tuple->attrs.carry_count, *node) < body->results.count)
+            node_map_set(&im->imported, *node, save_from_scan(im, *node));
+        else if (can_repeat(*node))
+            make_again(im, *node);
+    }
 }
 
 static void import_all(Builder *saver, Node *tuple, int arm, Region *later, Nodes *inputs) {
@@ -72,6 +96,8 @@ static void import_all(Builder *saver, Node *tuple, int arm, Region *later, Node
     im.later.region = later;
     Nodes nodes = later->nodes;
     later->nodes = (Nodes){0};
+    if (tuple->attrs.recomputes)
+        repeat_step(&im);
     FOR_EACH (node, nodes) {
         node_visit_uses(*node, import, &im);
         PUSH(c, later->nodes, *node);

@@ -1,7 +1,8 @@
 /* Lets a later branch or scan use values from within an earlier one, which has to save them.
  *
  * `later` is first built as if those values were in scope. `saver` appends to the region that holds
- * the earlier tuple. A constant or a view is made again, not saved. */
+ * the earlier tuple. A constant or a view is made again, not saved, and so is all that a scan which
+ * `recomputes` does not stack anyway. */
 #ifndef POLC_PASSES_AUTODIFF_RESIDUALS_H
 #define POLC_PASSES_AUTODIFF_RESIDUALS_H
 

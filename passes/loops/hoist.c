@@ -15,6 +15,8 @@ static bool is_free(const Hoister *h, const Node *node) {
         if (node_map_has(&h->lifter.defined, node->inputs[i]) &&
             !node_map_has(&h->free, node->inputs[i]))
             return false;
+    if (h->lifter.scan->attrs.recomputes && shape_long_axes(&node->type.shape) > 0)
+        return false;
     return is_worth_lifting(&h->lifter, node);
 }
 

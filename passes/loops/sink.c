@@ -147,7 +147,7 @@ static void lift_tail(Sinker *s, const Region *body) {
 
 static Node *sink(Rewriter *r, Node *scan) {
     rewrite_keep(r, scan);
-    if (scan->op != OP_SCAN || node_has_effects(scan))
+    if (scan->op != OP_SCAN || scan->attrs.recomputes || node_has_effects(scan))
         return scan;
     Builder *b = &r->builder;
     Compiler *c = b->compiler;

@@ -224,7 +224,8 @@ Tensor lower_fold(Lowering *l, const Node *node) {
     Tensor overlapping = result;
     tensor_view(&overlapping, &window);
     Kernel *kernel = kernel_over(l, &windows->type.shape);
-    kernel->axes[axis].role = kernel->axes[axis + 1].role = AXIS_ORDERED;
+    if (windows->type.shape.dims[axis + 1].size > node->attrs.step)
+        kernel->axes[axis].role = kernel->axes[axis + 1].role = AXIS_ORDERED;
     int value = add_load(l, kernel, windows);
     kernel_append(l->compiler, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value),
                   &overlapping.access);

@@ -94,7 +94,7 @@ static int member_axis(const Schedule *schedule, const Kernel *kernel) {
     if (kernel->kind != KERNEL_MATMUL || m_size(kernel) > schedule->member_rows)
         return NO_VALUE;
     const Access *weights = &kernel->accesses.items[1];
-    for (int axis = 0; axis < m_axis(kernel) && weights->buffer->space == SPACE_STATE; axis++)
+    for (int axis = 0; axis < m_axis(kernel); axis++)
         if (weights->strides[axis] && kernel->axes[axis].extent.size >= schedule->members_as_rows)
             return axis;
     return NO_VALUE;
@@ -137,10 +137,15 @@ static void spread_forward(Inference *inference, Choosers choosers) {
     for (int position = 0; position < inference->items.count; position++) {
         const Item *item = &inference->items.items[position];
         Kernel *kernel = item->kernel;
-        if (kernel->row_axis == NO_VALUE)
-            kernel->row_axis = member_axis(inference->schedule, kernel);
+        int members = member_axis(inference->schedule, kernel);
+        if (kernel->row_axis == NO_VALUE && members != NO_VALUE &&
+            kernel->accesses.items[1].buffer->space == SPACE_STATE)
+            kernel->row_axis = members;
         if (kernel->row_axis == NO_VALUE)
             kernel->row_axis = hinted_axis(inference, kernel, false);
+        /* The heads of attention are members too, unless their rows line up with a batch. */
+        if (kernel->row_axis == NO_VALUE)
+            kernel->row_axis = members;
         Choosers needed = kernel->loop_counts[0] ? LOOPS_CHOOSE : ALL_CHOOSE;
         bool may_choose =
             kernel->kind == KERNEL_MATMUL || (choosers >= needed && item->work > TINY_WORK);

@@ -139,6 +139,7 @@ static Node *apply_rules(Builder *b, Node *node) {
     case OP_CONCAT: return simplify_concat(b, node);
     case OP_REDUCE: return simplify_reduce(b, node);
     case OP_MATMUL: return simplify_matmul(b, node);
+    case OP_FOLD: return simplify_fold(b, node);
     case OP_SCATTER_ADD: return simplify_scatter_add(b, node);
     default: break;
     }

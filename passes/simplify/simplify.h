@@ -15,6 +15,7 @@ bool has_one_use(const Builder *b, const Node *node);
 /* Whether an index outside [0, size) among these is reported even if one use of them goes. */
 bool indices_are_checked(const Builder *b, const Node *indices, int64_t size);
 
+Node *simplify_fold(Builder *b, Node *node);
 Node *simplify_view(Builder *b, Node *node);
 Node *simplify_slice(Builder *b, Node *node);
 Node *simplify_concat(Builder *b, Node *node);

@@ -91,6 +91,15 @@ static Node *simplify_permute(Builder *b, Node *node) {
     return transpose_products(b, node);
 }
 
+/* Windows that lie side by side, and cover the axis, need no sum. */
+Node *simplify_fold(Builder *b, Node *node) {
+    Node *x = node->inputs[0];
+    const Dim *windows = &x->type.shape.dims[node->attrs.axis];
+    bool are_apart = windows[0].size == 1 || windows[1].size == node->attrs.step;
+    bool cover = shape_elements(&x->type.shape) == shape_elements(&node->type.shape);
+    return are_apart && cover ? build_reshape(b, x, node->type.shape) : NULL;
+}
+
 Node *simplify_view(Builder *b, Node *node) {
     Node *x = node->inputs[0];
     if (x->op == OP_CONST)

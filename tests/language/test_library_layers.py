@@ -41,6 +41,24 @@ LAYERS = {
         lambda: nn.Conv2d(2, 3, 3, padding="same", bias=False),
         [2, 4, 4],
     ),
+    "conv1d(4, 6, 3, 2, 2, 2, 2, padding_mode='reflect')": (
+        lambda: nn.Conv1d(4, 6, 3, 2, 2, 2, 2, padding_mode="reflect"),
+        [2, 4, 7],
+    ),
+    "conv2d(2, 4, [3, 2], padding='same', dilation=2, groups=2, padding_mode='circular')": (
+        lambda: nn.Conv2d(2, 4, (3, 2), 1, "same", 2, 2, padding_mode="circular"),
+        [2, 4, 5],
+    ),
+    "sequential(conv3d(1, 2, 2), conv_transpose3d(2, 1, 2, bias=false))": (
+        lambda: nn.Sequential(nn.Conv3d(1, 2, 2), nn.ConvTranspose3d(2, 1, 2, bias=False)),
+        [1, 1, 3, 2, 3],
+    ),
+    "sequential(conv_transpose2d(4, 6, 3, 2, 1, 1, 2), conv_transpose1d(4, 2, 2, dilation=2))": (
+        lambda: nn.Sequential(
+            nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, 2), nn.ConvTranspose1d(4, 2, 2, dilation=2)
+        ),
+        [4, 2, 3],
+    ),
     "batch_renorm(3, 0.1, warmup_steps=0)": (
         lambda: BatchRenorm1d(3, momentum=0.1, warmup_steps=0),
         [5, 3, 2],
@@ -225,6 +243,8 @@ def test_recurrent_layer_matches_pytorch(build, host_device, layer, kind, names,
 INITIALISED = """
     module dense = linear(100, 80)
     module conv = conv2d(8, 100, 3)
+    module grouped = conv1d(60, 100, 4, groups=2)
+    module spread = conv_transpose2d(100, 16, 3, groups=2)
     module core = lstm(30, 64)
     module table = embedding(100, 80)
     param xavier = xavier_uniform([100, 20, 4], gain=2.0)
@@ -243,6 +263,8 @@ def test_initial_values_are_distributed_as_in_pytorch(build, host_device):
     bounds = {
         "dense.weight": 0.1,
         "conv.weight": 72**-0.5,
+        "grouped.weight": 120**-0.5,
+        "spread.weight": 72**-0.5,
         "core.weight_ih_l0": 0.125,
         "core.weight_hh_l0": 0.125,
         "xavier": 2 * math.sqrt(6 / 480),

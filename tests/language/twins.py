@@ -196,6 +196,12 @@ WITHOUT_TWIN = {
         soft_update scan rank_count rank_sum rank_mean""",
     "it takes a module or a function: test_vmap.py and test_functional.py have its twin": """
         vmap functional_call named_parameters member""",
+    "test_images.py and test_attention.py compare it with PyTorch's, on shapes of its own": """
+        conv1d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution
+        transposed_convolution max_pool1d max_pool3d avg_pool1d avg_pool3d adaptive_max_pool1d
+        adaptive_max_pool2d adaptive_max_pool3d adaptive_avg_pool1d adaptive_avg_pool2d
+        adaptive_avg_pool3d interpolate pixel_shuffle pixel_unshuffle
+        scaled_dot_product_attention""",
     "it is a way to state a gradient, which the special functions use": "with_gradient",
     "its draws are not PyTorch's: test_random_streams.py has their distributions": """
         rand randn rand_like randn_like randint randperm uniform bernoulli xavier_uniform
@@ -240,7 +246,6 @@ DIFFERENCES = {
     ("clip(",): lambda x, y, w: np.isnan(x) | np.isnan(y) | np.isnan(w) | (y == w),
     ("polygamma",): lambda x: (x <= 0) & (x == np.floor(x)),
     ("logsumexp",): lambda r: (abs(r.max(1)) > 1e8) & np.isfinite(r.max(1)),
-    ("max_pool2d(r",): lambda r: np.isnan(r).any(),
     ("kl_divergence(categorical(r",): lambda s: ~(np.ptp(s, axis=1) < 80),
     ("kl_divergence(categorical(w",): lambda r: ~(np.ptp(r, axis=1) < 160) | (r.min(1) < -1e8),
 }

@@ -95,9 +95,9 @@ def test_a_pass_of_one_row_reads_its_panels_as_they_were_packed(build, tmp_path)
 
 
 def test_a_convolutions_patches_are_not_hoisted_past_the_budget(tmp_path, compiled_device):
-    (tmp_path / "model.ir").write_text("""module conv = conv2d(1, 1, 16)
+    (tmp_path / "model.ir").write_text("""module conv = conv2d(1, 8, 16)
     entry f(x: f32[256, 8, 1, 48, 48]) {
-      h, _ = scan(lambda h, e: [tanh(h + conv(e)), none], zeros([8, 1, 33, 33]), x)
+      h, _ = scan(lambda h, e: [tanh(h + conv(e)), none], zeros([8, 8, 33, 33]), x)
       return h
     }""")
     plan = harness.polc(tmp_path / "model.ir", "--target", compiled_device, "--emit", "plan").stdout
