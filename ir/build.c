@@ -274,6 +274,21 @@ Node *build_reduce(Builder *b, Op combine, Node *x, unsigned axes) {
     return build_shaped(b, OP_REDUCE, x, shape, (Attrs){.axes = axes, .combine = combine});
 }
 
+Node *build_prefix(Builder *b, Op combine, Node *x, int axis, bool reverse) {
+    if (x->type.shape.dims[axis].size == 1)
+        return x;
+    Attrs attrs = {.axis = axis, .combine = combine, .reverse = reverse};
+    return build_node(b, OP_PREFIX, x->type, &x, 1, attrs);
+}
+
+Node *build_argsort(Builder *b, Node *x, int axis, int64_t count, bool descending) {
+    Type type = {I64, x->type.shape};
+    if (type.shape.dims[axis].size == 1)
+        return build_zeros(b, type);
+    type.shape.dims[axis].size = count;
+    return build_node(b, OP_ARGSORT, type, &x, 1, (Attrs){.axis = axis, .reverse = descending});
+}
+
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs) {
     Type type = lhs->type;
     int last = type.shape.rank - 1;

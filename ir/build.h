@@ -18,6 +18,7 @@ typedef struct Builder {
 } Builder;
 
 #define MAX_ELEMENTS (INT64_C(1) << 40)
+#define LONGEST_SORT INT32_MAX
 
 /* shape_insert, but a rank above MAX_RANK is the user's error. */
 Shape builder_insert_axis(const Builder *b, Shape shape, int axis, Dim dim);
@@ -65,6 +66,8 @@ Node *build_window(Builder *b, Node *x, int axis, int64_t size, int64_t step);
 Node *build_concat(Builder *b, Node *const *parts, int count, int axis);
 Node *build_fold(Builder *b, Node *x, int axis, int64_t size, int64_t step);
 Node *build_reduce(Builder *b, Op combine, Node *x, unsigned axes);
+Node *build_prefix(Builder *b, Op combine, Node *x, int axis, bool reverse);
+Node *build_argsort(Builder *b, Node *x, int axis, int64_t count, bool descending);
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs);
 Node *build_gather(Builder *b, Node *source, Node *indices, int axis);
 Node *build_scatter(Builder *b, Node *base, Node *indices, Node *values, int axis);

@@ -114,6 +114,13 @@ static void print_attrs(const Printer *p, const Node *node) {
         text_printf(out, " %s", op_name(attrs->combine));
         print_axes(out, attrs->axes);
         break;
+    case OP_PREFIX:
+        text_printf(out, " %s axis=%d%s", op_name(attrs->combine), attrs->axis,
+                    attrs->reverse ? " reverse" : "");
+        break;
+    case OP_ARGSORT:
+        text_printf(out, " axis=%d%s", attrs->axis, attrs->reverse ? " reverse" : "");
+        break;
     case OP_READ: text_printf(out, " %s", attrs->state->name); break;
     case OP_WRITE: text_printf(out, " to %s", attrs->state->name); break;
     case OP_WRITE_AT: text_printf(out, " to %s axis=%d", attrs->state->name, attrs->axis); break;

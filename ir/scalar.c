@@ -109,8 +109,8 @@ Scalar scalar_cast(Scalar x, Dtype from, Dtype to) {
 }
 
 Scalar scalar_identity(Op combine, Dtype dtype) {
-    if (combine == OP_ADD)
-        return (Scalar){0};
+    if (combine == OP_ADD || combine == OP_MUL)
+        return scalar_cast(real(combine == OP_MUL), F32, dtype);
     return scalar_cast(real(combine == OP_MAX ? -INFINITY : INFINITY), F32, dtype);
 }
 

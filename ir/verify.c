@@ -94,14 +94,30 @@ static bool valid_concat(const Node *node) {
     return total > 0 && dim_equal(node->type.shape.dims[axis], (Dim){total, 0});
 }
 
+static bool has_arithmetic(Dtype dtype) {
+    return is_float(dtype) || dtype == I64;
+}
+
+static bool can_combine(Op combine, Dtype dtype) {
+    return has_arithmetic(dtype) &&
+           (combine == OP_ADD || combine == OP_MUL || combine == OP_MAX || combine == OP_MIN);
+}
+
+static bool valid_argsort(const Type *keys, const Type *positions, int axis) {
+    if (!has_arithmetic(keys->dtype) || positions->dtype != I64 ||
+        !equal_but_for(&keys->shape, &positions->shape, axis))
+        return false;
+    Dim all = keys->shape.dims[axis], kept = positions->shape.dims[axis];
+    return !all.bound && !kept.bound && kept.size <= all.size && all.size <= LONGEST_SORT;
+}
+
 static bool valid_reduce(const Type *from, const Shape *to, const Attrs *attrs) {
     Shape shape = from->shape;
     for (int axis = 0; axis < shape.rank; axis++)
         if (attrs->axes >> axis & 1)
             shape.dims[axis] = (Dim){1, 0};
-    Op combine = attrs->combine;
-    return (is_float(from->dtype) || from->dtype == I64) && attrs->axes >> shape.rank == 0 &&
-           (combine == OP_ADD || combine == OP_MAX || combine == OP_MIN) && shape_equal(&shape, to);
+    return can_combine(attrs->combine, from->dtype) && attrs->axes >> shape.rank == 0 &&
+           shape_equal(&shape, to);
 }
 
 static bool valid_matmul(const Type *lhs, const Type *rhs, const Shape *product) {
@@ -191,12 +207,14 @@ static bool valid_derived(const Entry *entry, const Node *node) {
     case OP_WINDOW: return valid_window(from, to, attrs);
     case OP_FOLD: return is_float(x->dtype) && valid_window(to, from, attrs);
     case OP_REDUCE: return valid_reduce(x, to, attrs);
+    case OP_PREFIX:
+        return can_combine(attrs->combine, x->dtype) && has_axis(from, attrs->axis) &&
+               shape_equal(from, to);
     case OP_MATMUL: return valid_matmul(x, &inputs[1]->type, to);
     case OP_GATHER: return valid_indexing(x, &inputs[1]->type, &node->type, attrs->axis);
     case OP_SCATTER:
     case OP_SCATTER_ADD:
-        return (is_float(x->dtype) || x->dtype == I64 || node->op == OP_SCATTER) &&
-               shape_equal(from, to) &&
+        return (has_arithmetic(x->dtype) || node->op == OP_SCATTER) && shape_equal(from, to) &&
                valid_indexing(x, &inputs[1]->type, &inputs[2]->type, attrs->axis);
     case OP_RANK_SUM: return is_float(x->dtype) && shape_equal(from, to);
     default: return false;
@@ -217,6 +235,7 @@ static bool valid_types(const Entry *entry, const Node *node) {
     case OP_ARGUMENT: return false;
     case OP_CALL_WORD: return is_scalar(node, I64) && index >= 0 && index < CALL_WORD_COUNT;
     case OP_CONCAT: return valid_concat(node);
+    case OP_ARGSORT: return valid_argsort(&inputs[0]->type, &node->type, attrs->axis);
     case OP_READ: return type_equal(&node->type, &attrs->state->type);
     case OP_WRITE: return type_equal(&inputs[0]->type, &attrs->state->type);
     case OP_WRITE_AT: return valid_write_at(node);

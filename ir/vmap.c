@@ -124,6 +124,8 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
     case OP_WINDOW:
     case OP_CONCAT:
     case OP_FOLD:
+    case OP_PREFIX:
+    case OP_ARGSORT:
     case OP_SCATTER:
     case OP_SCATTER_ADD: attrs.axis++; break;
     default: break;

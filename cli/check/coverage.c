@@ -131,7 +131,7 @@ static double distance_to(const Coverage *coverage, const Node *node, bool truth
         return in_all ? decision->all[truth] : decision->nearest[truth];
     if (depth == DEEPEST_CONDITION || !node->input_count || op_is(node->op, TUPLE))
         return 0;
-    if (node->op == OP_REDUCE && node->attrs.combine != OP_ADD)
+    if (node->op == OP_REDUCE && (node->attrs.combine == OP_MAX || node->attrs.combine == OP_MIN))
         in_all = truth == (node->attrs.combine == OP_MIN);
     else if (node->op == OP_XOR && node_is_splat(node->inputs[1], true))
         truth = !truth;

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "ir/reference/loops.h"
 
-enum { WORK_TO_RUN_A_NODE = 100, WORK_TO_PASS_A_NODE = 5 };
+enum { WORK_TO_RUN_A_NODE = 100, WORK_TO_PASS_A_NODE = 5, WORK_TO_SORT_A_KEY = 100 };
 
 static const double MOST_WORK = 1e18;
 
@@ -85,6 +85,8 @@ static int64_t node_work(const Node *node) {
     int64_t elements = shape_elements(&node->type.shape);
     if (node->op == OP_REDUCE || node->op == OP_FOLD)
         return shape_elements(&node->inputs[0]->type.shape);
+    if (node->op == OP_ARGSORT)
+        return WORK_TO_SORT_A_KEY * shape_elements(&node->inputs[0]->type.shape);
     if (node->op != OP_MATMUL)
         return op_is(node->op, COSTLY) ? 10 * elements : elements;
     const Shape *lhs = &node->inputs[0]->type.shape, *rhs = &node->inputs[1]->type.shape;

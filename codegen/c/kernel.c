@@ -110,9 +110,12 @@ static const char *index_is_good(const Nest *n, const Instr *instr) {
                                  n->values[instr->at].text, size_text(p, extent)));
 }
 
+static const char *index_text(const Nest *n, const Instr *instr) {
+    return instr->at == NO_VALUE ? NULL : n->values[instr->at].text;
+}
+
 static const char *place_of(const Nest *n, const Instr *instr) {
-    const char *at = instr->at == NO_VALUE ? NULL : n->values[instr->at].text;
-    return element(n, &n->kernel->accesses.items[instr->access], at).text;
+    return element(n, &n->kernel->accesses.items[instr->access], index_text(n, instr)).text;
 }
 
 static void print_update(const Nest *n, const char *place, Op op, Dtype dtype, Expression value) {
@@ -128,7 +131,7 @@ static void print_write(const Nest *n, const Instr *instr) {
     Printer *p = n->printer;
     int depth = p->depth;
     Expression value = n->values[instr->args[0]];
-    if (instr->at != NO_VALUE)
+    if (instr_can_fault(instr))
         open_block(p, "if (%s)", index_is_good(n, instr));
     if (instr->kind == INSTR_STORE)
         print_line(p, "%s = %s;", place_of(n, instr), value.text);
@@ -170,11 +173,11 @@ static void print_instr(Nest *n, int position) {
             convert(p, I64, (Expression){position_text(n, &accesses[instr->access], NULL), SUM});
         break;
     case INSTR_LOAD:
-        if (instr->at != NO_VALUE) {
+        if (instr_can_fault(instr)) {
             *value = indirect_load(n, instr);
             return;
         }
-        *value = element(n, &accesses[instr->access], NULL);
+        *value = element(n, &accesses[instr->access], index_text(n, instr));
         break;
     case INSTR_PRODUCT: {
         const char *column = n->indices[n_axis(n->kernel)];
@@ -186,6 +189,7 @@ static void print_instr(Nest *n, int position) {
     case INSTR_STORE:
     case INSTR_ACCUMULATE: print_write(n, instr); return;
     case INSTR_REDUCE:
+    case INSTR_RUNNING:
         print_update(n, value->text, instr->op, instr->dtype, n->values[instr->args[0]]);
         return;
     case INSTR_REQUIRE:
@@ -211,6 +215,9 @@ static void open_axis(Nest *n, int axis) {
         open_loop(p, n->indices[axis],
                   is_shared_out ? number_text(p->compiler, count) : size_text(p, extent));
     }
+    if (n->kernel->reverse && n->kernel->axes[axis].role == AXIS_ORDERED)
+        n->indices[axis] =
+            string_format(p->compiler, "(%s - 1 - %s)", size_text(p, extent), n->indices[axis]);
     if (is_shared_out && extent.bound && !p->rows_are_bounded) {
         Access along = {0};
         along.strides[axis] = 1;
@@ -218,9 +225,11 @@ static void open_axis(Nest *n, int axis) {
     }
 }
 
-static void open_axes(Nest *n, int count, bool reduced) {
+/* Opens those that values are combined along, or the others. */
+static void open_axes(Nest *n, int count, bool combined) {
+    AxisRole combining = kernel_running(n->kernel) ? AXIS_ORDERED : AXIS_REDUCED;
     for (int axis = 0; axis < count; axis++)
-        if ((n->kernel->axes[axis].role == AXIS_REDUCED) == reduced)
+        if ((n->kernel->axes[axis].role == combining) == combined)
             open_axis(n, axis);
 }
 
@@ -230,7 +239,7 @@ static void print_map(Nest *n) {
     open_axes(n, kernel->axis_count, false);
     for (int i = 0; i < kernel->body.count; i++) {
         const Instr *instr = &kernel->body.items[i];
-        if (instr->kind == INSTR_REDUCE)
+        if (instr->kind == INSTR_REDUCE || instr->kind == INSTR_RUNNING)
             n->values[i] = declare(n, "", instr->dtype,
                                    constant_expression(p->compiler, instr->dtype,
                                                        scalar_identity(instr->op, instr->dtype)));
@@ -291,7 +300,8 @@ void print_kernel(Printer *p, const Kernel *kernel) {
     switch (kernel->kind) {
     case KERNEL_MAP: print_map(&nest); break;
     case KERNEL_MATMUL: print_matmul(&nest); break;
-    case KERNEL_PACK: fail_internal(p->compiler, "portable C asks for no panels");
+    case KERNEL_PACK:
+    case KERNEL_SORT: fail_internal(p->compiler, "portable C asks for no panels and no sorts");
     }
     close_blocks(p, depth);
 }

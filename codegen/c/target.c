@@ -17,4 +17,5 @@ const Target portable_target = {.device = ON_CPU,
                                 .candidates = &candidate,
                                 .candidate_count = 1,
                                 .local_bytes = UNLIMITED,
+                                .longest_run = 192, /* As for long sums. */
                                 .tile_rows = one_row};

@@ -99,7 +99,9 @@ const char *launch_label(Compiler *c, const CudaLaunchReport *launch) {
 
 const char *kernel_kind_name(const Kernel *kernel) {
     if (kernel->kind != KERNEL_MAP)
-        return kernel->kind == KERNEL_MATMUL ? "matmul" : "pack";
+        return kernel_kind_word(kernel->kind);
+    if (kernel_running(kernel))
+        return "prefix";
     for (int axis = 0; axis < kernel->axis_count; axis++)
         if (kernel->axes[axis].role == AXIS_REDUCED)
             return "reduce";

@@ -3,6 +3,8 @@
 #include "frontend/elaborate/module.h"
 #include "ir/scalar.h"
 
+#include <inttypes.h>
+
 static Op called_op(const Elaborator *e) {
     return e->frame->closure->builtin->op;
 }
@@ -102,13 +104,18 @@ static unsigned reduced_axes(Elaborator *e, Value dims, int rank) {
     return rank ? axes : 0;
 }
 
+/* In a type that has arithmetic. */
+static Node *widened(Builder *b, Node *x) {
+    return build_cast(b, x, is_float(x->type.dtype) ? F32 : I64);
+}
+
 static Value reduce(Elaborator *e, const Value *args) {
     Builder *b = &e->b;
     Node *x = to_node(e, args[0]);
     Dtype dtype = x->type.dtype;
     unsigned axes = reduced_axes(e, args[1], x->type.shape.rank);
-    x = build_reduce(b, called_op(e), build_cast(b, x, is_float(dtype) ? F32 : I64), axes);
-    if (called_op(e) != OP_ADD)
+    x = build_reduce(b, called_op(e), widened(b, x), axes);
+    if (called_op(e) == OP_MAX || called_op(e) == OP_MIN)
         x = build_cast(b, x, dtype);
     Shape shape = x->type.shape;
     for (int axis = shape.rank - 1; axis >= 0; axis--)
@@ -127,6 +134,28 @@ static Value sum(Elaborator *e, const Value *args) {
         total = apply_primitive(e, OP_ADD, total, args[0].list->items[i]);
     }
     return total;
+}
+
+static Value prefix(Elaborator *e, const Value *args) {
+    Node *x = widened(&e->b, to_node(e, args[0]));
+    int axis = expect_axis(e, args[1], x->type.shape.rank);
+    return tensor_value(e, build_prefix(&e->b, called_op(e), x, axis, false));
+}
+
+static Value first_in_order(Elaborator *e, const Value *args) {
+    Node *x = widened(&e->b, to_node(e, args[0]));
+    int axis = expect_axis(e, args[1], x->type.shape.rank);
+    Dim length = x->type.shape.dims[axis];
+    if (length.bound)
+        FAIL(e, "cannot sort along a bounded dimension");
+    if (length.size > LONGEST_SORT)
+        FAIL(e, "cannot sort more than %d elements", LONGEST_SORT);
+    int64_t count = expect_int(e, args[2], "k");
+    if (count < 1 || count > length.size)
+        FAIL(e, "cannot take %" PRId64 " elements from dim %d of %s", count, axis,
+             describe(e, args[0]));
+    bool descending = expect_truth(e, args[3], "the direction of a sort");
+    return tensor_value(e, build_argsort(&e->b, x, axis, count, descending));
 }
 
 static Value reduced_count(Elaborator *e, const Value *args) {
@@ -181,6 +210,12 @@ const Builtin math_builtins[] = {
     {"sum", sum, OP_ADD},
     {"amax", reduce, OP_MAX},
     {"amin", reduce, OP_MIN},
+    {"_product", reduce, OP_MUL},
+    {"cumsum", prefix, OP_ADD},
+    {"cumprod", prefix, OP_MUL},
+    {"_running_max", prefix, OP_MAX},
+    {"_running_min", prefix, OP_MIN},
+    {"_first_in_order", first_in_order},
     {"_reduced_count", reduced_count},
     {"detach", detach},
     {NULL},

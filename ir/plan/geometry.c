@@ -160,3 +160,12 @@ void kernel_insert_axis(Kernel *kernel, int position, Axis axis) {
         *stride = 0;
     }
 }
+
+void kernel_split_last_axis(Kernel *kernel, int64_t piece) {
+    int outer = kernel->axis_count - 1;
+    int64_t pieces = kernel->axes[outer].extent.size / piece;
+    kernel->axes[outer].extent.size = piece;
+    kernel_insert_axis(kernel, outer, (Axis){{pieces}, AXIS_PARALLEL});
+    FOR_EACH (access, kernel->accesses)
+        access->strides[outer] = piece * access->strides[outer + 1];
+}

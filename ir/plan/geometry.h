@@ -32,5 +32,7 @@ void kernel_select_axes(Kernel *kernel, const int *order, int count);
 void kernel_remove_axis(Kernel *kernel, int removed);
 /* Adds an axis that no access moves along yet. */
 void kernel_insert_axis(Kernel *kernel, int position, Axis axis);
+/* Makes two axes of the last: its pieces, and then `piece` indices within each. */
+void kernel_split_last_axis(Kernel *kernel, int64_t piece);
 
 #endif

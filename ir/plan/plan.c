@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 
 enum { COSTLY_OP_WORK = 20 }; /* About the instructions in the polynomial of exp or tanh. */
+enum { SORT_WORK = 40 };      /* For each key: a few passes of a few instructions, none in lanes. */
 
 const int64_t *state_offsets(Compiler *c, const Program *program) {
     int64_t *offsets = NEW_ARRAY(c, int64_t, program->states.count + 1);
@@ -22,8 +23,23 @@ Step *kernel_step(Compiler *c, Kernel *kernel) {
     return COPY_ARRAY(c, (&(Step){STEP_KERNEL, kernel}), 1);
 }
 
+const char *kernel_kind_word(KernelKind kind) {
+    static const char *const words[] = {[KERNEL_MAP] = "map",
+                                        [KERNEL_MATMUL] = "matmul",
+                                        [KERNEL_PACK] = "pack",
+                                        [KERNEL_SORT] = "sort"};
+    return words[kind];
+}
+
+const Instr *kernel_running(const Kernel *kernel) {
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_RUNNING)
+            return instr;
+    return NULL;
+}
+
 bool kernel_writes(const Kernel *kernel, int position) {
-    if (kernel->kind == KERNEL_PACK)
+    if (kernel_is_bare(kernel))
         return position == 1;
     FOR_EACH (instr, kernel->body)
         if (instr->access == position)
@@ -34,12 +50,13 @@ bool kernel_writes(const Kernel *kernel, int position) {
 int64_t kernel_points(const Kernel *kernel) {
     int64_t points = 1;
     for (int axis = 0; axis < kernel->axis_count; axis++)
-        points *= kernel->axes[axis].extent.size;
+        if (kernel->kind != KERNEL_SORT || axis != n_axis(kernel))
+            points *= kernel->axes[axis].extent.size;
     return points;
 }
 
 int64_t kernel_work(const Kernel *kernel) {
-    int64_t each = kernel->kind == KERNEL_PACK ? 2 : 0;
+    int64_t each = kernel->kind == KERNEL_PACK ? 2 : kernel->kind == KERNEL_SORT ? SORT_WORK : 0;
     FOR_EACH (instr, kernel->body)
         if (instr->kind == INSTR_COMPUTE && op_is(instr->op, COSTLY))
             each += COSTLY_OP_WORK;

@@ -60,6 +60,7 @@ typedef enum {
     INSTR_STORE,      /* args[0], to `access`. */
     INSTR_ACCUMULATE, /* Adds args[0] to what `access` holds. */
     INSTR_REDUCE,     /* Combines args[0] over the reduced axes with `op`; stores it to `access`. */
+    INSTR_RUNNING,    /* args[0], combined with `op` over the one ordered axis so far. */
     INSTR_REQUIRE,    /* Raises the Fault `value.i` unless args[0] is true. */
 } InstrKind;
 
@@ -73,7 +74,8 @@ typedef struct {
     int at;      /* The position of an indirect access's index, or NO_VALUE. */
     int access;  /* Position in the kernel's accesses, or NO_VALUE. Each has one user. */
     Scalar value;
-    int site; /* Of the fault that it can raise. See ir/faults.h. */
+    int site;         /* Of the fault that it can raise. See ir/faults.h. */
+    bool is_in_range; /* Its index is known to be good, so nothing checks it. */
 } Instr;
 
 typedef enum {
@@ -96,6 +98,9 @@ typedef enum {
     KERNEL_MATMUL,
     /* Copies a right operand (access 0) into panels (access 1). The axes end in n and k. */
     KERNEL_PACK,
+    /* An argsort of access 0 into access 1. The axes end in two ordered ones: that of the
+     * positions, then that of the keys. */
+    KERNEL_SORT,
 } KernelKind;
 
 typedef enum {
@@ -113,6 +118,7 @@ typedef struct Kernel {
     VEC(Access) accesses;
     VEC(Instr) body;
     Placement placement;
+    bool reverse; /* A sort puts the greatest first. An INSTR_RUNNING starts from the last. */
     /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
      * element (k, n) is at (n / panel * k's size + k) * panel + n % panel. */
     int panel;
@@ -120,7 +126,8 @@ typedef struct Kernel {
     VEC(const Span *) spans;             /* The source lines behind it, each once. */
 } Kernel;
 
-/* The last axes of a matmul. Those before m are its batch axes. A pack has n and k. */
+/* The last axes of a matmul. Those before m are its batch axes. A pack has n and k,
+ * and so has a sort, which gives n positions among k keys. */
 static inline int m_axis(const Kernel *kernel) {
     return kernel->axis_count - 3;
 }
@@ -143,6 +150,11 @@ static inline int64_t n_size(const Kernel *kernel) {
 
 static inline int64_t k_size(const Kernel *kernel) {
     return kernel->axes[k_axis(kernel)].extent.size;
+}
+
+/* Whether it has no body, and only makes access 1 from access 0. */
+static inline bool kernel_is_bare(const Kernel *kernel) {
+    return kernel->kind == KERNEL_PACK || kernel->kind == KERNEL_SORT;
 }
 
 /* Control flow is alike within a tile and between stages. */
@@ -232,7 +244,7 @@ static inline int64_t task_tiles(const Task *task) {
 }
 
 static inline bool instr_can_fault(const Instr *instr) {
-    return instr->kind == INSTR_REQUIRE || instr->at != NO_VALUE;
+    return instr->kind == INSTR_REQUIRE || (instr->at != NO_VALUE && !instr->is_in_range);
 }
 
 static inline bool instr_writes(const Instr *instr) {
@@ -253,9 +265,12 @@ static inline Instr instr_of(InstrKind kind, Dtype dtype, int argument) {
 Task *task_new(Compiler *c, int64_t rows);
 Step *kernel_step(Compiler *c, Kernel *kernel);
 
+const char *kernel_kind_word(KernelKind kind);
+/* Its INSTR_RUNNING, or NULL. */
+const Instr *kernel_running(const Kernel *kernel);
 /* Whether the kernel writes through its access at `position`. */
 bool kernel_writes(const Kernel *kernel, int position);
-/* Points of all axes, at their largest. */
+/* Points of all axes, at their largest. Of a sort, its keys. */
 int64_t kernel_points(const Kernel *kernel);
 /* Roughly the scalar operations that it takes, a multiply-add being one. */
 int64_t kernel_work(const Kernel *kernel);

@@ -67,6 +67,7 @@ static void print_instr(Text *out, const Kernel *kernel, const Instr *instr) {
     case INSTR_STORE: text_printf(out, " ="); break;
     case INSTR_ACCUMULATE: text_printf(out, " +="); break;
     case INSTR_REDUCE: text_printf(out, " = reduce %s", op_name(instr->op)); break;
+    case INSTR_RUNNING: text_printf(out, "running %s", op_name(instr->op)); break;
     case INSTR_REQUIRE: text_printf(out, "require"); break;
     }
     for (int i = 0; i < COUNT(instr->args) && instr->args[i] != NO_VALUE; i++)
@@ -75,16 +76,15 @@ static void print_instr(Text *out, const Kernel *kernel, const Instr *instr) {
 }
 
 static void print_kernel(Text *out, const Kernel *kernel, int depth) {
-    static const char *const kinds[] = {"map", "matmul", "pack"};
     static const char *const roles[] = {"", " reduced", " ordered"};
     static const char *const placements[] = {"", " alone", " by library"};
-    text_printf(out, "%s [", kinds[kernel->kind]);
+    text_printf(out, "%s [", kernel_kind_word(kernel->kind));
     for (int axis = 0; axis < kernel->axis_count; axis++) {
         text_printf(out, "%s", axis ? ", " : "");
         print_dim(out, kernel->axes[axis].extent);
         text_printf(out, "%s", axis == kernel->row_axis ? " rows" : roles[kernel->axes[axis].role]);
     }
-    text_printf(out, "]%s", placements[kernel->placement]);
+    text_printf(out, "]%s%s", placements[kernel->placement], kernel->reverse ? " reversed" : "");
     if (kernel->panel)
         text_printf(out, " panel %d", kernel->panel);
     for (int i = 0; kernel->kind != KERNEL_MAP && i < 2; i++) {

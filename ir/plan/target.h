@@ -38,6 +38,11 @@ struct Target {
     bool divides_lone_kernels;
     /* A matmul with up to so many columns may run faster as a sum of products. */
     int few_columns;
+    /* Whether it runs a KERNEL_SORT. If not, a sort becomes maps that merge longer and longer runs.
+     */
+    bool sorts;
+    /* The most elements that a worker should take a running sum through, or 0 for any number. */
+    int64_t longest_run;
     /* Whether its library can take the operands. NULL if it has none. */
     bool (*library_accepts)(const Kernel *matmul);
     /* The width of the panels that it wants a right operand in, or 0. They would serve so many

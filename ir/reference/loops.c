@@ -188,7 +188,7 @@ void array_combine(const Array *to, const Array *from, Op combine, Dtype dtype) 
     array_walk((const Array *[]){to, to, from}, 3, 1, visit, &(Mapping){combine, dtype, dtype});
 }
 
-static double inexact_size(double x) {
+double inexact_size(double x) {
     return is_count(x) | !(fabs(x) <= FLT_MAX) ? 0 : fabs(x);
 }
 

@@ -27,8 +27,10 @@ void array_map(const Array *to, const Node *elementwise, const Array *operands, 
                int threads);
 /* Combines each element of `from` into `to`, whose elements may overlap. */
 void array_combine(const Array *to, const Array *from, Op combine, Dtype dtype);
-/* Likewise adds `error` times the magnitude of each float that is not whole. That is the error of a
- * sum, which does not shrink when its terms cancel. */
+/* The magnitude of a float that is finite and not whole; otherwise 0. */
+double inexact_size(double x);
+/* Like array_combine, but adds `error` times each inexact size. That is the error of a sum, which
+ * does not shrink when its terms cancel. */
 void array_add_error(const Array *to, const Array *from, double error);
 
 typedef enum { ARRAY_GATHER, ARRAY_STORE, ARRAY_ADD } ArrayIndexing;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "ir/faults.h"
 #include "ir/reference/loops.h"
+#include "ir/reference/order.h"
 #include "ir/reference/origin.h"
 
 #include <float.h>
@@ -200,12 +201,9 @@ static void concatenate(Reference *r, const Node *node, const Array *result, con
 
 static void reduce(Reference *r, const Node *node, const Array *result, const Array *x) {
     bool is_sum = node->attrs.combine == OP_ADD;
-    Array first = *x;
-    memcpy(first.sizes, result->sizes, sizeof first.sizes);
-    if (is_sum)
-        array_clear(result);
-    else
-        array_copy(result, &first, r->heap.threads);
+    Scalar identity = scalar_identity(node->attrs.combine, node->type.dtype);
+    for (int64_t i = 0, elements = array_elements(result); i < elements; i++)
+        result->data[i] = identity;
     Array totals = array_stretch(*result, x->sizes);
     array_combine(&totals, x, node->attrs.combine, node->type.dtype);
     if (is_sum && is_float(node->type.dtype) && r->call->extra_error != 0)
@@ -254,6 +252,8 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         break;
     }
     case OP_REDUCE: reduce(r, node, result, x); break;
+    case OP_PREFIX: array_prefix(result, x, node, r->options.float32, r->call->extra_error); break;
+    case OP_ARGSORT: array_argsort(&r->heap, result, x, node); break;
     case OP_MATMUL: multiply(r, result, &x[0], &x[1]); break;
     case OP_GATHER:
         array_clear(result);
@@ -271,7 +271,9 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
 }
 
 static double relative_error(const ReferenceCall *call, const Node *node) {
-    if (op_is(node->op, COSTLY) || node->op == OP_MATMUL)
+    bool combines = node->op == OP_REDUCE || node->op == OP_PREFIX;
+    if (op_is(node->op, COSTLY) || node->op == OP_MATMUL ||
+        (combines && node->attrs.combine == OP_MUL))
         return call->extra_error;
     bool rounds = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL ||
                   node->op == OP_DIV || node->op == OP_SQRT;

@@ -122,12 +122,56 @@ static Node *concat_gradient(Builder *b, const Node *node, int index, Node *g) {
     return build_slice(b, g, axis, start, node->inputs[index]->type.shape.dims[axis].size, 1);
 }
 
+static Node *one_where(Builder *b, Node *condition, Node *x) {
+    return build_ternary(b, OP_WHERE, condition, build_like(b, x, 1), x);
+}
+
+/* A factor gets the product of the others: that of all but the zeros, over its own value. Any zero
+ * among the others makes that 0. */
+static Node *product_gradient(Builder *b, Node *node, Node *g) {
+    Node *x = node->inputs[0], *is_zero = compared_with_zero(b, OP_EQ, x);
+    Node *factors = one_where(b, is_zero, x), *own_zeros = build_cast(b, is_zero, F32);
+    Node *zeros = build_reduce(b, OP_ADD, own_zeros, node->attrs.axes);
+    Node *rest = build_reduce(b, OP_MUL, factors, node->attrs.axes);
+    Node *others = build_binary(b, OP_DIV, build_broadcast(b, rest, x->type.shape), factors);
+    Node *meets_zero = build_binary(b, OP_LT, own_zeros, build_broadcast(b, zeros, x->type.shape));
+    return times(b, build_broadcast(b, g, x->type.shape), zero_where(b, meets_zero, others));
+}
+
+/* Likewise for each running product from the factor's own on. Only the first zero has products
+ * that hold no other, so it alone is taken out. */
+static Node *running_product_gradient(Builder *b, Node *node, Node *g) {
+    int axis = node->attrs.axis;
+    bool reverse = node->attrs.reverse;
+    Node *x = node->inputs[0], *is_zero = compared_with_zero(b, OP_EQ, x);
+    Node *zeros = build_prefix(b, OP_ADD, build_cast(b, is_zero, F32), axis, reverse);
+    Node *is_before = compared_with_zero(b, OP_EQ, zeros);
+    Node *is_first =
+        build_binary(b, OP_AND, is_zero, build_binary(b, OP_EQ, zeros, build_like(b, zeros, 1)));
+    Node *terms = times(b, g, build_prefix(b, OP_MUL, one_where(b, is_first, x), axis, reverse));
+    Node *until_zero = build_prefix(b, OP_ADD, times(b, g, node), axis, !reverse);
+    Node *from_zero = build_reduce(b, OP_ADD, zero_where(b, is_before, terms), 1U << axis);
+    Node *at_zero = build_ternary(
+        b, OP_WHERE, is_first, build_broadcast(b, from_zero, x->type.shape), build_like(b, x, 0));
+    return build_ternary(b, OP_WHERE, is_before,
+                         build_binary(b, OP_DIV, until_zero, one_where(b, is_zero, x)), at_zero);
+}
+
+static Node *prefix_gradient(Builder *b, Node *node, Node *g) {
+    const Attrs *attrs = &node->attrs;
+    if (attrs->combine == OP_ADD)
+        return build_prefix(b, OP_ADD, g, attrs->axis, !attrs->reverse);
+    return attrs->combine == OP_MUL ? running_product_gradient(b, node, g) : NULL;
+}
+
 /* Elements that tie for the extreme share the gradient evenly. */
 static Node *reduce_gradient(Builder *b, Node *node, Node *g) {
     Node *x = node->inputs[0];
     Shape shape = x->type.shape;
     if (node->attrs.combine == OP_ADD)
         return build_broadcast(b, g, shape);
+    if (node->attrs.combine == OP_MUL)
+        return product_gradient(b, node, g);
     Node *wins = build_cast(b, build_binary(b, OP_EQ, x, build_broadcast(b, node, shape)), F32);
     Node *share = build_binary(b, OP_DIV, g, build_reduce(b, OP_ADD, wins, node->attrs.axes));
     return times(b, build_broadcast(b, share, shape), wins);
@@ -146,6 +190,7 @@ Node *operand_gradient(Builder *b, Node *node, int index, Node *g) {
     case OP_FOLD: return build_node(b, OP_WINDOW, x->type, &g, 1, node->attrs);
     case OP_CONCAT: return concat_gradient(b, node, index, g);
     case OP_REDUCE: return reduce_gradient(b, node, g);
+    case OP_PREFIX: return prefix_gradient(b, node, g);
     case OP_MATMUL:
         return index ? build_matmul(b, build_transpose(b, x), g)
                      : build_matmul(b, g, build_transpose(b, inputs[1]));

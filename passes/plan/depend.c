@@ -36,7 +36,7 @@ void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel) {
     FOR_EACH (instr, kernel->body)
         if (instr->kind == INSTR_REQUIRE)
             touch_fault_word(p, unit, instr->value.i);
-        else if (instr->at != NO_VALUE)
+        else if (instr_can_fault(instr))
             touch_fault_word(p, unit, FAULT_INDEX);
 }
 

@@ -115,7 +115,7 @@ static void drop_unread(Planner *p, Steps *steps, const bool *is_read) {
             drop_unread(p, &step->bodies[i], is_read);
         if (step->kernel)
             tidy_kernel(p->compiler, step->kernel, is_read);
-        if (!step->kernel || step->kernel->kind == KERNEL_PACK || step->kernel->body.count)
+        if (!step->kernel || kernel_is_bare(step->kernel) || step->kernel->body.count)
             steps->items[kept++] = step;
     }
     steps->count = kept;

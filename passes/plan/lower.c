@@ -215,6 +215,8 @@ static Tensor lower_value(Lowering *l, const Node *node) {
     case OP_CONCAT: return lower_concat(l, node);
     case OP_FOLD: return lower_fold(l, node);
     case OP_REDUCE: return lower_reduce(l, node);
+    case OP_PREFIX: return lower_prefix(l, node);
+    case OP_ARGSORT: return lower_argsort(l, node);
     case OP_MATMUL: return lower_matmul(l, node);
     case OP_GATHER: return lower_gather(l, node);
     case OP_SCATTER:

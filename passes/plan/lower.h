@@ -1,4 +1,4 @@
-/* The parts of lowering: lower.c walks regions, and lower_ops.c builds a kernel for each op. */
+/* The parts of lowering: lower.c walks regions, and the others build kernels for its ops. */
 #ifndef POLC_PASSES_PLAN_LOWER_H
 #define POLC_PASSES_PLAN_LOWER_H
 
@@ -46,6 +46,23 @@ void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *i
                   const Tensor *values, const Node *node);
 /* A row-major copy in scratch. */
 Tensor copy_of(Lowering *l, const Tensor *tensor);
+/* Likewise, but its last dim has `size`, with `filler` around the elements from `start` on. */
+Tensor padded_copy(Lowering *l, const Tensor *tensor, int64_t start, int64_t size, Scalar filler);
 Tensor in_memory(Lowering *l, const Tensor *tensor);
+
+/* Building a kernel. What adds an instruction returns its position. */
+const Tensor *operand_of(const Lowering *l, const Node *node, int index);
+Kernel *kernel_over(Lowering *l, const Shape *shape);
+int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor);
+int add_binary(Lowering *l, Kernel *kernel, Op op, int x, int y);
+void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value);
+Access indirect_access(const Tensor *tensor, int axis);
+/* Makes it the next step. A map's axes first take the order of `layout`. */
+void finish_kernel(Lowering *l, Kernel *kernel);
+void finish_map(Lowering *l, Kernel *kernel, Layout layout);
+
+/* lower_prefix.c and lower_sort.c */
+Tensor lower_prefix(Lowering *l, const Node *node);
+Tensor lower_argsort(Lowering *l, const Node *node);
 
 #endif

@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-static const Tensor *operand(const Lowering *l, const Node *node, int index) {
+const Tensor *operand_of(const Lowering *l, const Node *node, int index) {
     return l->values[node->inputs[index]->id];
 }
 
-static Kernel *kernel_over(Lowering *l, const Shape *shape) {
+Kernel *kernel_over(Lowering *l, const Shape *shape) {
     Kernel *kernel = NEW(l->compiler, Kernel);
     kernel->axis_count = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -17,7 +17,7 @@ static Kernel *kernel_over(Lowering *l, const Shape *shape) {
     return kernel;
 }
 
-static int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor) {
+int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor) {
     static const InstrKind kinds[] = {
         [TENSOR_MEMORY] = INSTR_LOAD, [TENSOR_CONST] = INSTR_CONST, [TENSOR_INDEX] = INSTR_INDEX};
     Instr instr = instr_of(kinds[tensor->kind], tensor->type.dtype, NO_VALUE);
@@ -26,7 +26,15 @@ static int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor) {
                          tensor->kind == TENSOR_CONST ? NULL : &tensor->access);
 }
 
-static void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value) {
+int add_binary(Lowering *l, Kernel *kernel, Op op, int x, int y) {
+    Instr instr =
+        instr_of(INSTR_COMPUTE, op_is(op, COMPARES) ? BOOL : kernel->body.items[x].dtype, x);
+    instr.op = op;
+    instr.args[1] = y;
+    return kernel_append(l->compiler, kernel, instr, NULL);
+}
+
+void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value) {
     kernel_append(l->compiler, kernel, instr_of(INSTR_STORE, to->type.dtype, value), &to->access);
 }
 
@@ -76,28 +84,39 @@ static void arrange_axes(Kernel *kernel, Layout layout) {
     kernel_select_axes(kernel, order, count);
 }
 
-static void emit_kernel(Lowering *l, Kernel *kernel) {
+void finish_kernel(Lowering *l, Kernel *kernel) {
     kernel->row_axis = NO_VALUE;
     memcpy(kernel->loop_counts, l->block.loop_counts, sizeof kernel->loop_counts);
     kernel_add_span(l->compiler, kernel, l->span);
     append_kernel(l->planner, l->block.steps, kernel);
 }
 
-static void emit_map(Lowering *l, Kernel *kernel, Layout layout) {
+void finish_map(Lowering *l, Kernel *kernel, Layout layout) {
     arrange_axes(kernel, layout);
-    emit_kernel(l, kernel);
+    finish_kernel(l, kernel);
 }
 
 void emit_copy(Lowering *l, const Tensor *to, const Tensor *from) {
     Kernel *kernel = kernel_over(l, &from->type.shape);
     add_store(l, kernel, to, add_load(l, kernel, from));
-    emit_map(l, kernel, tensor_layout(to));
+    finish_map(l, kernel, tensor_layout(to));
 }
 
 Tensor copy_of(Lowering *l, const Tensor *tensor) {
     Tensor copy = tensor_new(l->planner, tensor->type, layout_row_major());
     emit_copy(l, &copy, tensor);
     return copy;
+}
+
+Tensor padded_copy(Lowering *l, const Tensor *tensor, int64_t start, int64_t size, Scalar filler) {
+    Type type = tensor->type;
+    type.shape.dims[type.shape.rank - 1] = (Dim){size, 0};
+    Tensor padded = tensor_new(l->planner, type, layout_row_major()), part = padded;
+    padded.access.buffer->is_mutable = true;
+    emit_copy(l, &padded, &(Tensor){.kind = TENSOR_CONST, .type = type, .value = filler});
+    part.access.offset = start;
+    emit_copy(l, &part, tensor);
+    return padded;
 }
 
 Tensor in_memory(Lowering *l, const Tensor *tensor) {
@@ -111,7 +130,7 @@ Tensor lower_elementwise(Lowering *l, const Node *node) {
     Layout layout = layout_following(leader);
     Tensor result = tensor_new(l->planner, node->type, layout);
     add_store(l, kernel, &result, value);
-    emit_map(l, kernel, layout);
+    finish_map(l, kernel, layout);
     return result;
 }
 
@@ -125,17 +144,15 @@ Tensor lower_reduce(Lowering *l, const Node *node) {
     Layout layout = layout_following(leader);
     Tensor result = tensor_new(l->planner, node->type, layout);
     add_reduce(l, kernel, &result, node->attrs.combine, value);
-    emit_map(l, kernel, layout);
+    finish_map(l, kernel, layout);
     return result;
 }
 
 /* With m, n or k of size 1 there is nothing for a register tile to reuse, so it is a map. */
 static void emit_thin_matmul(Lowering *l, Kernel *kernel, const Tensor *lhs, const Tensor *rhs,
                              const Tensor *result) {
-    Instr product = instr_of(INSTR_COMPUTE, F32, add_load(l, kernel, lhs));
-    product.op = OP_MUL;
-    product.args[1] = add_load(l, kernel, rhs);
-    add_reduce(l, kernel, result, OP_ADD, kernel_append(l->compiler, kernel, product, NULL));
+    int left = add_load(l, kernel, lhs), right = add_load(l, kernel, rhs);
+    add_reduce(l, kernel, result, OP_ADD, add_binary(l, kernel, OP_MUL, left, right));
     arrange_axes(kernel, layout_row_major());
 }
 
@@ -166,7 +183,7 @@ static bool is_few_dot_products(const Lowering *l, const Kernel *matmul, const T
 
 Tensor lower_matmul(Lowering *l, const Node *node) {
     int n = node->type.shape.rank - 1, m = n - 1, k = n + 1;
-    Tensor lhs = in_memory(l, operand(l, node, 0)), rhs = in_memory(l, operand(l, node, 1));
+    Tensor lhs = in_memory(l, operand_of(l, node, 0)), rhs = in_memory(l, operand_of(l, node, 1));
     Kernel *kernel = kernel_over(l, &node->type.shape);
     kernel_insert_axis(kernel, k, (Axis){lhs.type.shape.dims[n], AXIS_REDUCED});
     lhs.access.strides[k] = lhs.access.strides[n];
@@ -189,19 +206,19 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
                   kernel_append(l->compiler, kernel, instr_of(INSTR_PRODUCT, F32, NO_VALUE), NULL));
         drop_unit_batch_axes(kernel);
     }
-    emit_kernel(l, kernel);
+    finish_kernel(l, kernel);
     return result;
 }
 
 Tensor lower_concat(Lowering *l, const Node *node) {
     const Tensor *leader = NULL;
     for (int i = 0; i < node->input_count && !leader; i++)
-        if (tensor_is_full(operand(l, node, i)))
-            leader = operand(l, node, i);
+        if (tensor_is_full(operand_of(l, node, i)))
+            leader = operand_of(l, node, i);
     Tensor result = tensor_new(l->planner, node->type, layout_following(leader));
     Tensor slot = result;
     for (int i = 0; i < node->input_count; i++) {
-        const Tensor *part = operand(l, node, i);
+        const Tensor *part = operand_of(l, node, i);
         emit_copy(l, &slot, part);
         slot.access.offset +=
             part->type.shape.dims[node->attrs.axis].size * slot.access.strides[node->attrs.axis];
@@ -210,7 +227,7 @@ Tensor lower_concat(Lowering *l, const Node *node) {
 }
 
 Tensor lower_fold(Lowering *l, const Node *node) {
-    const Tensor *windows = operand(l, node, 0);
+    const Tensor *windows = operand_of(l, node, 0);
     int axis = node->attrs.axis;
     Tensor positions = *windows;
     positions.type = node->type;
@@ -229,11 +246,11 @@ Tensor lower_fold(Lowering *l, const Node *node) {
     int value = add_load(l, kernel, windows);
     kernel_append(l->compiler, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value),
                   &overlapping.access);
-    emit_map(l, kernel, tensor_layout(windows));
+    finish_map(l, kernel, tensor_layout(windows));
     return result;
 }
 
-static Access indirect_access(const Tensor *tensor, int axis) {
+Access indirect_access(const Tensor *tensor, int axis) {
     Access access = tensor->access;
     access.indirect_stride = access.strides[axis];
     access.indirect_extent = tensor->type.shape.dims[axis];
@@ -242,15 +259,15 @@ static Access indirect_access(const Tensor *tensor, int axis) {
 }
 
 Tensor lower_gather(Lowering *l, const Node *node) {
-    Tensor source = in_memory(l, operand(l, node, 0));
+    Tensor source = in_memory(l, operand_of(l, node, 0));
     Kernel *kernel = kernel_over(l, &node->type.shape);
     Instr load = instr_of(INSTR_LOAD, node->type.dtype, NO_VALUE);
-    load.at = add_load(l, kernel, operand(l, node, 1));
+    load.at = add_load(l, kernel, operand_of(l, node, 1));
     load.site = node->attrs.site;
     Access access = indirect_access(&source, node->attrs.axis);
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     add_store(l, kernel, &result, kernel_append(l->compiler, kernel, load, &access));
-    emit_map(l, kernel, layout_row_major());
+    finish_map(l, kernel, layout_row_major());
     return result;
 }
 
@@ -264,14 +281,14 @@ void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *i
     store.site = node->attrs.site;
     Access access = indirect_access(to, axis);
     kernel_append(l->compiler, kernel, store, &access);
-    emit_map(l, kernel, layout_row_major());
+    finish_map(l, kernel, layout_row_major());
 }
 
 void lower_require(Lowering *l, const Node *node) {
     Kernel *kernel = kernel_over(l, &node->inputs[0]->type.shape);
-    Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand(l, node, 0)));
+    Instr require = instr_of(INSTR_REQUIRE, BOOL, add_load(l, kernel, operand_of(l, node, 0)));
     require.value.i = node->attrs.index;
     require.site = node->attrs.site;
     kernel_append(l->compiler, kernel, require, NULL);
-    emit_map(l, kernel, layout_row_major());
+    finish_map(l, kernel, layout_row_major());
 }

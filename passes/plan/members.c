@@ -43,9 +43,9 @@ static Facts *facts_of(const Cutter *cutter, const Access *access) {
 }
 
 static int outer_axis_count(const Kernel *kernel) {
-    return kernel->kind == KERNEL_MAP    ? kernel->axis_count
-           : kernel->kind == KERNEL_PACK ? n_axis(kernel)
-                                         : m_axis(kernel);
+    return kernel->kind == KERNEL_MAP ? kernel->axis_count
+           : kernel_is_bare(kernel)   ? n_axis(kernel)
+                                      : m_axis(kernel);
 }
 
 static bool is_free_axis(const Kernel *kernel, int axis) {

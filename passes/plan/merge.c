@@ -203,7 +203,7 @@ static bool *find_live(Compiler *c, const Kernel *kernel, const bool *is_read) {
 }
 
 void tidy_kernel(Compiler *c, Kernel *kernel, const bool *is_read) {
-    if (kernel->kind == KERNEL_PACK)
+    if (kernel_is_bare(kernel))
         return;
     Instr *body = kernel->body.items;
     int *positions = NEW_ARRAY(c, int, kernel->body.count);

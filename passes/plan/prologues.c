@@ -185,7 +185,8 @@ static bool build_prologue(Folder *f, const Stage *early) {
 static bool result_may_differ(const Folder *f, const Kernel *kernel) {
     bool may_differ = kernel->kind == KERNEL_MATMUL;
     FOR_EACH (instr, kernel->body)
-        may_differ |= instr->kind == INSTR_REDUCE && instr->op == OP_ADD && is_float(instr->dtype);
+        may_differ |= instr->kind == INSTR_REDUCE && (instr->op == OP_ADD || instr->op == OP_MUL) &&
+                      is_float(instr->dtype);
     FOR_EACH (access, kernel->accesses)
         may_differ |= access->buffer && f->facts.items[access->buffer->id].may_differ;
     return may_differ;

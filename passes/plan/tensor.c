@@ -89,6 +89,16 @@ bool tensor_view(Tensor *tensor, const Node *view) {
     return true;
 }
 
+Tensor tensor_move_dim(Tensor tensor, int from, int to) {
+    Dim dim = tensor.type.shape.dims[from];
+    int64_t *strides = tensor.access.strides, stride = strides[from];
+    for (int step = from < to ? 1 : -1, axis = from; axis != to; axis += step)
+        strides[axis] = strides[axis + step];
+    strides[to] = stride;
+    tensor.type.shape = shape_insert(shape_remove(tensor.type.shape, from), to, dim);
+    return tensor;
+}
+
 Tensor tensor_at_step(Tensor sequence, int depth) {
     int64_t *strides = sequence.access.strides;
     sequence.access.loop_strides[depth] += strides[0];

@@ -36,6 +36,7 @@ Tensor tensor_new(Planner *p, Type type, Layout layout);
 
 /* Applies a VIEW node. Fails only for a reshape that needs a copy. */
 bool tensor_view(Tensor *tensor, const Node *view);
+Tensor tensor_move_dim(Tensor tensor, int from, int to);
 /* The slice along dim 0 that the loop at `depth` is at. */
 Tensor tensor_at_step(Tensor sequence, int depth);
 

@@ -95,7 +95,8 @@ static bool same_attrs(const Node *node, const Attrs *y) {
             return false;
     return x->value.i == y->value.i && x->index == y->index && x->axis == y->axis &&
            x->axes == y->axes && x->combine == y->combine && x->start == y->start &&
-           x->step == y->step && memcmp(x->order, y->order, sizeof x->order) == 0;
+           x->step == y->step && x->reverse == y->reverse &&
+           memcmp(x->order, y->order, sizeof x->order) == 0;
 }
 
 static bool same_operands(const Node *x, const Node *y) {

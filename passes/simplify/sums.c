@@ -222,6 +222,8 @@ Node *transpose_products(Builder *b, const Node *permute) {
 /* Reduces `thin`, which repeats along `repeated` to give the node's operand. */
 static Node *reduce_repeats(Builder *b, const Node *node, Node *thin, unsigned repeated) {
     const Attrs *attrs = &node->attrs;
+    if (attrs->combine == OP_MUL && (repeated & attrs->axes))
+        return NULL;
     Node *value = build_reduce(b, attrs->combine, thin, attrs->axes);
     for (int axis = 0; attrs->combine == OP_ADD && axis < node->type.shape.rank; axis++) {
         if (!((repeated & attrs->axes) >> axis & 1))
@@ -270,7 +272,7 @@ Node *simplify_reduce(Builder *b, Node *node) {
     }
     if (axes != node->attrs.axes || !axes)
         return build_reshape(b, build_reduce(b, node->attrs.combine, x, axes), node->type.shape);
-    if (x->op == OP_CONST)
+    if (x->op == OP_CONST && node->attrs.combine != OP_MUL)
         return reduce_repeats(b, node, build_const(b, (Type){x->type.dtype, unit}, x->attrs.value),
                               axes);
     if (x->op == OP_BROADCAST)

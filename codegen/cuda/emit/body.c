@@ -185,15 +185,17 @@ static void emit_require(Emitter *e, const Instr *instr, const char *condition, 
                   words[i].offset, member_term(e, words[i]), fault, mark);
 }
 
-/* The element that an instruction loads or stores. An indirect one is good only if okN. */
+/* The element that an instruction loads or stores. One that can fault is good only if okN. */
 static const char *emit_element(Emitter *e, const Instr *instr, int position) {
     const Access *access = &e->tiling->kernel->accesses.items[instr->access];
     const char *element = element_expression(e, access, ALL_AXES);
     if (instr->at == NO_VALUE)
         return string_format(e->compiler, "%s[%s]", buffer_name(e, access->buffer), element);
-    emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
-              dim_expression(e, access->indirect_extent));
-    emit_require(e, instr, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
+    if (instr_can_fault(instr)) {
+        emit_line(e, "const bool ok%d = (u64)v%d < (u64)(%s);", position, instr->at,
+                  dim_expression(e, access->indirect_extent));
+        emit_require(e, instr, string_format(e->compiler, "ok%d", position), FAULT_INDEX);
+    }
     return string_format(e->compiler, "%s[%s + v%d * %" PRId64 "]", buffer_name(e, access->buffer),
                          element, instr->at, access->indirect_stride);
 }
@@ -201,7 +203,7 @@ static const char *emit_element(Emitter *e, const Instr *instr, int position) {
 static void emit_write(Emitter *e, const Instr *instr, int position) {
     const char *element = emit_element(e, instr, position);
     const char *guard =
-        instr->at == NO_VALUE ? "" : string_format(e->compiler, "if (ok%d) ", position);
+        instr_can_fault(instr) ? string_format(e->compiler, "if (ok%d) ", position) : "";
     if (instr->kind == INSTR_STORE)
         emit_line(e, "%s%s = v%d;", guard, element, instr->args[0]);
     else
@@ -210,7 +212,7 @@ static void emit_write(Emitter *e, const Instr *instr, int position) {
 
 static const char *emit_load(Emitter *e, const Instr *instr, int position) {
     const char *element = emit_element(e, instr, position);
-    if (instr->at == NO_VALUE)
+    if (!instr_can_fault(instr))
         return element;
     return string_format(e->compiler, "ok%d ? %s : 0", position, element);
 }
@@ -236,6 +238,10 @@ static void emit_instr(Emitter *e, const Instr *instr, int position) {
     case INSTR_REDUCE:
         emit_line(e, "r%d = op_%s(r%d, v%d);", position, op_name(instr->op), position,
                   instr->args[0]);
+        break;
+    case INSTR_RUNNING:
+        value = string_format(e->compiler, "r%d = op_%s(r%d, v%d)", position, op_name(instr->op),
+                              position, instr->args[0]);
         break;
     case INSTR_REQUIRE:
         emit_require(e, instr, string_format(e->compiler, "v%d", instr->args[0]),

@@ -4,9 +4,9 @@
 #include "base/numbers.h"
 #include "codegen/cuda/schedule/loads.h"
 #include "ir/plan/geometry.h"
+#include "ir/scalar.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 /* Declares the indices of the axes with this role, from `flat`, which counts up to a multiple of
  * `stride`. Gives the condition that such a point exists, which may be empty. */
@@ -27,6 +27,15 @@ static Text emit_point(Emitter *e, AxisRole role, const char *flat, int64_t stri
     return exists;
 }
 
+/* The variables rN, of the instructions that combine values along an axis. */
+static void declare_totals(Emitter *e) {
+    const Kernel *kernel = e->tiling->kernel;
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_REDUCE || instr->kind == INSTR_RUNNING)
+            emit_line(e, "%s r%td = %s;", value_type(instr->dtype), instr - kernel->body.items,
+                      literal(e->compiler, instr->dtype, scalar_identity(instr->op, instr->dtype)));
+}
+
 static void emit_ordered_body(Emitter *e, int axis, int unroll) {
     const Kernel *kernel = e->tiling->kernel;
     while (axis < kernel->axis_count && kernel->axes[axis].role != AXIS_ORDERED)
@@ -39,19 +48,14 @@ static void emit_ordered_body(Emitter *e, int axis, int unroll) {
     for (int inner = axis + 1; inner < kernel->axis_count; inner++)
         is_innermost &= kernel->axes[inner].role != AXIS_ORDERED;
     emit_line(e, "#pragma unroll %d", is_innermost ? unroll : 1);
-    emit_open(e, "for (%s i%d = 0; i%d < %s; i%d++)", index_type(e), axis, axis, axis_size(e, axis),
-              axis);
+    if (kernel->reverse)
+        emit_open(e, "for (%s i%d = %s - 1; i%d >= 0; i%d--)", index_type(e), axis,
+                  axis_size(e, axis), axis, axis);
+    else
+        emit_open(e, "for (%s i%d = 0; i%d < %s; i%d++)", index_type(e), axis, axis,
+                  axis_size(e, axis), axis);
     emit_ordered_body(e, axis + 1, unroll);
     emit_close(e, "");
-}
-
-static const char *identity(Compiler *c, const Instr *reduce) {
-    if (reduce->op == OP_ADD)
-        return "0";
-    bool is_max = reduce->op == OP_MAX;
-    if (is_float(reduce->dtype))
-        return literal(c, F32, (Scalar){.f = is_max ? -INFINITY : INFINITY});
-    return literal(c, I64, (Scalar){.i = is_max ? INT64_MIN : INT64_MAX});
 }
 
 static unsigned parallel_axes(const Kernel *kernel) {
@@ -88,10 +92,7 @@ static void emit_reduction(Emitter *e, Text exists, int unroll) {
     const Tiling *tiling = e->tiling;
     const Kernel *kernel = tiling->kernel;
     emit_line(e, "const unsigned lane = lane_in_unit<%d, %d>();", tiling->width, tiling->lanes);
-    FOR_EACH (instr, kernel->body)
-        if (instr->kind == INSTR_REDUCE)
-            emit_line(e, "%s r%td = %s;", value_type(instr->dtype), instr - kernel->body.items,
-                      identity(e->compiler, instr));
+    declare_totals(e);
     open_if(e, &exists);
     emit_reduced_loop(e, unroll);
     close_if(e, &exists);
@@ -185,6 +186,7 @@ void emit_points(Emitter *e) {
         emit_reduction(e, exists, tiling->batch);
     } else {
         open_if(e, &exists);
+        declare_totals(e);
         if (tiling->loop)
             emit_batches(e, tiling->loop->count);
         else

@@ -129,6 +129,7 @@ Target describe_gpu(const CudaMachine *machine) {
                     .init_schedule = &init_schedule,
                     .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES - PROLOGUE_BYTES,
                     .divides_lone_kernels = true,
+                    .longest_run = WARP, /* A guess: a thread's piece is one cache line. */
                     .library_accepts = library_accepts,
                     .tile_rows = tile_rows,
                     .accepts_prologue = accepts_prologue,

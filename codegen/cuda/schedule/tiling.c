@@ -118,7 +118,8 @@ static Cost points_cost(const Tiling *tiling, const BodyCost *body) {
     double ordered =
         (double)(tiling->loop ? tiling->loop->count : tiling_points(tiling, AXIS_ORDERED));
     double steps = (double)ceil_div(reduced, tiling->lanes) * ordered;
-    double rounds = ordered > 1 && !tiling->loop ? steps : ceil(steps / tiling->batch);
+    bool waits_at_each_step = ordered > 1 && !tiling->loop && !kernel_running(tiling->kernel);
+    double rounds = waits_at_each_step ? steps : ceil(steps / tiling->batch);
 
     /* Neighbouring threads touch `run` neighbouring elements, out of `contiguous`. */
     double run = reduces_fastest_axis(tiling) ? tiling->lanes : tiling->width;

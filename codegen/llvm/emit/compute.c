@@ -2,8 +2,6 @@
 
 #include "codegen/llvm/emit/vmath.h"
 
-#include <math.h>
-
 LLVMTypeRef register_type(const Emitter *e, Dtype dtype) {
     const LLVMTypeRef types[] = {[F32] = e->f32, [I64] = e->i64, [BOOL] = e->i1, [U8] = e->i8};
     return types[dtype];
@@ -99,14 +97,6 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
     }
 }
 
-Value reduction_identity(Emitter *e, Op combine, Dtype dtype) {
-    if (combine == OP_ADD)
-        return LLVMConstNull(register_type(e, dtype));
-    if (is_float(dtype))
-        return LLVMConstReal(e->f32, combine == OP_MAX ? -INFINITY : INFINITY);
-    return integer(e, combine == OP_MAX ? INT64_MIN : INT64_MAX);
-}
-
 Value reduce_lanes(Emitter *e, Op combine, Dtype dtype, Value vector) {
     for (int half = lane_count(vector) / 2; half > 0; half /= 2) {
         Value halves[3] = {0}; /* As many as any op takes. */
@@ -116,6 +106,18 @@ Value reduce_lanes(Emitter *e, Op combine, Dtype dtype, Value vector) {
                                  : LLVMBuildExtractElement(e->builder, vector, picks, "");
         }
         vector = emit_compute(e, combine, dtype, halves);
+    }
+    return vector;
+}
+
+Value prefix_lanes(Emitter *e, Op combine, Dtype dtype, Value vector, Value identity) {
+    int lanes = lane_count(vector), picks[MAX_LANES];
+    /* Each half of a block is done, and the upper takes in the last of the lower. */
+    for (int half = 1; half < lanes; half *= 2) {
+        for (int lane = 0; lane < lanes; lane++)
+            picks[lane] = lane & half ? lane / half * half - 1 : lanes + lane;
+        Value lower = shuffle(e, vector, identity, picks, lanes);
+        vector = emit_compute(e, combine, dtype, (Value[]){lower, vector});
     }
     return vector;
 }

@@ -9,8 +9,9 @@ Value emit_constant(Emitter *e, Dtype dtype, Scalar value);
 /* The operands have equal lanes. `result` is the type that a cast goes to. */
 Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands);
 
-/* What a reduction starts from, and the combination of a vector's lanes by a fixed tree. */
-Value reduction_identity(Emitter *e, Op combine, Dtype dtype);
+/* The combination of a vector's lanes, by a fixed tree. */
 Value reduce_lanes(Emitter *e, Op combine, Dtype dtype, Value vector);
+/* Likewise of each lane with those before it. */
+Value prefix_lanes(Emitter *e, Op combine, Dtype dtype, Value vector, Value identity);
 
 #endif

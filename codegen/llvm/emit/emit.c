@@ -48,16 +48,23 @@ static LLVMBasicBlockRef new_block(Emitter *e) {
     return LLVMAppendBasicBlockInContext(e->context, current_function(e), "");
 }
 
+Value function_declare(Emitter *e, const char *name, LLVMTypeRef result, LLVMTypeRef *parameters,
+                       int count) {
+    Value function = LLVMGetNamedFunction(e->module, name);
+    if (function)
+        return function;
+    function = LLVMAddFunction(e->module, name,
+                               LLVMFunctionType(result, parameters, (unsigned)count, false));
+    set_attributes(e, function);
+    return function;
+}
+
 Function function_begin(Emitter *e, const char *name, LLVMTypeRef result, LLVMTypeRef *parameters,
                         int count) {
-    Function function = {LLVMGetNamedFunction(e->module, name), .is_new = true};
+    Function function = {.is_new = true};
     for (int i = 0; i < e->all_count; i++)
         function.is_new &= !LLVMGetNamedFunction(e->all[i].module, name);
-    if (!function.value) {
-        LLVMTypeRef type = LLVMFunctionType(result, parameters, (unsigned)count, false);
-        function.value = LLVMAddFunction(e->module, name, type);
-        set_attributes(e, function.value);
-    }
+    function.value = function_declare(e, name, result, parameters, count);
     if (function.is_new) {
         function.resume = LLVMGetInsertBlock(e->builder);
         LLVMPositionBuilderAtEnd(e->builder,

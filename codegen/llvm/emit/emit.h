@@ -34,6 +34,9 @@ typedef struct {
     LLVMBasicBlockRef resume;
 } Function;
 
+/* A function that is defined elsewhere, or later. */
+Value function_declare(Emitter *e, const char *name, LLVMTypeRef result, LLVMTypeRef *parameters,
+                       int count);
 /* If it is new, what is emitted goes into it until function_end, which returns `result` or void. */
 Function function_begin(Emitter *e, const char *name, LLVMTypeRef result, LLVMTypeRef *parameters,
                         int count);

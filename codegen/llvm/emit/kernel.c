@@ -15,8 +15,8 @@ static uint64_t hash_ints(uint64_t hash, const int64_t *values, int count) {
 /* Of everything that the kernel's code depends on. */
 static uint64_t hash_nest(const Nest *nest) {
     const Kernel *kernel = nest->kernel;
-    const int64_t header[] = {kernel->kind, kernel->placement, kernel->panel, nest->range_count,
-                              kernel->body.count};
+    const int64_t header[] = {kernel->kind,    kernel->placement, kernel->panel,
+                              kernel->reverse, nest->range_count, kernel->body.count};
     uint64_t hash = hash_ints(HASH_START, header, COUNT(header));
     for (int i = 0; i < nest->range_count; i++) {
         const Range *range = &nest->ranges[i];
@@ -32,13 +32,15 @@ static uint64_t hash_nest(const Nest *nest) {
                                  extent.bound,
                                  limit,
                                  is_distant(access->buffer),
-                                 nest->streams[access - kernel->accesses.items].to_next_step};
+                                 nest->streams[access - kernel->accesses.items].to_next_step,
+                                 access->buffer ? access->buffer->dtype : I64};
         hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),
                          nest->streams[access - kernel->accesses.items].strides, MAX_AXES);
     }
     FOR_EACH (instr, kernel->body) {
-        const int64_t facts[] = {instr->kind,    instr->dtype,   instr->op, instr->args[0],
-                                 instr->args[1], instr->args[2], instr->at, instr->value.i};
+        const int64_t facts[] = {instr->kind,    instr->dtype,   instr->op,
+                                 instr->args[0], instr->args[1], instr->args[2],
+                                 instr->at,      instr->value.i, instr->is_in_range};
         hash = hash_ints(hash, facts, COUNT(facts));
     }
     return hash;
@@ -72,10 +74,10 @@ static Places list_arguments(Compiler *c, Nest *nest) {
 }
 
 void emit_kernel_call(Emitter *e, const Nest *nest) {
-    static const char *const kinds[] = {
-        [KERNEL_MAP] = "map", [KERNEL_MATMUL] = "matmul", [KERNEL_PACK] = "pack"};
-    static NestEmitter *const emitters[] = {
-        [KERNEL_MAP] = emit_map, [KERNEL_MATMUL] = emit_matmul, [KERNEL_PACK] = emit_pack};
+    static NestEmitter *const emitters[] = {[KERNEL_MAP] = emit_map,
+                                            [KERNEL_MATMUL] = emit_matmul,
+                                            [KERNEL_PACK] = emit_pack,
+                                            [KERNEL_SORT] = emit_sort};
     Compiler *c = e->compiler;
     Nest inside = nest_copy(c, nest);
     inside.fault_marks = list_fault_marks(e, nest->kernel);
@@ -87,7 +89,8 @@ void emit_kernel_call(Emitter *e, const Nest *nest) {
         types[i] = LLVMTypeOf(arguments[i]);
     }
     KernelKind kind = nest->kernel->kind;
-    const char *name = string_format(c, "polc_%s_%016" PRIx64, kinds[kind], hash_nest(nest));
+    const char *name =
+        string_format(c, "polc_%s_%016" PRIx64, kernel_kind_word(kind), hash_nest(nest));
     Function function = function_begin(e, name, e->nothing, types, places.count);
     if (function.is_new) {
         for (int i = 0; i < places.count; i++)

@@ -7,6 +7,7 @@
 #include "codegen/llvm/emit/memory.h"
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/faults.h"
+#include "ir/scalar.h"
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
 
@@ -19,7 +20,7 @@ typedef struct {
     bool varies;
     Value value;
     Value wide;  /* The value in every lane. */
-    Value total; /* The variable of an INSTR_REDUCE. */
+    Value total; /* The variable of an INSTR_REDUCE or an INSTR_RUNNING. */
 } Slot;
 
 typedef struct {
@@ -46,7 +47,8 @@ static void place_instructions(Map *m) {
         const Stream *stream = nest_stream(&m->nest, instr);
         Slot *slot = &m->slots[i];
         for (int range = 0; range < m->nest.range_count; range++)
-            if (instr_writes(instr) || (stream && stream->strides[range]))
+            if (instr_writes(instr) || instr->kind == INSTR_RUNNING ||
+                (stream && stream->strides[range]))
                 depend_on(slot, &(Slot){range + 1, range == m->vectors.range});
         for (int j = 0; j < COUNT(instr->args); j++)
             if (instr->args[j] != NO_VALUE)
@@ -110,17 +112,21 @@ static void raise_unless(Map *m, const Instr *instr, Value holds, int64_t fault)
     if_end(e, &branch);
 }
 
-/* Adds the instruction's index to the lanes, as 0 where it is bad. Returns where it is good. */
+/* Adds the instruction's index to the lanes, as 0 where it is bad. Returns where it is good, or
+ * NULL if that is known. */
 static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
     Emitter *e = m->emitter;
     const Access *access = &m->nest.kernel->accesses.items[instr->access];
     Value index = m->slots[instr->at].value;
-    Value size = used_size(e, m->nest.entry, m->nest.call_words, access->indirect_extent);
-    Value is_good =
-        LLVMBuildICmp(e->builder, LLVMIntULT, index, splat(e, size, lane_count(index)), "");
-    raise_unless(m, instr, is_good, FAULT_INDEX);
-    Value offset =
-        scaled(e, choose(e, is_good, index, integer_like(e, index, 0)), access->indirect_stride);
+    Value is_good = NULL;
+    if (!instr->is_in_range) {
+        Value size = used_size(e, m->nest.entry, m->nest.call_words, access->indirect_extent);
+        is_good =
+            LLVMBuildICmp(e->builder, LLVMIntULT, index, splat(e, size, lane_count(index)), "");
+        raise_unless(m, instr, is_good, FAULT_INDEX);
+        index = choose(e, is_good, index, integer_like(e, index, 0));
+    }
+    Value offset = scaled(e, index, access->indirect_stride);
     if (lane_count(index) > 1)
         lanes->offsets = offset;
     else
@@ -166,7 +172,7 @@ static Value emit_load(Map *m, const Instr *instr, bool varies) {
     }
     Value is_good = apply_index(m, instr, &lanes);
     Value value = load_lanes(m->emitter, &lanes);
-    return choose(m->emitter, is_good, value, LLVMConstNull(LLVMTypeOf(value)));
+    return is_good ? choose(m->emitter, is_good, value, LLVMConstNull(LLVMTypeOf(value))) : value;
 }
 
 static void emit_store(Map *m, const Instr *instr, bool varies) {
@@ -174,7 +180,7 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
     Lanes lanes = lanes_at(m, instr, varies);
     Value is_good = instr->at == NO_VALUE ? NULL : apply_index(m, instr, &lanes);
     Branch branch = {0};
-    if (lanes.offsets)
+    if (is_good && lanes.offsets)
         lanes.mask = both(e, lanes.mask, is_good);
     else if (is_good)
         branch = if_begin(e, is_good);
@@ -202,13 +208,15 @@ static bool sums_across_lanes(const Map *m) {
     return m->vectors.range >= m->result_depth;
 }
 
-/* The planner splits most long sums, but not those over a bounded dimension. */
+/* The planner splits most long sums, but not those over a bounded dimension. A running sum in
+ * float32 could fall at a term of zero, since each lane adds in an order of its own. */
 static bool sums_in_double(const Map *m, const Instr *instr) {
     int64_t chain = 1;
     for (int range = m->result_depth; range < m->nest.range_count; range++)
         chain *=
             ceil_div(m->nest.ranges[range].size, range == m->vectors.range ? m->vectors.lanes : 1);
-    return instr->op == OP_ADD && is_float(instr->dtype) && chain > LONG_CHAIN;
+    return instr->op == OP_ADD && is_float(instr->dtype) &&
+           (chain > LONG_CHAIN || instr->kind == INSTR_RUNNING);
 }
 
 static Value with_precision(Emitter *e, Value value, LLVMTypeRef element) {
@@ -231,6 +239,30 @@ static void emit_combine(Map *m, const Instr *instr, Value variable) {
                  m->mask && sums_across_lanes(m) ? choose(e, m->mask, next, total) : next);
 }
 
+static Value identity_of(Map *m, const Instr *instr) {
+    Emitter *e = m->emitter;
+    Value one = emit_constant(e, instr->dtype, scalar_identity(instr->op, instr->dtype));
+    return splat(e, sums_in_double(m, instr) ? with_precision(e, one, e->f64) : one,
+                 m->vectors.lanes);
+}
+
+static Value emit_running(Map *m, const Instr *instr, Value variable) {
+    Emitter *e = m->emitter;
+    Value term = m->slots[instr->args[0]].wide, total = variable_get(e, variable);
+    if (sums_in_double(m, instr))
+        term = with_precision(e, term, e->f64);
+    Value passed = term;
+    if (sums_across_lanes(m)) {
+        int lanes = m->vectors.lanes;
+        term = prefix_lanes(e, instr->op, instr->dtype, term, identity_of(m, instr));
+        passed =
+            splat(e, LLVMBuildExtractElement(e->builder, term, integer(e, lanes - 1), ""), lanes);
+    }
+    variable_set(e, variable, emit_compute(e, instr->op, instr->dtype, (Value[]){total, passed}));
+    Value running = emit_compute(e, instr->op, instr->dtype, (Value[]){total, term});
+    return sums_in_double(m, instr) ? with_precision(e, running, e->f32) : running;
+}
+
 /* Returns its value, if it has one. */
 static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
     Value operands[COUNT(instr->args)] = {0};
@@ -246,6 +278,7 @@ static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
     case INSTR_STORE:
     case INSTR_ACCUMULATE: emit_store(m, instr, slot->varies); break;
     case INSTR_REDUCE: emit_combine(m, instr, slot->total); break;
+    case INSTR_RUNNING: return emit_running(m, instr, slot->total);
     case INSTR_REQUIRE:
         raise_unless(m, instr, m->slots[instr->args[0]].value, instr->value.i);
         break;
@@ -257,11 +290,9 @@ static void start_totals(Map *m) {
     Emitter *e = m->emitter;
     for (int i = 0; i < m->count; i++) {
         const Instr *instr = &m->body[i];
-        if (instr->kind != INSTR_REDUCE)
+        if (instr->kind != INSTR_REDUCE && instr->kind != INSTR_RUNNING)
             continue;
-        Value start = splat(e, reduction_identity(e, instr->op, instr->dtype), m->vectors.lanes);
-        if (sums_in_double(m, instr))
-            start = with_precision(e, start, e->f64);
+        Value start = identity_of(m, instr);
         m->slots[i].total = variable_new(e, LLVMTypeOf(start));
         variable_set(e, m->slots[i].total, start);
     }

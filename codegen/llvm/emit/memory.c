@@ -2,6 +2,8 @@
 
 #include "codegen/llvm/emit/compute.h"
 
+#include <stdlib.h>
+
 LLVMTypeRef memory_type(const Emitter *e, Dtype dtype) {
     return register_type(e, dtype == BOOL ? U8 : dtype);
 }
@@ -20,7 +22,7 @@ static Value alignment_of(Emitter *e, Dtype dtype) {
 }
 
 static Value lane_offsets(Emitter *e, const Lanes *lanes) {
-    bool is_near = !lanes->offsets && lanes->stride < INT32_MAX / MAX_LANES;
+    bool is_near = !lanes->offsets && llabs(lanes->stride) < INT32_MAX / MAX_LANES;
     Value offsets = ramp(is_near ? e->i32 : e->i64, lanes->lanes, 0, lanes->stride);
     return lanes->offsets ? add(e, offsets, lanes->offsets) : offsets;
 }
@@ -68,7 +70,26 @@ static Value load_separately(Emitter *e, const Lanes *from, LLVMTypeRef type) {
     return vector;
 }
 
+static bool go_backward(const Lanes *lanes) {
+    return lanes->lanes > 1 && lanes->stride == -1 && !lanes->offsets;
+}
+
+static Value reversed(Emitter *e, Value vector) {
+    Value picks = ramp(e->i32, lane_count(vector), lane_count(vector) - 1, -1);
+    return LLVMBuildShuffleVector(e->builder, vector, vector, picks, "");
+}
+
+/* The same elements, from the lowest address up. */
+static Lanes turned_forward(Emitter *e, const Lanes *lanes) {
+    return (Lanes){lanes->dtype, lane_address(e, lanes, lanes->lanes - 1), lanes->lanes, 1,
+                   .mask = lanes->mask ? reversed(e, lanes->mask) : NULL};
+}
+
 static Value load_raw(Emitter *e, const Lanes *from) {
+    if (go_backward(from)) {
+        Lanes forward = turned_forward(e, from);
+        return reversed(e, load_raw(e, &forward));
+    }
     LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
     if (separate_lanes(e, from))
         return load_separately(e, from, type);
@@ -105,6 +126,11 @@ static void store_in_pieces(Emitter *e, const Lanes *to, Value value, int count,
 }
 
 void store_lanes(Emitter *e, const Lanes *to, Value value) {
+    if (go_backward(to)) {
+        Lanes forward = turned_forward(e, to);
+        store_lanes(e, &forward, reversed(e, value));
+        return;
+    }
     if (to->dtype == BOOL)
         value = emit_compute(e, OP_CAST, U8, &value);
     if (are_adjacent(to) && !to->mask) {

@@ -33,7 +33,7 @@ typedef struct {
     /* By position in the body, the fault_mark of each instruction's site. They are arguments, so
      * that kernels which differ only in their source lines share a function. */
     Value *fault_marks;
-    Value workspace; /* Only a matmul has one. */
+    Value workspace; /* Only a matmul and a sort have one. */
 } Nest;
 
 /* NULL for an instruction that has none. */
@@ -54,9 +54,10 @@ void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inne
 /* vectorise.c: merges the loops of a map, and orders them around the one that runs across lanes. */
 Vectors vectorise(Emitter *e, Nest *nest);
 
-/* map.c, matmul.c and pack.c. */
+/* map.c, matmul.c, pack.c and sort.c. */
 void emit_map(Emitter *e, const Nest *nest);
 void emit_matmul(Emitter *e, const Nest *nest);
 void emit_pack(Emitter *e, const Nest *nest);
+void emit_sort(Emitter *e, const Nest *nest);
 
 #endif

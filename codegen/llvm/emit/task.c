@@ -143,7 +143,7 @@ static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
     Nest nest = {t->entry, kernel, .range_count = kernel->axis_count,
                  .streams = NEW_ARRAY(e->compiler, Stream, kernel->accesses.count + 1),
                  .call_words = space_address(t, SPACE_CALL, 0)};
-    if (kernel->kind == KERNEL_MATMUL)
+    if (kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_SORT)
         nest.workspace =
             advance(e, e->i8, t->parameters[LOCAL], integer(e, t->task->workspace_offset));
     Value starts[MAX_AXES] = {0};

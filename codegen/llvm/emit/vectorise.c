@@ -61,7 +61,22 @@ static MapLoops describe_loops(Compiler *c, const Nest *nest) {
     return loops;
 }
 
+/* A running value is kept as a reduction's is, and a reversed one goes by negated strides. */
+static void prepare_run(Emitter *e, Nest *nest) {
+    int run = 0;
+    while (nest->ranges[run].role != AXIS_ORDERED)
+        run++;
+    nest->ranges[run].role = AXIS_REDUCED;
+    if (!nest->kernel->reverse)
+        return;
+    nest_advance(e, nest, run, subtract(e, nest->ranges[run].extent, integer(e, 1)));
+    for (int i = 0; i < nest->kernel->accesses.count; i++)
+        nest->streams[i].strides[run] *= -1;
+}
+
 Vectors vectorise(Emitter *e, Nest *nest) {
+    if (kernel_running(nest->kernel))
+        prepare_run(e, nest);
     merge_ranges(e, nest);
     MapLoops loops = describe_loops(e->compiler, nest);
     Vectors vectors = choose_vectors(e->machine->isa, &loops);

@@ -1,6 +1,7 @@
 #include "codegen/llvm/schedule/staging.h"
 
 #include "base/numbers.h"
+#include "runtime/cpu_sort.h"
 
 /* Sized for a 32 KiB L1 of 8 ways, and an L2 of 512 KiB or more. */
 enum {
@@ -118,6 +119,10 @@ typedef struct {
 static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     Workspace *workspace = context;
+    if (kernel->kind == KERNEL_SORT) {
+        int64_t bytes = sort_workspace_bytes(k_size(kernel), n_size(kernel));
+        workspace->floats = max_i64(workspace->floats, bytes / (int64_t)sizeof(float));
+    }
     if (kernel->kind != KERNEL_MATMUL)
         return;
     int64_t rows = m_size(kernel);

@@ -55,6 +55,7 @@ Target describe_cpu(const InstructionSet *isa) {
                     .init_schedule = &candidates[0].schedule,
                     .local_bytes = LOCAL_BYTES,
                     .few_columns = isa->lanes / 2,
+                    .sorts = true,
                     .pack_panel = pack_panel,
                     .workspace_bytes = workspace_bytes,
                     .tile_rows = tile_rows,

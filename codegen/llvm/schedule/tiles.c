@@ -16,8 +16,10 @@ enum {
 };
 
 int64_t kernel_cost(const Kernel *kernel) {
-    static const int slowdowns[] = {
-        [KERNEL_MATMUL] = 1, [KERNEL_MAP] = MAP_SLOWDOWN, [KERNEL_PACK] = PACK_SLOWDOWN};
+    static const int slowdowns[] = {[KERNEL_MATMUL] = 1,
+                                    [KERNEL_MAP] = MAP_SLOWDOWN,
+                                    [KERNEL_PACK] = PACK_SLOWDOWN,
+                                    [KERNEL_SORT] = MAP_SLOWDOWN};
     return kernel_work(kernel) * slowdowns[kernel->kind];
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 
+#include <stdlib.h>
+
 /* Rough cycles on a recent x86 core. A cheap op or a scalar load takes half of one. */
 enum { COSTLY_OP = 12, LOOP_COST = 1, LANE_SUM = 5, SUM_LATENCY = 3 };
 
@@ -39,7 +41,7 @@ static double access_cost(const MapLoops *loops, const Instr *instr, Vectors vec
     if (vectors.range == NO_VALUE || instr->kind == INSTR_INDEX ||
         !varies_along(loops, instr, vectors.range))
         return 0.5;
-    bool is_adjacent = strides_of(loops, instr)[vectors.range] == 1 &&
+    bool is_adjacent = llabs(strides_of(loops, instr)[vectors.range]) == 1 &&
                        (instr->at == NO_VALUE ||
                         !varies_along(loops, &loops->kernel->body.items[instr->at], vectors.range));
     if (is_adjacent)
@@ -61,6 +63,8 @@ static double cost_of(const MapLoops *loops, Vectors vectors) {
         if (instr->kind == INSTR_REDUCE) {
             per_step += vectors.range == NO_VALUE ? SUM_LATENCY : 1;
             per_result += sums_lanes ? LANE_SUM : access_cost(loops, instr, vectors);
+        } else if (instr->kind == INSTR_RUNNING) {
+            per_step += sums_lanes ? LANE_SUM : SUM_LATENCY;
         } else if (instr->kind == INSTR_COMPUTE) {
             per_step += op_is(instr->op, COSTLY) ? COSTLY_OP : 0.5;
         } else if (strides_of(loops, instr)) {
@@ -70,12 +74,17 @@ static double cost_of(const MapLoops *loops, Vectors vectors) {
     return steps * per_step + results * per_result;
 }
 
+static bool goes_one_by_one(const MapLoops *loops, int range) {
+    const Instr *running = kernel_running(loops->kernel);
+    AxisRole role = loops->ranges[range].role;
+    return role == AXIS_ORDERED || (role == AXIS_REDUCED && running && running->op == OP_MUL);
+}
+
 static Vectors cheapest_vectors(const InstructionSet *isa, const MapLoops *loops) {
     Vectors best = {NO_VALUE, 1};
     for (int index = loops->range_count - 1; index >= 0; index--) {
         Vectors vectors = {index, lanes_for(isa, loops->ranges[index].size)};
-        if (loops->ranges[index].role != AXIS_ORDERED &&
-            cost_of(loops, vectors) < cost_of(loops, best))
+        if (!goes_one_by_one(loops, index) && cost_of(loops, vectors) < cost_of(loops, best))
             best = vectors;
     }
     return best;
@@ -83,6 +92,8 @@ static Vectors cheapest_vectors(const InstructionSet *isa, const MapLoops *loops
 
 /* Whether the instruction is plain arithmetic or a plain access, however many lanes it has. */
 static bool widens_well(const MapLoops *loops, const Instr *instr, Vectors vectors) {
+    if (instr->kind == INSTR_RUNNING)
+        return loops->ranges[vectors.range].role == AXIS_PARALLEL;
     if (instr->kind == INSTR_COMPUTE)
         return !is_called(instr->op);
     return !strides_of(loops, instr) || instr->kind == INSTR_REDUCE ||
@@ -122,7 +133,7 @@ static int registers_for(const MapLoops *loops, Vectors vectors) {
     FOR_EACH (instr, loops->kernel->body) {
         if (!widens_well(loops, instr, vectors))
             return 1;
-        reduces |= instr->kind == INSTR_REDUCE;
+        reduces |= instr->kind == INSTR_REDUCE || instr->kind == INSTR_RUNNING;
         length += instr->kind == INSTR_COMPUTE && op_is(instr->op, COSTLY) ? COSTLY_LENGTH : 1;
     }
     if (!reduces)

@@ -16,6 +16,11 @@ static void check_form(const Verifier *v, const Task *task, const Kernel *kernel
         if (!is_sound)
             fail_plan(v, kernel, "instruction %d uses what is not defined before it", i);
     }
+    int ordered_axes = 0;
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        ordered_axes += kernel->axes[axis].role == AXIS_ORDERED;
+    if (kernel_running(kernel) && ordered_axes != 1)
+        fail_plan(v, kernel, "a running value has no one ordered axis to run along");
     /* A prologue takes in any kernel that is small enough for each block to repeat. */
     if (v->plan->is_placed && kernel->placement != PLACE_IN_ROWS && task != v->stage->prologue &&
         (task->steps.count > 1 || task->steps.items[0]->kernel != kernel))
@@ -38,7 +43,7 @@ static void add_use(Verifier *v, BufferUse use) {
 static void list_kernel(Verifier *v, const Task *task, const Scope *scope, const Kernel *kernel) {
     check_form(v, task, kernel);
     for (int i = 0; kernel->kind != KERNEL_MAP && i < 2; i++) {
-        bool writes = kernel->kind == KERNEL_PACK && i == 1;
+        bool writes = kernel_is_bare(kernel) && i == 1;
         add_use(v, (BufferUse){&kernel->accesses.items[i], !writes, writes, kernel, task, scope});
     }
     FOR_EACH (instr, kernel->body)

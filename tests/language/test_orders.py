@@ -1,0 +1,153 @@
+"""Sorts, selections and prefixes at lengths that reach each of their algorithms."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+import torch
+from comparing import signature
+
+from harness import assert_same_bits, polc, refusal
+
+SPECIALS = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
+
+
+def float_keys(random, *shape):
+    """With ties, and every value that has an order of its own."""
+    keys = np.float32(random.normal(size=shape) * 10.0 ** random.integers(-3, 4, shape))
+    keys = np.where(random.random(shape) < 0.3, np.round(keys), keys)
+    return np.float32(np.where(random.random(shape) < 0.1, random.choice(SPECIALS, shape), keys))
+
+
+def integer_keys(random, *shape):
+    """Clusters that only their last bits tell apart, and the ends of the range."""
+    centres = random.choice([-(2**63), -(2**40), 0, 2**62, 2**63 - 50], shape)
+    return centres + random.integers(50, size=shape)
+
+
+def evaluate(build, device, inputs, expressions):
+    lines = [f"o{n} = {text}" for n, text in enumerate(expressions)]
+    names = [f"o{n}" for n in range(len(lines))]
+    source = "\n".join(
+        [f"entry f({signature(inputs)}) {{", *lines, f"return {', '.join(names)} }}"]
+    )
+    outputs = build(source).run("f", inputs, device=device).outputs
+    return [outputs[name] for name in names]
+
+
+def test_sorts_are_stable_in_both_directions(build, device):
+    random = np.random.default_rng(0)
+    inputs = {
+        "few": float_keys(random, 40, 7),
+        "long": float_keys(random, 500),
+        "rising": np.arange(60, dtype=np.float32),
+        "wide": integer_keys(random, 2, 250),
+        "flags": random.random((3, 64)) < 0.5,
+    }
+    cases = [
+        *(("few", 1, 7, False), ("few", 0, 40, True), ("few", 0, 1, False)),
+        *(("long", 0, 20, False), ("rising", 0, 3, True), ("wide", 1, 250, False)),
+        *(("wide", 0, 2, True), ("flags", 1, 2, True)),
+    ]
+    texts = [f"topk({x}, {k}, {dim}, {str(down).lower()})[1]" for x, dim, k, down in cases]
+    for actual, (x, dim, k, down) in zip(
+        evaluate(build, device, inputs, texts), cases, strict=True
+    ):
+        order = torch.from_numpy(inputs[x]).argsort(dim=dim, descending=down, stable=True)
+        np.testing.assert_array_equal(actual, order.narrow(dim, 0, k), f"{x}, {dim}, {k}")
+
+
+def test_a_long_sort_and_sum_have_the_same_bits_on_any_threads(build):
+    random = np.random.default_rng(1)
+    inputs = {"x": float_keys(random, 6, 30_000), "i": integer_keys(random, 100_000)}
+    inputs["p"] = np.float32(random.random(1_000_000))
+    model = build(f"""entry f({signature(inputs)}) {{
+        a, b, c = argsort(x), argsort(i), cumsum(p, 0)
+        return a, b, c }}""")
+    one, three = (model.run("f", inputs, flags=["--threads", n]).outputs for n in (1, 3))
+    assert_same_bits(one, three)
+    np.testing.assert_array_equal(one["a"], inputs["x"].argsort(kind="stable"))
+    np.testing.assert_array_equal(one["b"], inputs["i"].argsort(kind="stable"))
+    np.testing.assert_allclose(one["c"], inputs["p"].cumsum(dtype=np.float64), rtol=2e-7)
+
+
+def test_a_sort_needs_memory_in_proportion_to_its_keys(build, compiled_device):
+    model = build("entry f() { order = randperm(1000000); return order }")
+    plan = polc(model.path, "--emit", "plan", "--target", compiled_device).stdout
+    assert sum(map(int, re.findall(r"(\d+) (?:scratch|local) bytes", plan))) < 64e6
+
+
+PREFIXES = """
+cumsum(x, 1); cumsum(x, 0); cumsum(long, 0); cumsum(x.t()[::2], 0); cumsum(i, 1); cumprod(i, 1)
+cumprod(near, 1); cumprod(near, 0); prod(near, 1); prod(near, 0); prod(near[:1]); prod(i, 1)
+cummax(x, 1)[0]; cummin(long, 0)[0]; cummax(i, 1)[1]; cummin(i, 0)[1]; flip(x, [1]); flip(long, [0])
+prod(near[:1, :1].expand(3, 40), 1); roll(flip(x, [0, 1]), 5, 1)
+"""
+
+
+def test_prefixes_and_their_gradients_match_pytorchs(build, device):
+    random = np.random.default_rng(2)
+    near = 1 + 0.1 * random.normal(size=(21, 70))
+    near[1, 0] = near[2, 69] = near[3, 10] = near[3, 30] = near[4, 30] = 0
+    reals = {"x": random.normal(size=(19, 77)), "long": random.normal(size=2200), "near": near}
+    inputs = {name: np.float32(x) for name, x in reals.items()}
+    inputs["i"] = random.integers(-3, 4, (5, 96)) | 1
+    tensors = {name: torch.tensor(x) for name, x in inputs.items()}
+    tensors |= {name: tensors[name].double().requires_grad_() for name in reals}
+    expected = {}
+    for text in PREFIXES.replace("\n", ";").strip(";").split(";"):
+        value = expected[text] = eval(text, vars(torch) | tensors)
+        for name in set(reals) & set(compile(text.strip(), "", "eval").co_names):
+            weighted = f"sum(flatten({text}) * cos(arange({value.numel()})))"
+            total = eval(weighted, vars(torch) | tensors)
+            expected[f"grad({weighted}, {name})"] = torch.autograd.grad(total, tensors[name])[0]
+    for actual, text in zip(evaluate(build, device, inputs, expected), expected, strict=True):
+        wanted = expected[text].detach().numpy()
+        limit = 1e-5 * abs(wanted).max() if wanted.dtype == np.float64 else 0
+        np.testing.assert_allclose(actual, wanted, rtol=0, atol=limit, err_msg=text)
+
+
+@pytest.mark.parametrize("length", [1, 45, 150])
+def test_a_running_sum_over_a_bounded_dimension(build, device, length):
+    model = build("""entry f(x: f32[N <= 150, 3]) {
+        sums, order = cumsum(x, 0), argsort(x, 1)
+        slopes = grad(sum(sums * x), x)
+        return sums, slopes, order }""")
+    x = np.float32(np.random.default_rng(3).integers(-9, 9, (length, 3)))
+    outputs = model.run("f", {"x": x}, device=device).outputs
+    np.testing.assert_array_equal(outputs["sums"], x.cumsum(0))
+    np.testing.assert_array_equal(outputs["slopes"], x + x.sum(0))
+    np.testing.assert_array_equal(outputs["order"], x.argsort(1, kind="stable"))
+
+
+def test_a_zero_outweighs_factors_that_overflow(build, device):
+    x = np.full((3, 40), 1e30, np.float32)
+    x[:, 7] = 0
+    x[1, 0], x[2, 0] = np.inf, np.nan
+    np.testing.assert_array_equal(
+        evaluate(build, device, {"x": x}, ["prod(x, 1)"])[0], [0, *[np.nan] * 2]
+    )
+
+
+def test_every_short_permutation_is_as_likely(build):
+    draws = 24_000
+    model = build(f"""entry f() {{
+        orders = scan(lambda _, i: [none, randperm(4)], none, arange({draws}))[1]
+        return orders }}""")
+    orders, counts = np.unique(model.run("f", {}).outputs["orders"], axis=0, return_counts=True)
+    assert orders.tolist() == [list(order) for order in itertools.permutations(range(4))]
+    assert ((counts - draws / 24) ** 2).sum() / (draws / 24) < 50  # Chi-square: p is 0.001.
+
+
+def test_a_permutation_is_the_same_on_every_device(build, compiled_device):
+    model = build("entry f() { order = randperm(50); return order }")
+    order = model.run("f", {}, device=compiled_device).outputs["order"]
+    assert sorted(order) == list(range(50))
+    assert order.tolist() == model.run("f", {}, device="reference").outputs["order"].tolist()
+
+
+@pytest.mark.parametrize("k", [0, 5])
+def test_a_selection_must_fit(build, k):
+    model = build(f"entry f(x: f32[4]) {{ y = topk(x, {k})[0]; return y }}")
+    assert f"cannot take {k} elements from dim 0" in refusal(model.path, "--emit", "plan")
