@@ -13,7 +13,17 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import against_peers, contenders, from_python, jitted, planning, scaling, whole_models
+from bench import (
+    against_peers,
+    cliffs,
+    contenders,
+    from_python,
+    functions,
+    jitted,
+    planning,
+    scaling,
+    whole_models,
+)
 from bench.against_peers import CONTENDERS
 from bench.harness import Harness, output_of
 from bench.report import Table
@@ -27,6 +37,8 @@ SECTIONS: dict[str, Section] = {
         against_peers.entries,
         against_peers.atari,
         whole_models.models,
+        cliffs.cliffs,
+        functions.functions,
         scaling.threads,
         scaling.ranks,
         scaling.sweep,
@@ -49,6 +61,7 @@ SECTIONS: dict[str, Section] = {
         from_python.mujoco,
     )
 }
+WITH_OWN_ROWS = {"models", "cliffs", "functions"}  # --rows names these, and not the entries.
 FAIR_GXX = 14
 
 
@@ -113,7 +126,7 @@ def main() -> int:
         harness = Harness(
             build, Path(scratch), cores, rows, arguments.only, arguments.rounds, arguments.window
         )
-        if not harness.workloads() and "models" not in arguments.sections:
+        if not harness.workloads() and not WITH_OWN_ROWS & set(arguments.sections):
             sys.exit(f"no entry starts with {arguments.rows}")
         for name in arguments.sections or list(SECTIONS)[:-1]:
             try:
