@@ -21,6 +21,7 @@ from bench import (
     functions,
     jitted,
     planning,
+    runs,
     scaling,
     whole_models,
 )
@@ -53,6 +54,11 @@ SECTIONS: dict[str, Section] = {
         planning.huge,
         planning.tuning,
         planning.baseline,
+        runs.run,
+        runs.seeds,
+        runs.breakout,
+        runs.first_result,
+        runs.population,
         from_python.calls,
         from_python.loops,
         against_peers.cold,
@@ -66,7 +72,7 @@ FAIR_GXX = 14
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = [f"  {name:10} {section.__doc__}" for name, section in SECTIONS.items()]
+    listing = [f"  {name:12} {section.__doc__}" for name, section in SECTIONS.items()]
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
