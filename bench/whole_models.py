@@ -24,6 +24,7 @@ class Case:
     source: str  # From the project's root.
     entry: str
     defines: dict[str, int] = field(default_factory=dict)
+    suffix: str = ""  # Tells two sizes of one entry apart.
 
     @property
     def model(self) -> str:
@@ -31,7 +32,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.model}.{self.entry}"
+        return f"{self.model}.{self.entry}{self.suffix}"
 
     def workload(self, instance: Any) -> Workload:
         infos = instance.entries[self.entry].inputs
@@ -51,6 +52,14 @@ CASES = (
     Case("bench/models/residual_critic.ir", "update"),
     Case("bench/models/world_model.ir", "world_update"),
     Case("bench/models/world_model.ir", "imagine"),
+    Case("examples/models/ppo_transformer.ir", "act"),
+    Case("examples/models/ppo_transformer.ir", "update"),
+    Case("bench/models/transformer.ir", "act"),
+    Case("bench/models/transformer.ir", "fwd"),
+    Case("bench/models/transformer.ir", "update"),
+    Case("bench/models/transformer.ir", "update", {"B": 2, "T": 1024, "CTX": 1024}, "_long"),
+    Case("bench/models/decoder.ir", "update"),
+    Case("bench/models/impala.ir", "update"),
 )
 
 

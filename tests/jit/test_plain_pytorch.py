@@ -8,6 +8,7 @@ import torch.utils.checkpoint
 from beside import beside_eager
 from torch import nn, optim
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import polc
 
@@ -146,6 +147,26 @@ def test_a_straight_through_estimator_and_a_hook():
         return ((Round.apply(h) + hard) * y).mean()
 
     supervised(lambda: mlp(4, 2), loss)
+
+
+@pytest.mark.parametrize("length", [5, 130])
+def test_attention(length):
+    attend = functional.scaled_dot_product_attention
+
+    def loss(net, x, y):
+        h = net(x)
+        causal = attend(h, h, h, is_causal=True)
+        biased = attend(x, x, x, attn_mask=h[:, None, :, 0], scale=0.3)
+        total = ((causal - y) ** 2).mean() + biased.mean()
+        if length > 5:
+            return total
+        return total + torch.autograd.grad(total, h, create_graph=True)[0].square().sum()
+
+    def batch(_):
+        return torch.randn(2, length, 4), torch.randn(2, length, 2)
+
+    with sdpa_kernel(SDPBackend.MATH):  # Eager's other kernels have no second derivative.
+        supervised(lambda: mlp(4, 2), loss, batch, steps=3)
 
 
 def test_layers_of_many_kinds():

@@ -3,6 +3,8 @@
 import pytest
 from beside_pytorch import assert_like_pytorch
 
+import harness
+
 # One for each way to compute a convolution, which the test GPU runs too.
 FORMS = """
     convolution(X(2, 3, 7, 6), X(8, 3, 3, 2), X(8), [2, 1], [1, 0])
@@ -79,3 +81,47 @@ def test_each_form_of_convolution(build, device):
 )
 def test_arguments_mean_what_they_do_in_pytorch(build, host_device, cases):
     assert_like_pytorch(build, host_device, lines(cases))
+
+
+def test_a_bounded_batch_an_ensemble_and_a_second_derivative(build):
+    build("""fn net() {
+      return sequential(conv2d(2, 2, 3, padding=1), conv_transpose2d(2, 8, 2, stride=2),
+                        conv2d(8, 8, 3, padding=1, groups=8), lambda x: max_pool2d(x, 3, 2, 1))
+    }
+    module nets = ensemble(2, net())
+    entry f(x: f32[N <= 3, 2, 4, 4]) {
+      dx = grad(sum(nets(x) ** 2), x)
+      dw = grad(sum(dx ** 2), parameters(nets)[0])
+      return dx, dw
+    }""").check("cpu", "--steps", 1)
+
+
+def test_a_transposed_convolution_multiplies_no_zeros(build):
+    model = build("""module m = conv_transpose2d(32, 16, 4, stride=2, groups=2)
+    entry f(x: f32[2, 32, 5, 5]) {
+      dx, dw = grad(sum(m(x) ** 2), [x, m.weight])
+      return dx, dw
+    }""")
+    assert model.explain()["entries"]["f"]["matmul_flops"] == 3 * 2 * (2 * 25) * 32 * 8 * 16
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("conv2d(x, x, 1)", "this is a layer"),
+        ("convolution(x, ones(4, 2, 3, 3), groups=3)", "3 does not divide 4"),
+        ("convolution(x, ones(4, 3, 3, 3))", "is 3, found"),
+        ("convolution(x, ones(4, 4, 3, 3), ones(3))", "a bias for each of 4 channels"),
+        ("convolution(x, ones(4, 4, 3, 3), dilation=3)", "spans 7 does not fit"),
+        ("convolution(x, ones(4, 4, 3, 3), stride=0)", "stride needs an integer of at least 1"),
+        ("transposed_convolution(x, ones(4, 4, 3, 3), output_padding=1)", "below the stride"),
+        ("pad(x, [5, 0], 'reflect')", "by at most 4"),
+        ("max_pool2d(x, 9)", "spans 9 does not fit"),
+        ("interpolate(x, 3, mode='linear')", "bilinear"),
+        ("scaled_dot_product_attention(x, x, x, ones(5, 4))", "attn_mask must be"),
+        ("scaled_dot_product_attention(x, x[:, :3], x[:, :3], enable_gqa=true)", "divides"),
+    ],
+)
+def test_bad_arguments_are_named(build, call, message):
+    model = build(f"entry f(x: f32[2, 4, 5, 5]) {{\n y = {call}\n return y\n}}")
+    assert message in harness.refusal(model.path, "--emit", "graph")

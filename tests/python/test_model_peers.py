@@ -13,7 +13,9 @@ from harness import ROOT
 # These hide the library's draws from the model, as the test hides PyTorch's from the peer.
 WITHOUT_DRAWS = """
 fn randperm(n) { return arange(n) }
-fn sample(d) { return d.sample(noise=0.0) }
+fn sample(d) {
+  return [mode(d), log_prob(d, mode(d))] if hasattr(d, "probs") else d.sample(noise=0.0)
+}
 fn rsample(d) {
   return [mode(d) + (d.probs - detach(d.probs)), none] if hasattr(d, "probs") else d.rsample(0.0)
 }

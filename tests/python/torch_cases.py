@@ -159,6 +159,12 @@ def image_layers():
         "conv_1d": nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 5, stride=3, padding=2)),
         "conv_3d": nn.Sequential(nn.Unflatten(1, (1, 4)), nn.Conv3d(1, 2, 2)),
         "conv_transposed": nn.ConvTranspose2d(4, 2, 3, 2, 1, output_padding=1, groups=2),
+        "resized": nn.Sequential(
+            nn.Upsample(scale_factor=1.5, mode="bilinear"),
+            nn.PixelShuffle(2),
+            nn.Upsample((7, 9), mode="bicubic", align_corners=True),
+            nn.ReflectionPad2d((1, 2, 0, 1)),
+        ),
         "max_pool": nn.MaxPool2d(2),
         "max_pool_ceil": nn.MaxPool2d(3, 2, 1, ceil_mode=True),
         "max_pool_1d": nn.Sequential(nn.Flatten(2), nn.MaxPool1d(3), nn.AvgPool1d(2)),

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from polc._jit import control, recurrent
+from polc._jit import attention, control, recurrent
 from polc._jit.numbers import node_of
 from polc._jit.recorder import Recorder
 
@@ -86,6 +86,8 @@ class Interposer(TorchFunctionMode):
             return lambda: control.cond(recorder, *args)
         if func is torch.ops.higher_order.scan:
             return lambda: control.flat_scan(recorder, *args)
+        if func is functional.scaled_dot_product_attention:
+            return lambda: attention.attention(recorder, *args, **kwargs)
         if func in recurrent.CELLS:
             return lambda: recurrent.layers(recorder, func, *args)
         if func in recurrent.SINGLE_STEPS and len(args) == 6:

@@ -135,6 +135,12 @@ class Recorder(TorchDispatchMode):
         """Says what a new tensor holds."""
         self.storages.add(tensor, self._named(value), self.loop, self.branch_count)
 
+    def bind_together(self, pairs: Sequence[tuple[Tensor, Expr]], is_draw: bool = False) -> None:
+        """For the results of one operation."""
+        values = self._compute([expression for _, expression in pairs], is_draw)
+        for (tensor, _), value in zip(pairs, values, strict=True):
+            self.bind(tensor, value)
+
     def _named(self, expression: Expr) -> Value:
         return expression if isinstance(expression, Value) else self._compute([expression])[0]
 
@@ -380,9 +386,7 @@ class Recorder(TorchDispatchMode):
             else:
                 pending.append((tensor, expression))
         if pending:
-            values = self._compute([expression for _, expression in pending], is_draw)
-            for (tensor, _), value in zip(pending, values, strict=True):
-                self.bind(tensor, value)
+            self.bind_together(pending, is_draw)
 
     def _note_choice(self, args: Any, result: Tensor) -> None:
         """So that what only one side needs is computed only when that side is taken."""

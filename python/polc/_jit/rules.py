@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch._ops import OpOverload
 
-from polc._torch import rules_layers
+from polc._torch import rules_images
 from polc._torch.expression import Expr, aligned, binary, call, cast, lib, typed
 from polc._torch.members import LONGEST_LITERAL, dtype_of, values_of
 from polc._torch.rule import Rule, Unsupported
@@ -113,10 +113,10 @@ def convolution_backward(
     groups: int,
     output_mask: list[bool],
 ) -> list[Expr]:
-    settings: Any = (stride, padding, dilation, transposed, output_padding, groups, _NoModules(), x)
+    settings: Any = (stride, padding, dilation, transposed, output_padding, groups, _NoModules())
 
     def convolved(source: Expr, filters: Expr) -> Expr:
-        return rules_layers.convolution(source, filters, None, *settings)
+        return rules_images.convolution(source, filters, None, *settings)
 
     return [
         _gradient(lambda source: convolved(source, weight), input, x),
@@ -137,7 +137,7 @@ def _register_pools(count: int) -> None:
         count_include_pad: bool,
         divisor_override: int | None,
     ) -> Expr:
-        settings = kernel_size, stride, padding, ceil_mode, count_include_pad, x, divisor_override
+        settings = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
         forward = RULES[f"avg_pool{count}d"].function
         return _gradient(lambda source: forward(source, *settings), self, x)
 
@@ -152,7 +152,7 @@ def _register_pools(count: int) -> None:
         ceil_mode: bool,
         indices: Expr,
     ) -> Expr:
-        settings = kernel_size, stride, padding, dilation, ceil_mode, [x]
+        settings = kernel_size, stride, padding, dilation, ceil_mode
         forward = RULES[f"max_pool{count}d_with_indices"].function
         return _gradient(lambda source: forward(source, *settings)[0], self, x)
 

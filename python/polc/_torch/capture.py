@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import ismodule
 from typing import Any
 
@@ -32,12 +33,8 @@ SYMBOLIC_AXES = 2
 
 # PyTorch knows how to express these in simpler operations, but by default keeps them whole.
 _ALSO_DECOMPOSED = (
-    "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d "
-    "upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d grid_sampler_2d col2im "
-    "reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d "
-    "replication_pad3d _upsample_nearest_exact1d _upsample_nearest_exact2d "
-    "_upsample_nearest_exact3d addmv multi_margin_loss multilabel_margin_loss_forward "
-    "max_unpool2d max_unpool3d"
+    "grid_sampler_2d col2im addmv multi_margin_loss multilabel_margin_loss_forward max_unpool2d "
+    "max_unpool3d"
 )
 
 
@@ -50,7 +47,15 @@ def _decompositions() -> Any:
         packet = getattr(aten, name, None)
         for overload in packet.overloads() if packet else ():
             table.pop(getattr(packet, overload), None)
+    # PyTorch interpolates bytes in fixed point, which only its own decompositions follow.
+    resizings = [aten.upsample_bilinear2d, aten.upsample_bicubic2d]
+    for operation, decomposition in torch._decomp.get_decompositions(resizings).items():
+        table[operation] = partial(_unless_float, decomposition)
     return table
+
+
+def _unless_float(decomposition: Callable[..., Any], x: Tensor, *rest: Any, **named: Any) -> Any:
+    return NotImplemented if x.is_floating_point() else decomposition(x, *rest, **named)
 
 
 @contextlib.contextmanager

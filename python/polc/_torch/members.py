@@ -36,32 +36,38 @@ class LibraryLayer:
     settings: Any = None  # What an operation must agree on to be a call of it.
 
 
-def _pair(values: Sequence[int]) -> int | list[int]:
+def for_all_axes(values: Sequence[int]) -> int | list[int]:
+    """One number, if the axes agree."""
     return values[0] if len(set(values)) == 1 else list(values)
 
 
-def _options(**settings: tuple[Any, Any]) -> dict[str, Any]:
+def non_defaults(**settings: tuple[Any, Any]) -> dict[str, Any]:
     """Those whose value is not their default."""
     return {name: value for name, (value, default) in settings.items() if value != default}
 
 
-def _as_conv2d(module: nn.Conv2d) -> LibraryLayer | None:
-    if module.groups != 1 or module.dilation != (1, 1) or isinstance(module.padding, str):
+def _as_convolution(module: nn.modules.conv._ConvNd) -> LibraryLayer | None:
+    """Padding other than zeros is an operation of its own, before the layer's."""
+    if isinstance(module.padding, str):
         return None
-    stride, padding = list(module.stride), list(module.padding)
-    padding = padding if module.padding_mode == "zeros" else [0, 0]
-    options = _options(
-        stride=(_pair(stride), 1), padding=(_pair(padding), 0), bias=(module.bias is not None, True)
+    settings = non_defaults(
+        stride=(for_all_axes(module.stride), 1),
+        padding=(for_all_axes(module.padding) if module.padding_mode == "zeros" else 0, 0),
+        output_padding=(for_all_axes(module.output_padding), 0),
+        dilation=(for_all_axes(module.dilation), 1),
+        groups=(module.groups, 1),
     )
-    outputs, inputs, *kernel = module.weight.shape
-    declaration = lib.conv2d(inputs, outputs, _pair(kernel), **options)
-    return LibraryLayer("conv2d", declaration, (stride, padding, [1, 1], 1))
+    first, second, *kernel = module.weight.shape
+    channels = [first, second * module.groups][:: 1 if module.transposed else -1]
+    kind = f"conv{'_transpose' if module.transposed else ''}{len(kernel)}d"
+    options = settings | non_defaults(bias=(module.bias is not None, True))
+    return LibraryLayer(kind, call(kind, *channels, for_all_axes(kernel), **options), settings)
 
 
 def _as_recurrent(module: nn.RNNBase) -> LibraryLayer:
     kind = module.mode.lower()
     name, _, nonlinearity = kind.partition("_")
-    options = _options(
+    options = non_defaults(
         num_layers=(module.num_layers, 1),
         nonlinearity=(nonlinearity or "tanh", "tanh"),
         bias=(module.bias, True),
@@ -76,12 +82,12 @@ def _as_library_layer(module: nn.Module) -> LibraryLayer | None:
     names = list(module.state_dict())
     is_affine = names in (["weight"], ["weight", "bias"])
     if isinstance(module, nn.Linear) and is_affine:
-        options = _options(bias=("bias" in names, True))
+        options = non_defaults(bias=("bias" in names, True))
         return LibraryLayer("linear", lib.linear(*module.weight.shape[::-1], **options))
-    if isinstance(module, nn.Conv2d) and is_affine:
-        return _as_conv2d(module)
+    if isinstance(module, nn.modules.conv._ConvNd) and is_affine:
+        return _as_convolution(module)
     if isinstance(module, nn.LayerNorm) and names == ["weight", "bias"] and module.weight.ndim == 1:
-        options = _options(eps=(module.eps, 1e-5))
+        options = non_defaults(eps=(module.eps, 1e-5))
         return LibraryLayer("layer_norm", lib.layer_norm(len(module.weight), **options), module.eps)
     if isinstance(module, nn.RNNBase) and names == module._flat_weights_names:
         return _as_recurrent(module)

@@ -1,17 +1,11 @@
 """Rules for the operations behind layers. They call a layer of polc's library where one fits."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-
-from polc._torch.expression import Expr, binary, call, call_module, lib, typed
-from polc._torch.members import Members
+from polc._torch.expression import Expr, binary, call_module, lib
+from polc._torch.members import Members, non_defaults
 from polc._torch.rule import Unsupported, rule
-from polc._torch.rules_shape import flip, pad, permute
-
-MOST_AXES = 8  # The language's limit.
+from polc._torch.rules_shape import permute
 
 
 def _plus(value: Expr, bias: Expr | None) -> Expr:
@@ -103,92 +97,25 @@ def batch_norm(
     return [y, *moments, running_mean, running_var]
 
 
-def for_each_axis(values: int | Sequence[int], count: int) -> list[int]:
-    listed = [values] if isinstance(values, int) else list(values)
-    return listed * (count // len(listed))
-
-
-def padded(x: Expr, before: Sequence[int], after: Sequence[int], value: float = 0) -> Expr:
-    pairs = reversed(list(zip(before, after, strict=True)))
-    return pad(x, [width for pair in pairs for width in pair], value)
-
-
-def windows_of(
-    x: Expr, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
-) -> Expr:
-    """The last axes become positions, and an axis of offsets follows for each."""
-    first = x.ndim - len(kernel)
-    for axis, (size, step, gap) in enumerate(zip(kernel, stride, dilation, strict=True), first):
-        span = gap * (size - 1) + 1
-        shape = [*x.shape, size]
-        shape[axis] = (shape[axis] - span) // step + 1
-        x = typed(lib.unfold(x, axis, span, step), shape, x.dtype)
-        if gap > 1:
-            # The gradient of a slice with a step needs one more axis.
-            taps = f"::{gap}" if x.ndim < MOST_AXES else list(range(0, span, gap))
-            x = typed(x.subscript(x.ndim - 1, taps), shape, x.dtype)
-    return x
-
-
-def _correlate(x: Expr, weight: Expr, stride: list[int], dilation: list[int], groups: int) -> Expr:
-    count = len(stride)
-    windows = windows_of(x, weight.shape[2:], stride, dilation)
-    positions, offsets = range(2, 2 + count), range(2 + count, 2 + 2 * count)
-    columns = permute(windows, [0, 1, *offsets, *positions])
-    depth, sizes = math.prod(weight.shape[1:]), windows.shape[2 : 2 + count]
-    columns = lib.reshape(columns, [x.shape[0], groups, depth, math.prod(sizes)])
-    product = lib.reshape(weight, [1, groups, -1, depth]) @ columns
-    return lib.reshape(product, [x.shape[0], weight.shape[0], *sizes])
-
-
-def _spread(x: Expr, stride: list[int]) -> Expr:
-    """Puts stride - 1 zeros after each element of the spatial axes."""
-    for axis, step in enumerate(stride, 2):
-        if step > 1:
-            shape = [size * step if at == axis else size for at, size in enumerate(x.shape)]
-            spaced = lib.pad(
-                lib.unsqueeze(x, axis + 1), [0, 0] * (x.ndim - axis - 1) + [0, step - 1]
-            )
-            x = typed(lib.flatten(spaced, axis, axis + 1), shape, "f32")
-    return x
-
-
-def _transposed_weight(weight: Expr, groups: int) -> Expr:
-    inputs, outputs, *kernel = weight.shape
-    grouped = lib.reshape(weight, [groups, inputs // groups, outputs, *kernel])
-    shape = [groups * outputs, inputs // groups, *kernel]
-    swapped = typed(lib.reshape(lib.transpose(grouped, 1, 2), shape), shape, "f32")
-    return flip(swapped, range(2, weight.ndim))
-
-
-@rule("convolution")
-def convolution(
+@rule("scaled_dot_product_attention")
+def attention(
     x: Expr,
-    weight: Expr,
-    bias: Expr | None,
-    stride: list[int],
-    padding: list[int],
-    dilation: list[int],
-    transposed: bool,
-    output_padding: list[int],
-    groups: int,
-    members: Members,
-    result: Tensor,
+    key: Expr,
+    value: Expr,
+    attn_mask: Expr | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
 ) -> Expr:
-    count = weight.ndim - 2
-    stride, padding, dilation = (for_each_axis(each, count) for each in (stride, padding, dilation))
-    settings = (stride, padding, dilation, groups)
-    if not transposed and (path := members.library_layer("conv2d", [weight, bias], settings)):
-        return call_module(path, x)
-    after = padding
-    if transposed:
-        x, weight, stride = _spread(x, stride), _transposed_weight(weight, groups), [1] * count
-        reaches = [gap * (size - 1) for gap, size in zip(dilation, weight.shape[2:], strict=True)]
-        padding = [reach - width for reach, width in zip(reaches, padding, strict=True)]
-        sizes = zip(result.shape[2:], x.shape[2:], reaches, padding, strict=True)
-        after = [wanted + reach - size - before for wanted, size, reach, before in sizes]
-    y = _correlate(padded(x, padding, after), weight, stride, dilation, groups)
-    return _plus(y, _per_channel(bias, x.ndim))
+    options = non_defaults(
+        attn_mask=(attn_mask, None),
+        dropout_p=(dropout_p, 0),
+        is_causal=(is_causal, False),
+        scale=(scale, None),
+        enable_gqa=(enable_gqa, False),
+    )
+    return lib.scaled_dot_product_attention(x, key, value, **options)
 
 
 def _scanned(

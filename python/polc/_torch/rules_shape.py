@@ -182,22 +182,6 @@ def diagonal_scatter(x: Expr, src: Expr, offset: int, dim1: int, dim2: int) -> E
     return permute(typed(written, shape, x.dtype), inverse(order))
 
 
-@rule("constant_pad_nd")
-def pad(x: Expr, pad: Sequence[int], value: Any = 0) -> Expr:
-    """`pad` has a pair for each axis, from the last. A negative width cuts."""
-    shape, dtype = list(x.shape), x.dtype
-    for pair, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
-        axis = len(shape) - 1 - pair
-        x = typed(
-            take_slice(x, axis, max(-before, 0), after if after < 0 else None), x.shape, dtype
-        )
-        shape[axis] += before + after
-    if max(pad, default=0) > 0:
-        filler = {"value": cast(value, dtype)} if value else {}
-        x = lib.pad(x, [max(width, 0) for width in pad], **filler)
-    return typed(x, shape, dtype)
-
-
 @rule("slice_scatter")
 def slice_scatter(
     x: Expr, src: Expr, dim: int, start: int | None, end: int | None, step: int
