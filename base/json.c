@@ -64,7 +64,7 @@ void json_put_int(Json *json, const char *key, int64_t value) {
 
 void json_put_number(Json *json, const char *key, double value) {
     start_value(json, key);
-    text_printf(&json->text, "%.6g", value);
+    text_printf(&json->text, "%.9g", value);
 }
 
 void json_put_bool(Json *json, const char *key, bool value) {

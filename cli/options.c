@@ -322,5 +322,6 @@ FrontendOptions frontend_options(const Options *options) {
     return (FrontendOptions){.defines = options->defines.items,
                              .define_count = options->defines.count,
                              .data_parallel = options->data_parallel,
+                             .notes_library_calls = options->command == EXPORT && options->json,
                              .guard = options->guard};
 }

@@ -153,10 +153,13 @@ Program *session_artifact_program(Session *session) {
     FrontendOptions options = {.defines = defines,
                                .define_count = info->define_count,
                                .data_parallel = info->features & POLC_DATA_PARALLEL,
+                               .notes_library_calls =
+                                   frontend_options(&session->options).notes_library_calls,
                                .guard = info->features & POLC_GUARD};
     for (int32_t i = 0; i < info->source_count; i++) {
-        Source source = {info->sources[i]->path, info->sources[i]->text,
-                         strlen(info->sources[i]->text)};
+        /* Copied, so that the program may outlive the artifact. */
+        const char *text = string_format(c, "%s", info->sources[i]->text);
+        Source source = {string_format(c, "%s", info->sources[i]->path), text, strlen(text)};
         PUSH(c, options.sources, COPY_ARRAY(c, &source, 1));
     }
     Sources used = {0};

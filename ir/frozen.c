@@ -1,6 +1,7 @@
 #include "ir/frozen.h"
 
 #include "base/json.h"
+#include "ir/node_map.h"
 #include "ir/scalar.h"
 
 #include <string.h>
@@ -59,10 +60,12 @@ static void put_number(Json *json, const char *key, int64_t value) {
         json_put_int(json, key, value);
 }
 
-/* Those that are zero are left out. */
+/* Those that are zero are left out. The index of a read is its state's, and of a word its bound's.
+ */
 static void put_attrs(Json *json, const Node *node) {
     const Attrs *attrs = &node->attrs;
-    put_number(json, "index", node->op == OP_READ ? attrs->state->index : attrs->index);
+    int index = attrs->index - (node->op == OP_CALL_WORD ? CALL_BOUNDS : 0);
+    put_number(json, "index", node->op == OP_READ ? attrs->state->index : index);
     put_number(json, "axis", attrs->axis);
     put_number(json, "axes", attrs->axes);
     put_number(json, "start", attrs->start);
@@ -72,8 +75,6 @@ static void put_attrs(Json *json, const Node *node) {
     put_number(json, "reverse", attrs->reverse);
     if (attrs->combine)
         json_put_string(json, "combine", op_name(attrs->combine));
-    if (node->op == OP_CONST)
-        put_elements(json, node->type.dtype, &attrs->value, 1);
     if (node->op != OP_PERMUTE)
         return;
     json_open(json, "order", '[');
@@ -93,7 +94,11 @@ static void put_nodes(Json *json, const char *key, const Nodes *nodes) {
         json_put_string(json, "op", op_name(node->op));
         put_type(json, &node->type);
         put_ids(json, "inputs", node->inputs, node->input_count);
+        if (node->op == OP_CONST)
+            put_elements(json, node->type.dtype, &node->attrs.value, 1);
+        json_open(json, "attrs", '{');
         put_attrs(json, node);
+        json_close(json, '}');
         json_open(json, "regions", '[');
         for (int i = 0; i < node_region_count(node); i++)
             put_region(json, NULL, node->regions[i]);
@@ -141,6 +146,47 @@ static void put_ports(Json *json, const Entry *entry) {
     json_close(json, ']');
 }
 
+static void note_present(Node *node, void *present) {
+    node_map_add(present, node);
+    for (int i = 0; i < node_region_count(node); i++)
+        FOR_EACH (argument, node->regions[i]->arguments)
+            node_map_add(present, *argument);
+}
+
+static bool still_holds(const LibraryCall *call, const NodeMap *present) {
+    FOR_EACH (argument, call->arguments)
+        if (argument->tensor && !node_map_has(present, argument->tensor))
+            return false;
+    return node_map_has(present, call->result);
+}
+
+static void put_call(Json *json, const LibraryCall *call) {
+    json_open(json, NULL, '{');
+    json_put_string(json, "function", call->function);
+    json_put_int(json, "result", call->result->id);
+    json_open(json, "tensors", '{');
+    FOR_EACH (argument, call->arguments)
+        if (argument->tensor)
+            json_put_int(json, argument->name, argument->tensor->id);
+    json_close(json, '}');
+    json_open(json, "others", '{');
+    FOR_EACH (argument, call->arguments)
+        if (argument->json)
+            json_put_string(json, argument->name, argument->json);
+    json_close(json, '}');
+    json_close(json, '}');
+}
+
+static void put_calls(Json *json, const Entry *entry) {
+    NodeMap present = {json->text.compiler};
+    region_visit(entry->body, note_present, &present);
+    json_open(json, "calls", '[');
+    FOR_EACH (call, entry->library_calls)
+        if (still_holds(*call, &present))
+            put_call(json, *call);
+    json_close(json, ']');
+}
+
 const char *frozen_json(Compiler *c, const Frozen *frozen) {
     Json json = {{c}};
     json_open(&json, NULL, '{');
@@ -156,6 +202,7 @@ const char *frozen_json(Compiler *c, const Frozen *frozen) {
     }
     json_close(&json, ']');
     put_region(&json, "body", frozen->entry->body);
+    put_calls(&json, frozen->entry);
     json_close(&json, '}');
     return text_string(&json.text);
 }

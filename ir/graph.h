@@ -97,6 +97,20 @@ typedef struct {
     const Span *index_span; /* The use that sets that limit. */
 } Port;
 
+typedef struct {
+    const char *name;
+    Node *tensor;     /* Or NULL, */
+    const char *json; /* and then its value. */
+} CallArgument;
+
+/* A note that `result` is what the library's function gives for these arguments. Passes ignore it,
+ * so it holds only as long as the entry still has all of its nodes. */
+typedef struct {
+    const char *function;
+    VEC(CallArgument) arguments;
+    Node *result;
+} LibraryCall;
+
 typedef struct Entry {
     const char *name;
     const Span *span;
@@ -105,6 +119,7 @@ typedef struct Entry {
     VEC(Port) outputs;
     Region *body; /* Its results are the outputs. */
     int id_count;
+    VEC(const LibraryCall *) library_calls; /* Inner ones first. Only an export asks for them. */
 } Entry;
 
 /* How a module was declared, for `polc explain`. */

@@ -40,41 +40,43 @@ static Frozen without_state(Compiler *c, Entry *entry) {
     return frozen;
 }
 
-/* Reads a state that has these elements. It is a new one, unless one of its name has them. */
-static Node *read_frozen(Builder *b, Frozen *frozen, const char *name, Type type,
-                         const Scalar *elements) {
+/* A new state, unless one of this name has these elements. */
+static const State *frozen_state(Compiler *c, Frozen *frozen, const char *name, Type type,
+                                 const Scalar *elements) {
     size_t bytes = (size_t)shape_elements(&type.shape) * sizeof *elements;
     FOR_EACH (known, frozen->program->states)
         if (strcmp((*known)->name, name) == 0 && type_equal(&(*known)->type, &type) &&
             memcmp(frozen->values.items[(*known)->index], elements, bytes) == 0)
-            return build_read(b, *known);
-    State *state = NEW(b->compiler, State);
-    *state = (State){name, frozen->program->states.count, type, STATE_BUFFER, b->span};
-    PUSH(b->compiler, frozen->program->states, state);
-    PUSH(b->compiler, frozen->values, elements);
-    return build_read(b, state);
+            return *known;
+    State *state = NEW(c, State);
+    *state = (State){name, frozen->program->states.count, type, STATE_BUFFER};
+    PUSH(c, frozen->program->states, state);
+    PUSH(c, frozen->values, elements);
+    return state;
 }
 
 typedef struct {
+    Compiler *compiler;
     Frozen frozen;
     const Scalar *const *values; /* Of the states that the entry has read until now. */
 } Freezer;
 
-static Node *freeze_leaf(Rewriter *r, Node *node) {
-    Freezer *f = r->context;
-    const State *state = node->attrs.state;
-    if (node->op == OP_READ)
-        return read_frozen(&r->builder, &f->frozen, state->name, node->type,
-                           f->values[state->index]);
-    if (node->op == OP_TABLE)
-        return read_frozen(&r->builder, &f->frozen, "table", node->type, node->attrs.table);
-    return rewrite_keep(r, node);
+/* In place, so that the notes of library calls still hold. */
+static void freeze_leaf(Node *node, void *context) {
+    Freezer *f = context;
+    if (node->op != OP_READ && node->op != OP_TABLE)
+        return;
+    const State *old = node->attrs.state;
+    const State *state = frozen_state(f->compiler, &f->frozen, old ? old->name : "table",
+                                      node->type, old ? f->values[old->index] : node->attrs.table);
+    node->op = OP_READ;
+    node->attrs = (Attrs){.state = state};
 }
 
 static Frozen freeze_leaves(Compiler *c, Entry *entry, const Scalar *const *values) {
-    Freezer f = {without_state(c, entry), values};
+    Freezer f = {c, without_state(c, entry), values};
     remove_dead_code(c, entry);
-    rewrite_entry(c, entry, freeze_leaf, &f);
+    region_visit(entry->body, freeze_leaf, &f);
     program_verify(c, f.frozen.program, "freeze");
     number_fault_sites(c, f.frozen.program);
     return f.frozen;
@@ -84,6 +86,8 @@ Frozen freeze(Compiler *c, Entry *entry, const Scalar *const *values) {
     rewrite_entry(c, entry, leave_runtime, NULL);
     remove_dead_code(c, entry);
     region_visit(entry->body, refuse_effect, &(Builder){c, entry});
+    if (!entry->outputs.count)
+        fail_at(c, entry->span, "'%s' returns nothing, so there is nothing to export", entry->name);
     return freeze_leaves(c, entry, values);
 }
 
@@ -187,7 +191,8 @@ static Node *use_stored(Rewriter *r, Node *node) {
     const char *name = fixed->op
                            ? string_format(r->builder.compiler, "%s of %s", fixed->op, fixed->name)
                            : fixed->name;
-    return read_frozen(&r->builder, p->frozen, name, node->type, fixed->elements);
+    return build_read(&r->builder, frozen_state(r->builder.compiler, p->frozen, name, node->type,
+                                                fixed->elements));
 }
 
 static void precompute_once(Compiler *c, Frozen *frozen) {

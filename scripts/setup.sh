@@ -4,7 +4,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(build-essential cmake liblld-19-dev llvm-19-dev)
 test_packages=(check clang-19 dpkg-dev file gcc-aarch64-linux-gnu git graphviz libc6-dev-arm64-cross
                libdlpack-dev libopenmpi-dev man-db openmpi-bin pkg-config python3-dev python3-venv
-               qemu-user)
+               qemu-user
+               # For exported C, on a Cortex-M4 and as WebAssembly:
+               gcc-arm-none-eabi libclang-rt-19-dev-wasm32 libnewlib-arm-none-eabi lld-19
+               qemu-system-arm wasi-libc)
 lint_packages=(clang-format-19 clang-tidy-19)
 
 jobs=$(nproc)

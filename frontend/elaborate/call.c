@@ -1,6 +1,7 @@
 /* Calls: arguments meet parameters, and the body runs in place. */
 #include "frontend/builtins/builtin.h"
 #include "frontend/elaborate/advice.h"
+#include "frontend/elaborate/library_call.h"
 #include "frontend/elaborate/module.h"
 
 #include <string.h>
@@ -164,7 +165,9 @@ static Value call_function(Elaborator *e, Value callee, Arguments arguments) {
     Scope *scope = enter_frame(e, &frame, closure, arguments);
     bool was_detaching = e->detach_params;
     e->detach_params |= callee.is_detached;
+    LibraryCall *noted = begin_library_call(e, closure->function, scope);
     Value result = run_block(e, scope, &closure->function->body, NULL);
+    end_library_call(e, noted, result);
     e->detach_params = was_detaching;
     leave_frame(e, &frame);
     return result.kind == VALUE_UNBOUND ? NONE : result;

@@ -22,6 +22,10 @@ def point_to_nvidia_wheels() -> None:
 
 
 def main() -> None:
+    from polc._export import export_as_asked, onnx_output  # They need COMMAND.
+
+    if output := onnx_output(sys.argv[1:]):
+        sys.exit(export_as_asked(sys.argv[1:], output))
     point_to_nvidia_wheels()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execv(COMMAND, ["polc", *sys.argv[1:]])

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +15,7 @@ from polc import _cache, _native
 from polc._command import point_to_nvidia_wheels
 from polc._entry import Entry, TensorInfo
 from polc._errors import InvalidArgument
+from polc._export import export_entry
 from polc._keys import rename_keys, whole_numbers
 
 StrPath = str | os.PathLike[str]
@@ -244,6 +245,10 @@ class Model:
     def load(self, path: StrPath, *, partial: bool = False) -> None:
         """Reads a checkpoint or a file of weights. If `partial`, it may have fewer, or more."""
         self._instance.load(os.fsencode(path), partial)
+
+    def export(self, entry: str, path: StrPath) -> None:
+        """Writes an entry with the present state frozen in: as NAME.c and NAME.h, or NAME.onnx."""
+        export_entry(self._artifact, partial(Model.save, self), entry, Path(path))
 
     def seed(self, seed: int) -> None:
         """Restarts the random streams."""
