@@ -162,27 +162,27 @@ def _recurrent(*rows: int, width: int = 128) -> dict[str, tuple[str, Shape]]:
 
 
 WORKLOADS = (
-    Workload("sac", "act", {"obs": _f32(1, 17)}, target=7),
-    Workload("ppo_lstm", "act", _recurrent(16), target=2.5),
+    Workload("sac", "act", {"obs": _f32(1, 17)}, target=10),
+    Workload("ppo_lstm", "act", _recurrent(16), target=3.3),
     Workload(
         "ppo",
         "advantages",
         dict.fromkeys(("reward", "value", "next_value"), _f32(128, 64))
         | dict.fromkeys(("terminated", "done"), ("bool", (128, 64))),
-        target=8,
+        target=12,
     ),
-    Workload("dqn", "update", _transitions((128, 4), ("i64", (128,))), target=2),
+    Workload("dqn", "update", _transitions((128, 4), ("i64", (128,))), target=2.5),
     Workload(
-        "ppo", "update", {"obs": _f32(64, 17), "action": _f32(64, 6)} | _ppo_targets(64), target=5
+        "ppo", "update", {"obs": _f32(64, 17), "action": _f32(64, 6)} | _ppo_targets(64), target=5.5
     ),
-    Workload("sac", "update", _transitions((256, 17), _f32(256, 6)), target=1.4),
+    Workload("sac", "update", _transitions((256, 17), _f32(256, 6)), target=1.45),
     Workload(
         "ppo_lstm",
         "update",
         _recurrent(32, 32) | {"action": ("i64", (32, 32))} | _ppo_targets(32, 32),
-        target=1.6,
+        target=1.65,
     ),
-    Workload("masac", "update", _transitions((256, 3, 31), _f32(256, 3, 4)), target=1.25),
+    Workload("masac", "update", _transitions((256, 3, 31), _f32(256, 3, 4)), target=1.3),
 )
 
 ATARI = Workload(

@@ -41,6 +41,8 @@ void infer_row_axes(Planner *p);
 void pack_operands(Planner *p);
 /* Merges kernels that visit the same points, and drops the stores that this makes dead. */
 void fuse_kernels(Planner *p);
+/* Moves maps into the loop of maps beside them, and fuses them there. */
+void join_loops(Planner *p);
 /* Groups steps into tasks and stages, with as few barriers as their dependences allow. */
 void form_stages(Planner *p);
 /* Merges each stage that does little into the next, as far as the target accepts prologues. */

@@ -1,6 +1,7 @@
 /* A kernel for each op that computes or moves data. */
 #include "passes/plan/lower.h"
 
+#include "base/numbers.h"
 #include "ir/plan/geometry.h"
 
 #include <string.h>
@@ -175,9 +176,11 @@ static bool is_fixed_state(const Lowering *l, const Access *access) {
 static bool is_few_dot_products(const Lowering *l, const Kernel *matmul, const Tensor *lhs,
                                 const Tensor *rhs) {
     enum { TERMS_PER_COLUMN = 32 }; /* They pay for adding up a column's lanes, on Zen 3. */
+    /* One row alone takes as long as a tile of four, since it waits on its sums. */
+    int64_t columns = m_size(matmul) == 1 ? ceil_div(n_size(matmul), 4) : n_size(matmul);
     int k = k_axis(matmul);
-    return n_size(matmul) <= l->planner->target->few_columns &&
-           k_size(matmul) >= TERMS_PER_COLUMN * n_size(matmul) && lhs->access.strides[k] == 1 &&
+    return columns <= l->planner->target->few_columns &&
+           k_size(matmul) >= TERMS_PER_COLUMN * columns && lhs->access.strides[k] == 1 &&
            rhs->access.strides[k] == 1;
 }
 

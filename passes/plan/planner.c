@@ -19,6 +19,8 @@ static const struct {
     /* After the rows are known, so that a member's weights are packed within its tile. */
     {"plan-pack", pack_operands},
     {"plan-fuse", fuse_kernels},
+    /* After fusion, which leaves few maps to move. */
+    {"plan-join", join_loops},
     {"plan-stages", form_stages},
     {"plan-prologues", fold_small_stages},
     /* These two come after prologues, which copy kernels that must still cover all of their axes.

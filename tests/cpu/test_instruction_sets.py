@@ -51,7 +51,9 @@ entry f(x: f32[32, 160], w: f32[256, 160]) {
   b = product(x, w, 28, 13, 66)
   c = product(x, w, 32, 256, 67)
   d = product(x, w, 5, 3, 157)
-  return a, b, c, d
+  e = t(x[:, :45]) @ w[:32, :3] + w[:45, :3]
+  one_row = product(x, w, 1, 7, 150)
+  return a, b, c, d, e, one_row
 }
 """
 

@@ -6,6 +6,7 @@
 #include "codegen/llvm/emit/kernel.h"
 #include "codegen/llvm/emit/memory.h"
 #include "codegen/llvm/schedule/staging.h"
+#include "ir/plan/geometry.h"
 
 /* Opens the loop over the panels, and describes the one that it is at. */
 static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
@@ -76,6 +77,24 @@ static void emit_in_place(Emitter *e, const Nest *whole) {
     loop_end(e, &loop);
     if (staging.sums)
         emit_epilogue(e, whole, sums);
+}
+
+/* As right^T @ left^T. Each sum has the same terms in the same order. */
+static void emit_transposed(Emitter *e, const Nest *whole) {
+    Kernel *kernel = kernel_clone(e->compiler, whole->kernel);
+    kernel->axes[m_axis(kernel)] = whole->kernel->axes[n_axis(kernel)];
+    kernel->axes[n_axis(kernel)] = whole->kernel->axes[m_axis(kernel)];
+    Nest nest = nest_copy(e->compiler, whole);
+    nest.kernel = kernel;
+    for (int operand = 0; operand < 2; operand++) {
+        kernel->accesses.items[operand].buffer = whole->kernel->accesses.items[1 - operand].buffer;
+        nest.streams[operand] = whole->streams[1 - operand];
+    }
+    nest_select(&nest, (int[]){N, M, K}, 3);
+    Loop loop;
+    Panel panel = panels_begin(e, &nest, &loop);
+    emit_panel(e, &panel);
+    loop_end(e, &loop);
 }
 
 /* ---- Operands that the cache cannot hold go through it in blocks ----------------------------- */
@@ -157,6 +176,8 @@ static void emit_in_blocks(Emitter *e, const Nest *nest) {
 }
 
 void emit_matmul(Emitter *e, const Nest *nest) {
-    emit_outer_loops(e, nest, nest->range_count - 3,
-                     nest->kernel->placement == PLACE_ALONE ? emit_in_blocks : emit_in_place);
+    NestEmitter *inner = nest->kernel->placement == PLACE_ALONE           ? emit_in_blocks
+                         : runs_transposed(e->machine->isa, nest->kernel) ? emit_transposed
+                                                                          : emit_in_place;
+    emit_outer_loops(e, nest, nest->range_count - 3, inner);
 }

@@ -97,11 +97,11 @@ static void tile_sizes(const TaskCode *t, const Kernel *kernel, int64_t *out_siz
 }
 
 /* Returns the start. */
-static Value cut_in_halves(const TaskCode *t, Range *range, Dim dim) {
+static Value cut_in_shares(const TaskCode *t, Range *range, Dim dim) {
     Emitter *e = t->emitter;
-    Value start = scaled(e, t->tile, range->size / 2);
-    Value extent = scaled(e, t->tiles_at_once, range->size / 2);
-    range->last = dim.bound ? 0 : range->size / 2;
+    int64_t share = range->size / t->task->tile_rows * t->share;
+    Value start = scaled(e, t->tile, share), extent = scaled(e, t->tiles_at_once, share);
+    range->last = dim.bound ? 0 : share;
     range->extent = dim.bound ? at_most(e, subtract(e, range->extent, start), extent) : extent;
     return start;
 }
@@ -119,7 +119,7 @@ static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
                          dim.bound ? 0 : dim.size - (pieces - 1) * sizes[axis]};
         range->extent = used_size(e, t->entry, nest->call_words, dim);
         if (t->tiles_at_once && axis == nest->kernel->row_axis) {
-            out_starts[axis] = cut_in_halves(t, range, dim);
+            out_starts[axis] = cut_in_shares(t, range, dim);
             continue;
         }
         if (pieces == 1)
@@ -136,6 +136,12 @@ static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
                             ? full
                             : at_most(e, subtract(e, range->extent, out_starts[axis]), full);
     }
+}
+
+static int64_t to_next_step(const TaskCode *t, const Access *access) {
+    if (!t->loop || !is_distant(access->buffer))
+        return 0;
+    return access->loop_strides[t->loop->depth] * (t->loop->reverse ? -1 : 1);
 }
 
 static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
@@ -157,9 +163,7 @@ static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
         const Access *access = &kernel->accesses.items[i];
         nest.streams[i].base = access_base(t, access, starts);
         memcpy(nest.streams[i].strides, access->strides, sizeof access->strides);
-        if (t->loop && is_distant(access->buffer))
-            nest.streams[i].to_next_step =
-                access->loop_strides[t->loop->depth] * (t->loop->reverse ? -1 : 1);
+        nest.streams[i].to_next_step = to_next_step(t, access);
     }
     emit_kernel_call(e, &nest);
     while (guard_count)
@@ -263,9 +267,13 @@ static int64_t count_tiles(const TaskCode *t) {
 }
 
 CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
-    TaskCode t = {e,         entry,
-                  task,      symbol,
-                  &(int){0}, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
+    TaskCode t = {
+        e,
+        entry,
+        task,
+        symbol,
+        &(int){0},
+        .share = alone_kernel(task) ? task->tile_rows : share_rows(e->machine->isa, task)};
     CpuTaskCode code = {task, symbol, count_tiles(&t), task->members * steps_cost(&task->steps)};
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
     Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);
@@ -279,8 +287,11 @@ CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const ch
         t.member = LLVMBuildUDiv(e->builder, tiles.index, each, "");
         t.tile = LLVMBuildURem(e->builder, tiles.index, each, "");
     }
-    if (t.share < task->tile_rows)
-        tiles.step = t.tiles_at_once = at_most(e, subtract(e, tiles.end, t.tile), integer(e, 2));
+    if (t.share < task->tile_rows) {
+        Value whole = integer(e, task->tile_rows / t.share);
+        Value is_short = less(e, subtract(e, tiles.end, t.tile), whole);
+        tiles.step = t.tiles_at_once = choose(e, is_short, integer(e, 1), whole);
+    }
     emit_steps(&t, &task->steps);
     loop_end(e, &tiles);
     function_end(e, &function, NULL);

@@ -14,6 +14,7 @@ enum {
     MANY_ROWS = 512,           /* That pay for packing in a stage of its own. */
     STATEFUL_EPILOGUE = 4,     /* Distant accesses, as an optimizer has. */
     PREFETCHING_DEPTH = 64,    /* Gives a register tile the time to fetch for its epilogue. */
+    TRANSPOSING_DEPTH = 32,    /* Pays for an epilogue that reads the sums across their rows. */
     MOST_STAGED = 64 << 10,    /* In floats, for each operand: half of L2. */
 };
 
@@ -78,11 +79,21 @@ static int64_t up_to(int64_t most, int64_t floats) {
     return floats <= most ? round_up(floats, LINE_FLOATS) : 0;
 }
 
+bool runs_transposed(const InstructionSet *isa, const Kernel *matmul) {
+    int m = m_axis(matmul), n = n_axis(matmul);
+    return matmul->placement == PLACE_IN_ROWS && !matmul->panel &&
+           matmul->accesses.items[0].strides[m] == 1 && !matmul->axes[m].extent.bound &&
+           !matmul->axes[n].extent.bound && n_size(matmul) <= isa->lanes &&
+           m_size(matmul) >= 2 * (int64_t)isa->lanes && k_size(matmul) >= TRANSPOSING_DEPTH;
+}
+
 Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
     int64_t width = panel_width(isa, matmul), group = left_group(isa);
     int64_t columns = n_size(matmul), depth = k_size(matmul);
     bool left_is_transposed = matmul->accesses.items[0].strides[m_axis(matmul)] == 1;
     Staging staging = {0};
+    if (runs_transposed(isa, matmul))
+        return staging;
     if (!matmul->panel && tile_rows / isa->tile_rows >= REUSES && thrashes(matmul, 1, width))
         staging.right = up_to(MOST_STAGED, depth * width);
     if (left_is_transposed && columns / width >= REUSES && thrashes(matmul, 0, group))

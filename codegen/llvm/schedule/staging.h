@@ -40,6 +40,10 @@ typedef struct {
  * apart, and a turn takes `unroll` of them. */
 Lookahead lookahead_of(int width, int64_t k_stride, int64_t tiles, int unroll);
 
+/* Whether its rows go across the lanes, which its few columns would leave idle. It is not staged.
+ */
+bool runs_transposed(const InstructionSet *isa, const Kernel *matmul);
+
 /* The floats of workspace that a matmul in row tiles uses, in this order. Each may be 0. */
 typedef struct {
     int64_t right; /* One panel, which the first register tile packs for the others. */

@@ -20,6 +20,7 @@ enum {
     .member_rows = 1024,              /* A member's activations still mostly stay in L2. */        \
     .members_apart = 4,               /* Twin critics' weights fit L2 together. */                 \
     .repeats_expansions = true,                                                                    \
+    .maps_join_loops = true,                                                                       \
     .serial_work = 200000,            /* From polc tune on Zen 3, on one thread and on two. */     \
     .tile_work = TILE_WORK,                                                                        \
     .tile_rows = 32,                  /* Eight register tiles for each fetch of a panel. */        \

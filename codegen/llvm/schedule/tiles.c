@@ -13,6 +13,7 @@ enum {
     SHORTEST_RUN = 64,  /* And a pass over memory. */
     MANY_TILES = 64,    /* Enough for any number of threads that a step of this size can use. */
     HALVED_TILE_WORK = 8 * TILE_WORK, /* Each half still hides the cost of fetching its weights. */
+    QUARTERED_TILES = 2,              /* With more, threads have enough to share out. */
 };
 
 int64_t kernel_cost(const Kernel *kernel) {
@@ -79,6 +80,14 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
     needs->multiple = max_i64(needs->multiple, unit / gcd(unit, factor));
 }
 
+/* Whether tiles of so many rows are handed out by quarters, each of whole register tiles. */
+static bool is_quartered(const InstructionSet *isa, const Task *task, int64_t rows) {
+    int64_t tiles = task->rows / rows;
+    return task->members == 1 && task->rows % rows == 0 && tiles <= QUARTERED_TILES &&
+           rows % (4 * (int64_t)isa->tile_rows) == 0 &&
+           steps_cost(&task->steps) / (4 * tiles) >= TILE_WORK / 2;
+}
+
 int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, const Task *task,
                   int64_t local_bytes_per_row) {
     (void)c;
@@ -95,12 +104,21 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
                            min_i64(needs.usual, task->members * task->rows / schedule->task_tiles));
     if (task->members * needs.cost < schedule->task_tiles / 2 * schedule->tile_work)
         rows = max_i64(rows, needs.run);
-    rows = min_i64(rows, schedule->cached_bytes / (local_bytes_per_row + 1));
+    rows = round_up(max_i64(rows, 1), needs.multiple);
+    int64_t cached = schedule->cached_bytes / (local_bytes_per_row + 1);
+    /* Where only the other threads want small tiles, one that is alone takes four at a time. */
+    int64_t large = task->rows / (task->rows >= 4 * rows * QUARTERED_TILES ? QUARTERED_TILES : 1);
+    if (rows < needs.usual && large >= 4 * rows && large <= cached &&
+        large % (4 * needs.multiple) == 0 && is_quartered(needs.isa, task, large))
+        return large;
+    rows = min_i64(rows, cached);
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
     return round_up(ceil_div(task->rows, tiles), needs.multiple);
 }
 
-int64_t share_rows(const Task *task) {
+int64_t share_rows(const InstructionSet *isa, const Task *task) {
+    if (is_quartered(isa, task, task->tile_rows))
+        return task->tile_rows / 4;
     int64_t half = task->tile_rows / 2, tiles = task_tiles(task);
     bool is_even = half && task->tile_rows % 2 == 0 && task->rows % half == 0;
     bool is_worthwhile = tiles < MANY_TILES && steps_cost(&task->steps) / tiles >= HALVED_TILE_WORK;

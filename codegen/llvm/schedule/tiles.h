@@ -15,9 +15,9 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
 int64_t kernel_cost(const Kernel *kernel);
 int64_t steps_cost(const Steps *steps);
 
-/* The rows that the runtime hands out at a time: a tile, or with few tiles half of one, so that
- * more threads have work. A thread that gets two halves runs them as a whole. */
-int64_t share_rows(const Task *task);
+/* The rows that the runtime hands out at a time: a tile, or with few tiles a half or a quarter of
+ * one, so that more threads have work. A thread that gets enough of them runs them as a whole. */
+int64_t share_rows(const InstructionSet *isa, const Task *task);
 
 /* For a kernel that is placed alone: how many indices of each axis go into one tile. */
 void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes);
