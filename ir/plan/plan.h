@@ -120,7 +120,8 @@ typedef struct Kernel {
     Placement placement;
     bool reverse; /* A sort puts the greatest first. An INSTR_RUNNING starts from the last. */
     /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
-     * element (k, n) is at (n / panel * k's size + k) * panel + n % panel. */
+     * element (k, n) is at (n / panel * the stride along n + k) * panel + n % panel. If that stride
+     * exceeds k's size, a spare row follows: NaN where the column is not all finite, or else 0. */
     int panel;
     int64_t loop_counts[MAX_LOOP_DEPTH]; /* Of the loops around it, by depth; then 0. */
     VEC(const Span *) spans;             /* The source lines behind it, each once. */

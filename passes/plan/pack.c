@@ -21,6 +21,7 @@ typedef struct Ready {
 typedef struct {
     bool is_written;   /* Anywhere in the entry. */
     unsigned in_loops; /* Bit d: the open loop at depth d writes it. */
+    bool is_rectified; /* A ReLU made it. */
     Ready *ready;
 } Operand;
 
@@ -99,11 +100,22 @@ static bool same_pack(const Kernel *a, const Kernel *b) {
     return a->panel == b->panel && access_equal(&a->accesses.items[0], &b->accesses.items[0]);
 }
 
-static Access new_panels(Planner *p, const Kernel *pack, Space space) {
+/* With a spare row, a back end can leave out the weights that meet a zero. That pays for one row of
+ * a ReLU's results, if there are enough to outweigh listing the others, and few enough for a list.
+ */
+static bool wants_spare_row(const Packer *packer, const Kernel *matmul) {
+    enum { FEWEST_COLUMNS = 64, LEAST_DEPTH = 64, MOST_DEPTH = 4096 };
+    return packer->operands[matmul->accesses.items[0].buffer->id].is_rectified &&
+           matmul->placement == PLACE_IN_ROWS && m_size(matmul) == 1 &&
+           n_size(matmul) >= FEWEST_COLUMNS && k_size(matmul) >= LEAST_DEPTH &&
+           k_size(matmul) <= MOST_DEPTH;
+}
+
+static Access new_panels(Planner *p, const Kernel *pack, Space space, bool has_spare_row) {
     Access packed = {0};
     int64_t stride = 1;
     for (int axis = k_axis(pack); axis >= 0; axis--) {
-        int64_t size = pack->axes[axis].extent.size;
+        int64_t size = pack->axes[axis].extent.size + (has_spare_row && axis == k_axis(pack));
         packed.strides[axis] = stride;
         stride *= axis == n_axis(pack) ? round_up(size, pack->panel) : size;
     }
@@ -112,7 +124,7 @@ static Access new_panels(Planner *p, const Kernel *pack, Space space) {
 }
 
 /* Emits the pack, unless its panels are ready. Returns the one that makes them. */
-static const Kernel *emit_pack(Packer *packer, Kernel *pack, Block *home) {
+static const Kernel *emit_pack(Packer *packer, Kernel *pack, Block *home, bool has_spare_row) {
     Planner *p = packer->planner;
     Ready **list = &packer->operands[pack->accesses.items[0].buffer->id].ready;
     for (const Ready *ready = *list; ready; ready = ready->next)
@@ -121,7 +133,8 @@ static const Kernel *emit_pack(Packer *packer, Kernel *pack, Block *home) {
     for (const Block *left = packer->block; left != home; left = left->outer)
         if (left->loop)
             pack->loop_counts[left->loop->control.depth] = 0;
-    PUSH(p->compiler, pack->accesses, new_panels(p, pack, home ? SPACE_SCRATCH : SPACE_CACHE));
+    PUSH(p->compiler, pack->accesses,
+         new_panels(p, pack, home ? SPACE_SCRATCH : SPACE_CACHE, has_spare_row));
     if (!home)
         pack->row_axis = NO_VALUE;
     if (pack->row_axis == NO_VALUE && kernel_work(pack) > p->schedule->serial_work)
@@ -155,11 +168,20 @@ static void pack_operand(Packer *packer, Kernel *matmul, int panel, Block *home)
     }
     kernel_select_axes(pack, axes, count);
 
-    const Access *panels = &emit_pack(packer, pack, home)->accesses.items[1];
+    bool has_spare_row = !home && wants_spare_row(packer, matmul);
+    const Access *panels = &emit_pack(packer, pack, home, has_spare_row)->accesses.items[1];
     *operand = (Access){panels->buffer};
     for (int axis = 0; axis < count; axis++)
         operand->strides[axes[axis]] = panels->strides[axis];
     matmul->panel = panel;
+}
+
+static void note_rectified(Packer *packer, const Kernel *kernel) {
+    const Instr *body = kernel->body.items;
+    FOR_EACH (instr, kernel->body)
+        if (instr->kind == INSTR_STORE && body[instr->args[0]].kind == INSTR_COMPUTE &&
+            body[instr->args[0]].op == OP_RELU)
+            packer->operands[kernel->accesses.items[instr->access].buffer->id].is_rectified = true;
 }
 
 static void pack_block(Packer *packer, Steps *steps, const Step *loop);
@@ -167,6 +189,8 @@ static void pack_block(Packer *packer, Steps *steps, const Step *loop);
 static void pack_step(Packer *packer, Step *step) {
     const Target *target = packer->planner->target;
     Kernel *kernel = step->kernel;
+    if (kernel)
+        note_rectified(packer, kernel);
     if (kernel && kernel->kind == KERNEL_MATMUL) {
         Home home = find_home(packer, kernel);
         int panel = target->pack_panel(target, kernel, home.runs);

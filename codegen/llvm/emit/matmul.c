@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/emit/kernel.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/emit/zeros.h"
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/plan/geometry.h"
 
@@ -65,8 +66,10 @@ static void emit_in_place(Emitter *e, const Nest *whole) {
     int64_t row_floats = round_up(nest.ranges[N].size, panel_width(e->machine->isa, nest.kernel));
     Stream sums = {workspace_at(e, &nest, staging.right + staging.left),
                    {[M] = row_floats, [N] = 1}};
+    Value terms = list_terms(e, &nest);
     Loop loop;
     Panel panel = panels_begin(e, &nest, &loop);
+    panel.terms = terms;
     panel.left_group = group;
     panel.kept = staging.right ? nest.workspace : NULL;
     if (staging.sums) {

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/emit/zeros.h"
 
 enum { N, K };
 
@@ -124,6 +125,7 @@ static void emit_strips(Emitter *e, const Nest *nest) {
         transpose_strips(e, nest, block);
     else
         copy_strips(e, nest);
+    emit_spare_row(e, nest);
 }
 
 void emit_pack(Emitter *e, const Nest *nest) {

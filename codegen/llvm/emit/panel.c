@@ -71,6 +71,7 @@ static void emit_sums_of_height(Emitter *e, const Tile *tile, int rows) {
                           .unroll = tile->unroll,
                           .tail = (int)(depth->size % tile->unroll),
                           .accumulates = panel->accumulates,
+                          .is_listed = panel->terms,
                           .left_row_stride = left->strides[M],
                           .left_k_stride = left->strides[K],
                           .right_k_stride = tile->is_packed ? panel->width : right->strides[K],
@@ -78,9 +79,10 @@ static void emit_sums_of_height(Emitter *e, const Tile *tile, int rows) {
                           .ahead = tile->ahead,
                           .kept_k_stride = tile->keeps ? panel->width : 0};
     Value kept = tile->keeps ? panel->kept : LLVMGetPoison(e->pointer);
-    emit_register_tile(
-        e, &shape,
-        (Value[]){left->base, right->base, depth->extent, tile->sums.base, tile->upcoming, kept});
+    Value terms = panel->terms ? panel->terms : LLVMGetPoison(e->pointer);
+    emit_register_tile(e, &shape,
+                       (Value[]){left->base, right->base, depth->extent, tile->sums.base,
+                                 tile->upcoming, kept, terms});
 }
 
 /* Tests for each height in turn, from `choice` on. */

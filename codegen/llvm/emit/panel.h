@@ -14,6 +14,7 @@ typedef struct {
     int width;
     bool is_packed; /* Then the right operand has whole vectors, `width` apart along k. */
     int left_group; /* If positive, the left operand is packed too, in panels of so many rows. */
+    Value terms;    /* If set, only the values of k in this list count. */
     Value kept; /* If set, the first register tile packs the right operand here for the others. */
     /* If it has a base, the products go there. Otherwise each register tile goes through the
      * epilogue. */

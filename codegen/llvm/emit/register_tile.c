@@ -37,6 +37,10 @@ static void prefetch_upcoming(Emitter *e, const TileCode *code, Value k) {
 
 static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
+    if (tile->is_listed) {
+        Value place = advance(e, e->i32, code->parameters[TILE_TERMS], k);
+        k = LLVMBuildZExt(e->builder, LLVMBuildLoad2(e->builder, e->i32, place, ""), e->i64, "");
+    }
     Value left = advance(e, e->f32, code->parameters[TILE_LEFT], scaled(e, k, tile->left_k_stride));
     Value right =
         advance(e, e->f32, code->parameters[TILE_RIGHT], scaled(e, k, tile->right_k_stride));
@@ -97,10 +101,10 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
 }
 
 void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
-    const int64_t facts[] = {tile->unroll,          tile->tail,          tile->accumulates,
-                             tile->left_row_stride, tile->left_k_stride, tile->right_k_stride,
-                             tile->sums_row_stride, tile->kept_k_stride, tile->ahead.lines,
-                             tile->ahead.spacing,   tile->ahead.k_stride};
+    const int64_t facts[] = {
+        tile->unroll,          tile->tail,          tile->accumulates,    tile->is_listed,
+        tile->left_row_stride, tile->left_k_stride, tile->right_k_stride, tile->sums_row_stride,
+        tile->kept_k_stride,   tile->ahead.lines,   tile->ahead.spacing,  tile->ahead.k_stride};
     Text name = {e->compiler};
     text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
     for (int i = 0; i < COUNT(facts); i++)

@@ -10,6 +10,7 @@ typedef struct {
     int rows, columns;
     int unroll, tail; /* The depth is a multiple of the first, plus the second. */
     bool accumulates; /* It adds to the sums that are there. */
+    bool is_listed;   /* It takes its values of k from TILE_TERMS. */
     int64_t left_row_stride, left_k_stride;
     int64_t right_k_stride; /* Its columns are adjacent. */
     int64_t sums_row_stride;
@@ -24,6 +25,7 @@ typedef enum {
     TILE_SUMS,     /* Gets the tile of left @ right, in whole vectors. */
     TILE_UPCOMING, /* Where its part of the lookahead starts. */
     TILE_KEPT,     /* Gets a copy of the right operand, in whole vectors. */
+    TILE_TERMS,    /* i32 */
     TILE_ARGUMENT_COUNT,
 } TileArgument;
 

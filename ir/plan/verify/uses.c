@@ -122,8 +122,11 @@ static void add_axis_terms(Footprint *footprint, const BufferUse *use) {
     const Kernel *kernel = use->kernel;
     for (int axis = 0; axis < kernel->axis_count; axis++)
         footprint->terms[axis] = (Term){use->access->strides[axis], kernel->axes[axis].extent.size};
-    if (kernel->panel && use->access == &kernel->accesses.items[1])
+    if (kernel->panel && use->access == &kernel->accesses.items[1]) {
         footprint->terms[n_axis(kernel)].count = round_up(n_size(kernel), kernel->panel);
+        /* With the spare row, if there is one. */
+        footprint->terms[k_axis(kernel)].count = use->access->strides[n_axis(kernel)];
+    }
     if (use->task->rows == 1)
         return;
     Term *row = &footprint->terms[kernel->row_axis];
