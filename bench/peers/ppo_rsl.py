@@ -1,6 +1,6 @@
 """examples/models/ppo_rsl.ir's `update` in PyTorch, for one epoch.
 
-torch.compile takes a minibatch's whole step as one graph. Unlike rsl_rl, it reads nothing on the host.
+torch.compile takes a minibatch's whole step as one graph, which reads nothing on the host.
 """
 
 import torch
