@@ -59,12 +59,19 @@ static void note_use(Analysis *a, const Nesting *nesting, const Node *node, cons
         facts->last_use = position;
 }
 
+/* A stack's steps lie just outside its last axis, so strides can merge neither of the two with its
+ * neighbour. */
+static bool merges_an_end(const Shape *from, const Shape *to) {
+    return from->rank > 0 && to->rank > 0 &&
+           (to->dims[0].size > from->dims[0].size ||
+            to->dims[to->rank - 1].size > from->dims[from->rank - 1].size);
+}
+
 static void note_reader(Analysis *a, const Node *reader, const Node *node) {
     if (node->op != OP_RESULT || node->inputs[0]->op != OP_SCAN)
         return;
-    bool merges_steps =
-        reader->op == OP_RESHAPE && reader->type.shape.dims[0].size > node->type.shape.dims[0].size;
-    a->uses[node->inputs[0]->id].is_read_in_place[node->attrs.index] |= !merges_steps;
+    bool copies = reader->op == OP_RESHAPE && merges_an_end(&node->type.shape, &reader->type.shape);
+    a->uses[node->inputs[0]->id].is_read_in_place[node->attrs.index] |= !copies;
 }
 
 static void analyse_region(Analysis *a, const Nesting *nesting);

@@ -9,7 +9,8 @@ typedef struct {
     bool needs_snapshot; /* A read that is still in use when its state is next written. */
     bool ends_base;      /* A scatter that is the last use of a carry, or of another scatter. */
     /* Of a scan, by result: whether a kernel can read it as it lies. An output cannot, nor can a
-     * reshape that merges its steps with its rows, unless the steps are outermost. */
+     * reshape that merges its steps or its last axis with another, unless the steps are outermost.
+     */
     bool *is_read_in_place;
 } NodeUse;
 
