@@ -42,7 +42,7 @@ CALLS = {
 }
 
 
-def test_calls_match_pytorch(build, device):
+def test_calls_match_pytorch(build, host_device):
     inputs, expected, lines = {}, {}, []
     for n, (call, shapes) in enumerate(CALLS.items()):
         operands = {"abcd"[k]: torch.randn(s, requires_grad=True) for k, s in enumerate(shapes)}
@@ -54,7 +54,7 @@ def test_calls_match_pytorch(build, device):
             expected[f"d{name}{n}"] = gradient
             lines.append(f"d{name}{n} = grad(sum(sin(y{n})), {name})")
     lines = [f"entry f({signature(inputs)}) {{", *lines, f"return {', '.join(expected)} }}"]
-    outputs = build("\n".join(lines)).run("f", arrays(inputs), device=device).outputs
+    outputs = build("\n".join(lines)).run("f", arrays(inputs), device=host_device).outputs
     assert_all_close(outputs, expected, 5e-5)
 
 

@@ -137,6 +137,7 @@ kthvalue(tanh(nan_to_num(r)) + arange(4) / 77, 2, keepdim=True)[0]
 
 ENCODINGS = """
 symlog(x); symexp(x); exp2(x); frac(x); celu(x); celu(x, 0.5); glu(r)
+safe_softmax(r, 1) => _safe_softmax(r, 1)
 two_hot_encode(x, tensor([-7.0, -0.5, 0.0, 1.0, 1e9]))
 two_hot_decode(r, tensor([-2.0, 0.0, 0.5, 3.0])); two_hot_decode(r[:, :3], tensor([1.0, 2.0, 4.0]))
 two_hot_cross_entropy(clamp(r, -50.0, 50.0), s[:, 0], tensor([-2.0, 0.0, 0.5, 3.0]))
