@@ -200,7 +200,8 @@ void eager_open_program(Session *session, Program *program) {
         eager->buffers[i] = new_buffers(session, info->entries[i]);
 
     Artifact *artifact = NEW(c, Artifact);
-    *artifact = (Artifact){ARTIFACT_API(info), eager->offsets, .cpu = {&eager_device, eager},
-                           .faults.sites = describe_sites(c, program)};
+    *artifact =
+        (Artifact){ARTIFACT_API(info), eager->offsets, .cpu = {&eager_device, eager},
+                   .faults.sites = describe_sites(c, program), .logs = describe_logs(c, program)};
     session->artifact = (polc_artifact){.api = &artifact->api, .info = info};
 }

@@ -48,6 +48,7 @@ static Program *open_program(Session *session) {
     const Options *options = &session->options;
     if (is_source(options)) {
         FrontendOptions frontend = frontend_options(options);
+        frontend.is_silent = true;
         return frontend_compile(session->compiler, options->model, &frontend, &session->sources);
     }
     session_open_artifact(session);

@@ -79,6 +79,21 @@ static void check_written_paths(Session *session) {
     refuse_same_file(session->compiler, options->save, options->inputs, "the inputs");
 }
 
+static void print_line(void *context, int32_t member, const char *text) {
+    const Session *session = context;
+    if (polc_population(session->artifact.info))
+        printf("[%d] ", member);
+    puts(text);
+    fflush(stdout);
+}
+
+static void show_printed_lines(Session *session) {
+    if (!POLC_HAS(session->model, set_callbacks))
+        return;
+    polc_status status = polc_set_callbacks(session->model, &(polc_callbacks){session, print_line});
+    require(session, &status);
+}
+
 void command_run(Session *session) {
     const Options *options = &session->options;
     if (options->mpi)
@@ -95,6 +110,7 @@ void command_run(Session *session) {
     AtomicFile *outputs =
         options->outputs ? session_create_file(session, options->outputs, 0666) : NULL;
     session_create_model(session);
+    show_printed_lines(session);
     session_load_state(session);
     repeat_call(session, &batch);
     write_results(session, &batch, outputs);

@@ -155,7 +155,8 @@ Program *session_artifact_program(Session *session) {
                                .data_parallel = info->features & POLC_DATA_PARALLEL,
                                .notes_library_calls =
                                    frontend_options(&session->options).notes_library_calls,
-                               .guard = info->features & POLC_GUARD};
+                               .guard = info->features & POLC_GUARD,
+                               .is_silent = true};
     for (int32_t i = 0; i < info->source_count; i++) {
         /* Copied, so that the program may outlive the artifact. */
         const char *text = string_format(c, "%s", info->sources[i]->text);

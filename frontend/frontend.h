@@ -16,6 +16,7 @@ typedef struct {
     bool data_parallel; /* `minimize` averages gradients over the ranks. */
     bool guard;         /* `minimize` raises FAULT_NOT_FINITE on a loss or gradient that is not. */
     bool notes_library_calls; /* In each entry, for an export. */
+    bool is_silent;           /* `print` does nothing. */
     /* If there are any, files are looked up among these, by path, and the disk is never read. */
     Sources sources;
 } FrontendOptions;

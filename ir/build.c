@@ -341,6 +341,10 @@ void build_require(Builder *b, Node *condition, Fault fault, const char *message
                (Attrs){.index = (int)fault, .message = message});
 }
 
+void build_print(Builder *b, Node *const *inputs, int count, const char *message) {
+    build_node(b, OP_PRINT, NO_TYPE, inputs, count, (Attrs){.message = message});
+}
+
 Node *build_rank_sum(Builder *b, Node *x) {
     return build_unary(b, OP_RANK_SUM, x);
 }

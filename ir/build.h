@@ -82,6 +82,7 @@ Node *build_after_write_at(Builder *b, const Node *write_at, Node *old, Node *in
 void build_write(Builder *b, const State *state, Node *value);
 void build_write_at(Builder *b, const State *state, Node *indices, Node *values, int axis);
 void build_require(Builder *b, Node *condition, Fault fault, const char *message);
+void build_print(Builder *b, Node *const *inputs, int count, const char *message);
 Node *build_rank_sum(Builder *b, Node *x);
 
 /* A builder for a new, empty region. Fill it and push its results, then pass it on below. */

@@ -35,6 +35,7 @@ typedef enum {
     /* What the library keeps beside other state, such as the digits that rounding drops from it.
      * Zero is always a sound value. */
     STATE_SUPPLEMENT,
+    STATE_LOG, /* What `print` has written. It comes after all other state, and is never saved. */
 } StateRole;
 
 /* Storage that outlives a call. It is zero until `init` runs. */
@@ -135,14 +136,31 @@ typedef struct {
     const Node *node;
 } FaultSite;
 
+#define PRINTED_VALUE "\x1f"
+
+/* Where one `print` leaves its lines: in rings, whose axis 0 is the line. */
+typedef struct {
+    const char *message;
+    const State *count;   /* i64[]: its lines so far. */
+    const State *headers; /* i64: a line's place among all lines, then each size of each value. */
+    VEC(const State *) values; /* A long axis keeps only its two ends. */
+} PrintLog;
+
 typedef struct Program {
     VEC(State *) states;
     VEC(Binding) bindings;
     VEC(Entry *) entries;
     Entry *init; /* Run once, at creation. It has no inputs and no outputs. */
     VEC(FaultSite) fault_sites;
+    const State *printed_lines; /* i64[]: by all logs. NULL without any. */
+    VEC(PrintLog) logs;
     int population; /* How many copies of it an instance runs, or 0. No pass looks at this. */
 } Program;
+
+/* Whether it is polc's own record of the calls, and no part of what the model has learned. */
+static inline bool is_bookkeeping(const State *state) {
+    return state->role == STATE_CALLS || state->role == STATE_LOG;
+}
 
 /* The number of a TUPLE's results, and the type of one. */
 int tuple_size(const Node *tuple);

@@ -240,6 +240,7 @@ static bool valid_types(const Entry *entry, const Node *node) {
     case OP_WRITE: return type_equal(&inputs[0]->type, &attrs->state->type);
     case OP_WRITE_AT: return valid_write_at(node);
     case OP_REQUIRE: return inputs[0]->type.dtype == BOOL && index >= 0 && index < FAULT_COUNT;
+    case OP_PRINT: return node->input_count > 0 && is_scalar(inputs[0], BOOL);
     case OP_RESULT: return valid_result(node);
     case OP_IF: return valid_if(node);
     case OP_SCAN: return valid_scan(node);

@@ -173,6 +173,18 @@ static void map_require(const Mapper *m, Builder *b, Node *node) {
     build_require(b, holds, (Fault)node->attrs.index, node->attrs.message);
 }
 
+/* As in PyTorch, one line shows all members. */
+static void map_print(const Mapper *m, Builder *b, Node *node) {
+    Node **inputs = NEW_ARRAY(b->compiler, Node *, node->input_count);
+    for (int i = 1; i < node->input_count; i++)
+        inputs[i] = value_of(m, node->inputs[i]);
+    Node *shows = batch(m, b, node->inputs[0]);
+    shows = m->active ? build_binary(b, OP_AND, shows, m->active) : shows;
+    Node *any = build_reduce(b, OP_MAX, build_cast(b, shows, I64), 1);
+    inputs[0] = build_cast(b, build_reshape(b, any, (Shape){0}), BOOL);
+    build_print(b, inputs, node->input_count, node->attrs.message);
+}
+
 /* A batched tuple maps to an array of its batched results. */
 static Node **new_results(const Mapper *m, const Builder *b, Node *tuple) {
     Node **results = NEW_ARRAY(b->compiler, Node *, tuple_size(tuple));
@@ -323,6 +335,7 @@ static void map_node(const Mapper *m, Builder *b, Node *node) {
     case OP_WRITE:
     case OP_WRITE_AT: map_write(m, b, node); break;
     case OP_REQUIRE: map_require(m, b, node); break;
+    case OP_PRINT: map_print(m, b, node); break;
     case OP_RESULT: {
         Node **results = node_map_get(m->batched, node->inputs[0]);
         set_batched(m, node, results[node->attrs.index]);

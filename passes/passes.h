@@ -20,6 +20,9 @@ void sink_from_scans(Compiler *c, const Program *program, Entry *entry);
 /* Makes a call that raises FAULT_NOT_FINITE leave all state as it was. */
 void add_rollback(Compiler *c, const Program *program, Entry *entry);
 
+/* Replaces each print by writes to new state, which Program.logs describes. */
+void log_prints(Compiler *c, Program *program);
+
 /* Fails at a branch that holds a collective, if the ranks could disagree on its condition. */
 void check_collectives(Compiler *c, const Program *program);
 

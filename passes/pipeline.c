@@ -60,6 +60,10 @@ static void run_passes(Compiler *c, Program *program, Audience audience,
         if (pass->check)
             pass->check(c, program);
     }
+    /* Last, so that no rollback takes a line back. */
+    log_prints(c, program);
+    if (program->logs.count)
+        program_verify(c, program, "prints");
     number_fault_sites(c, program);
 }
 

@@ -58,6 +58,31 @@ typedef struct {
     const char *const *const *index_places;
 } FaultTables;
 
+#define PRINTED_VALUE "\x1f"
+
+/* Part of a log: a row for each line. Offsets are in a member's state space. */
+typedef struct {
+    int64_t offset, row_bytes;
+    polc_dtype dtype;
+    int32_t ndim;
+    int64_t shape[DIMENSION_LIMIT]; /* Of a row. A longer axis has kept its two ends. */
+} LogRing;
+
+/* Of one `print`. See PrintLog in ir/graph.h. */
+typedef struct {
+    const char *message;
+    int64_t count_offset, lines;
+    LogRing headers;
+    const LogRing *values;
+} LogSite;
+
+/* The logs end the state space. First among them is the count of all lines. */
+typedef struct {
+    int64_t bytes;
+    int32_t site_count;
+    const LogSite *sites;
+} LogTables;
+
 typedef struct DeviceApi DeviceApi;
 
 /* The code for one kind of device. Both are NULL if the artifact has none. */
@@ -68,11 +93,12 @@ typedef struct {
 
 typedef struct {
     polc_api api; /* First, so that the table leads back to its artifact. */
-    /* Where each state lies in a member's state space, and after them the size of that space. The
+    /* Where each state lies in a member's state space, and after them where its logs start. The
      * members' spaces follow each other. */
     const int64_t *state_offsets;
     DeviceCode cpu, cuda;
     FaultTables faults;
+    LogTables logs;
 } Artifact;
 
 /* The generated tables link only to names that start with polc_. Every other name of the runtime is

@@ -36,6 +36,7 @@ static void start_call(Model *model, int32_t entry, DeviceCall *call) {
 static bool finish_call(Model *model, DeviceCall *call, polc_status *status) {
     return check_index_inputs(model->artifact, call, status) &&
            model->device_api->call(model->device, call, status) &&
+           (call->is_async || !model->setup.log || log_show_all(model->setup.log, status)) &&
            check_faults(model->artifact, call->faults, call->words + WORD_BOUNDS, status);
 }
 
@@ -169,7 +170,8 @@ polc_status polc_runtime_synchronize(polc_model *handle) {
     if (!model_enter(model, &status))
         return status;
     clear_faults(model);
-    if (model->device_api->synchronize(model->device, model->faults, &status))
+    if (model->device_api->synchronize(model->device, model->faults, &status) &&
+        log_show_all(model->setup.log, &status))
         check_faults(model->artifact, model->faults, NULL, &status);
     model_leave(model);
     return status;

@@ -6,6 +6,7 @@
 #define POLC_RUNTIME_DEVICE_H
 
 #include "runtime/heap.h"
+#include "runtime/log.h"
 #include "runtime/observer.h"
 #include "runtime/operand.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     int32_t members;     /* At least 1. */
     int64_t state_bytes; /* Of one member. */
     Observer *observer;
+    Log *log;
     int32_t device_id;
     int32_t threads; /* At least 1. */
     uint32_t flags;  /* POLC_NO_GRAPH */

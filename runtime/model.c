@@ -111,7 +111,8 @@ static Model *model_new(const Artifact *artifact, const polc_options *options,
                                  .program = code->program,
                                  .members = member_count(info),
                                  .observer = &model->observer,
-                                 .state_bytes = artifact->state_offsets[info->state_count],
+                                 .state_bytes = artifact->state_offsets[info->state_count] +
+                                                artifact->logs.bytes,
                                  .device_id = device.id,
                                  .threads = threads,
                                  .flags = options->flags,
@@ -142,7 +143,7 @@ static bool allocate_tables(Model *model, polc_status *status) {
         model->faults = heap_allocate(heap, (size_t)model->setup.members * sizeof(Faults), status);
     if (model->faults)
         model->stage_seconds = heap_allocate(heap, entries * sizeof(double *), status);
-    return model->stage_seconds &&
+    return model->stage_seconds && log_new(&model->handle, &model->setup.log, status) &&
            (!polc_population(model->info) || lay_out_state_views(model, status));
 }
 
@@ -198,8 +199,10 @@ polc_status polc_runtime_set_callbacks(polc_model *handle, const polc_callbacks 
     polc_callbacks own;
     if (!model_enter(model, &status))
         return status;
-    if (copy_growing(&own, sizeof own, callbacks, size, &status))
+    if (copy_growing(&own, sizeof own, callbacks, size, &status)) {
         model->observer.callbacks = own;
+        log_show_all(model->setup.log, &status); /* What `init` has printed. */
+    }
     model_leave(model);
     return status;
 }

@@ -67,8 +67,9 @@ bool ranks_share_state(Model *model, polc_status *status) {
     char *piece = heap_allocate(&heap, PIECE_BYTES, status);
     bool ok = ranks_all_succeeded(ranks, piece != NULL, status);
     char *state = model->device_api->state(model->device);
-    for (int64_t done = 0; ok && done < model->setup.state_bytes; done += PIECE_BYTES) {
-        int64_t left = model->setup.state_bytes - done;
+    int64_t size = model->artifact->state_offsets[model->info->state_count];
+    for (int64_t done = 0; ok && done < size; done += PIECE_BYTES) {
+        int64_t left = size - done;
         ok = share_piece(model, state + done, left < PIECE_BYTES ? left : PIECE_BYTES, piece,
                          status);
     }

@@ -73,6 +73,8 @@ static const CpuStage *add_stage(StageWriter *writer, const Stage *source) {
         stage->count = source->control.count;
         stage->depth = source->control.depth;
         stage->reverse = source->control.reverse;
+        stage->pause_every = source->control.pause_every;
+        stage->counted_steps = source->control.counted_steps;
         break;
     case STAGE_IF:
         stage->kind = CPU_IF;
@@ -160,6 +162,7 @@ static void set_entry(Image *image, const Unit *unit, const EntryPlan *plan, Cpu
     StageWriter writer = {image, &unit->cpu};
     set_stages(&writer, &entry->prepare, &plan->prepare);
     set_stages(&writer, &entry->stages, &plan->stages);
+    entry->counted_steps = plan->counted_steps;
     entry->stage_count = writer.stage_count;
     entry->scratch_bytes = plan->scratch_bytes;
     entry->cache_bytes = plan->cache_bytes;

@@ -43,6 +43,9 @@ static void set_launch(Image *image, CudaLaunch *launch, const CudaLaunch *sourc
         launch->loop.count = source->loop.count;
         launch->loop.depth = source->loop.depth;
         launch->loop.reverse = source->loop.reverse;
+        launch->loop.is_replayed = source->loop.is_replayed;
+        launch->loop.pause_every = source->loop.pause_every;
+        launch->loop.counted_steps = source->loop.counted_steps;
         launch->loop.length = source->loop.length;
         break;
     }
@@ -61,6 +64,7 @@ static void set_entry(Image *image, CudaEntry *code, const CudaEntry *source, co
     code->faults_offset = source->faults_offset;
     code->port_bytes = source->port_bytes;
     code->reads_words = source->reads_words;
+    code->counted_steps = source->counted_steps;
     code->can_fault = source->can_fault;
     code->reads_faults = source->reads_faults;
     CudaLaunch *launches = IMAGE_NEW(image, CudaLaunch, source->launch_count);

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "ir/faults.h"
+#include "ir/plan/plan.h"
 #include "runtime/cpu_code.h"
 
 /* The runtime sees nothing of ir/, so it has its own names for what the two share. */
@@ -117,8 +118,10 @@ polc_info *describe_program(Compiler *c, const Program *program, const char *nam
     const polc_entry_info **entries = NEW_ARRAY(c, const polc_entry_info *, program->entries.count);
     for (int i = 0; i < program->entries.count; i++)
         entries[i] = describe_entry(c, program->entries.items[i], program->population);
-    const polc_tensor_info **states = NEW_ARRAY(c, const polc_tensor_info *, program->states.count);
-    for (int i = 0; i < program->states.count; i++) {
+    int state_count =
+        program->printed_lines ? program->printed_lines->index : program->states.count;
+    const polc_tensor_info **states = NEW_ARRAY(c, const polc_tensor_info *, state_count);
+    for (int i = 0; i < state_count; i++) {
         const State *state = program->states.items[i];
         states[i] =
             describe_tensor(c, state->name, roles[state->role], state->type, program->population);
@@ -127,7 +130,7 @@ polc_info *describe_program(Compiler *c, const Program *program, const char *nam
     *info = (polc_info){.name = name,
                         .compiler_version = POLC_VERSION,
                         .entry_count = program->entries.count,
-                        .state_count = program->states.count,
+                        .state_count = state_count,
                         .entries = entries,
                         .states = states,
                         .features = program->population ? POLC_POPULATION : 0,
@@ -167,6 +170,34 @@ const Site *describe_sites(Compiler *c, const Program *program) {
                                          dim.size, limit, dim.bound - 1};
     }
     return sites;
+}
+
+static LogRing describe_ring(const int64_t *offsets, const State *state) {
+    const Shape *shape = &state->type.shape;
+    int64_t row_elements = shape_elements(shape) / shape->dims[0].size;
+    LogRing ring = {offsets[state->index], row_elements * dtype_bytes(state->type.dtype),
+                    describe_dtype(state->type.dtype), shape->rank - 1};
+    for (int axis = 0; axis < ring.ndim; axis++)
+        ring.shape[axis] = shape->dims[axis + 1].size;
+    return ring;
+}
+
+LogTables describe_logs(Compiler *c, const Program *program) {
+    if (!program->printed_lines)
+        return (LogTables){0};
+    const int64_t *offsets = state_offsets(c, program);
+    VEC(LogSite) sites = {0};
+    FOR_EACH (log, program->logs) {
+        VEC(LogRing) values = {0};
+        FOR_EACH (value, log->values)
+            PUSH(c, values, describe_ring(offsets, *value));
+        PUSH(c, sites,
+             (LogSite){log->message, offsets[log->count->index],
+                       log->headers->type.shape.dims[0].size, describe_ring(offsets, log->headers),
+                       values.items});
+    }
+    return (LogTables){offsets[program->states.count] - offsets[program->printed_lines->index],
+                       sites.count, sites.items};
 }
 
 const char *path_stem(Compiler *c, const char *path) {

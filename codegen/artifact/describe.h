@@ -13,6 +13,7 @@ polc_dtype describe_dtype(Dtype dtype);
 Type public_type(Compiler *c, const char *name, Type type, int population);
 /* One for each of the program's fault sites. */
 const Site *describe_sites(Compiler *c, const Program *program);
+LogTables describe_logs(Compiler *c, const Program *program);
 /* The user's line, and if that is in a function, the line of the entry that led there. */
 const char *describe_place(Compiler *c, const Span *span);
 /* The file's name without its folder or its extension. */

@@ -150,6 +150,24 @@ static void add_faults(Image *image, const Program *program, FaultTables *faults
     IMAGE_POINT(image, faults->sites, add_sites(image, program));
 }
 
+static void add_logs(Image *image, const Program *program, LogTables *logs) {
+    LogTables source = describe_logs(image->compiler, program);
+    LogSite *sites = IMAGE_NEW(image, LogSite, source.site_count);
+    for (int i = 0; i < source.site_count; i++) {
+        const LogSite *site = &source.sites[i];
+        size_t value_bytes = (size_t)program->logs.items[i].values.count * sizeof(LogRing);
+        IMAGE_POINT(image, sites[i].message, image_string(image, site->message));
+        if (value_bytes)
+            IMAGE_POINT(image, sites[i].values, image_copy(image, site->values, value_bytes));
+        sites[i].count_offset = site->count_offset;
+        sites[i].lines = site->lines;
+        sites[i].headers = site->headers;
+    }
+    logs->bytes = source.bytes;
+    logs->site_count = source.site_count;
+    IMAGE_POINT(image, logs->sites, sites);
+}
+
 static void add_cpu_code(const Tables *tables, DeviceCode *code) {
     const Unit *unit = tables->unit;
     Image *image = tables->image;
@@ -179,6 +197,7 @@ static const Artifact *add_artifact(const Tables *tables) {
     IMAGE_POINT(image, artifact->state_offsets,
                 image_copy(image, state_offsets(unit->compiler, unit->program), offset_bytes));
     add_faults(image, unit->program, &artifact->faults);
+    add_logs(image, unit->program, &artifact->logs);
     if (unit->cpu_plan)
         add_cpu_code(tables, &artifact->cpu);
     if (unit->cuda_plan)

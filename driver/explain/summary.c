@@ -114,6 +114,7 @@ const char *state_role_name(StateRole role) {
     case STATE_BUFFER: return "buffer";
     case STATE_OPTIMIZER: return "optimizer";
     case STATE_SUPPLEMENT: return "supplement";
+    case STATE_LOG: return "log";
     case STATE_SEED:
     case STATE_CALLS: break;
     }

@@ -2,6 +2,8 @@
 #include "frontend/builtins/builtin.h"
 #include "frontend/elaborate/module.h"
 
+#include <string.h>
+
 static Value len(Elaborator *e, const Value *args) {
     if (!is_numeric(args[0]))
         return int_value(items_of(e, args[0])->count);
@@ -62,6 +64,43 @@ static Value assert_true(Elaborator *e, const Value *args) {
                       as_text(e, args[1]));
     else if (!expect_truth(e, args[0], "what is asserted"))
         FAIL(e, "%s", as_text(e, args[1]));
+    return NONE;
+}
+
+typedef struct {
+    Text message;
+    Nodes inputs;
+} Line;
+
+static void add_to_line(Elaborator *e, Line *line, Value value) {
+    if (has_items(value)) {
+        const List *list = value.list;
+        text_printf(&line->message, "%s", list->fields ? "record(" : "[");
+        for (int i = 0; i < list->count; i++) {
+            text_printf(&line->message, "%s%s%s", i ? ", " : "",
+                        list->fields ? list->fields[i] : "", list->fields ? "=" : "");
+            add_to_line(e, line, list->items[i]);
+        }
+        text_printf(&line->message, "%s", list->fields ? ")" : "]");
+    } else if (is_numeric(value) && !is_number(value)) {
+        text_printf(&line->message, PRINTED_VALUE);
+        PUSH(e->c, line->inputs, to_node(e, value));
+    } else if (strstr(as_text(e, value), PRINTED_VALUE)) {
+        FAIL(e, "print cannot show the control character in this string");
+    } else {
+        text_printf(&line->message, "%s", as_text(e, value));
+    }
+}
+
+static Value print(Elaborator *e, const Value *args) {
+    Line line = {{e->c}};
+    PUSH(e->c, line.inputs, to_node(e, bool_value(true)));
+    for (int i = 0; i < args[0].list->count; i++) {
+        text_printf(&line.message, "%s", i ? " " : "");
+        add_to_line(e, &line, args[0].list->items[i]);
+    }
+    if (!e->options->is_silent)
+        build_print(&e->b, line.inputs.items, line.inputs.count, text_string(&line.message));
     return NONE;
 }
 
@@ -159,6 +198,7 @@ const Builtin core_builtins[] = {
     {"_characters", characters},
     {"error", error},
     {"assert", assert_true},
+    {"print", print},
     {"record", record, .convention = TAKES_KEYWORDS},
     {"_updated", updated},
     {"_flattened", flattened},

@@ -162,8 +162,12 @@ static inline bool kernel_is_bare(const Kernel *kernel) {
 typedef struct {
     int64_t count; /* A loop's steps run from 0 up, or from count - 1 down if `reverse`. */
     bool reverse;
-    int depth;        /* The index of this loop in loop_strides. */
-    Access condition; /* A branch's bool. Nothing within the branch writes it. */
+    int depth; /* The index of this loop in loop_strides. */
+    /* If positive, the loop is of stages, and the call pauses after every so many steps: the state
+     * is then whole, so the call can report its progress or stop. */
+    int64_t pause_every;
+    int64_t counted_steps; /* What each pause adds to that progress. */
+    Access condition;      /* A branch's bool. Nothing within the branch writes it. */
 } Control;
 
 typedef struct Step Step;
@@ -222,8 +226,9 @@ typedef struct {
     int kernel_count;
     bool is_placed; /* Whether scratch and cache have their offsets yet. */
     int64_t scratch_bytes, cache_bytes;
-    int64_t local_bytes; /* The most that any task needs. */
-    bool writes_state;   /* Other than call counts, which no cache depends on. */
+    int64_t local_bytes;   /* The most that any task needs. */
+    bool writes_state;     /* Other than call counts and logs, which no cache depends on. */
+    int64_t counted_steps; /* By all the pauses of a call. */
 } EntryPlan;
 
 typedef struct {

@@ -102,8 +102,11 @@ static void print_kernel(Text *out, const Kernel *kernel, int depth) {
 
 static void print_control(Text *out, const Control *control, bool is_loop) {
     if (is_loop) {
-        text_printf(out, "for t%d in %" PRId64 "%s\n", control->depth, control->count,
+        text_printf(out, "for t%d in %" PRId64 "%s", control->depth, control->count,
                     control->reverse ? " reversed" : "");
+        if (control->pause_every)
+            text_printf(out, ", pausing after %" PRId64, control->pause_every);
+        text_printf(out, "\n");
         return;
     }
     text_printf(out, "if ");

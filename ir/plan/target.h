@@ -34,6 +34,8 @@ struct Target {
 
     /* The most local memory that a tile may use. What does not fit stays in scratch. */
     int64_t local_bytes;
+    /* Enough of its speed to tell a long loop from a short one. Zeros if a call never pauses. */
+    double kernel_nanoseconds, work_per_nanosecond;
     /* It divides a task of one kernel along whichever axes suit it, and ignores the tiles. */
     bool divides_lone_kernels;
     /* A matmul with up to so many columns may run faster as a sum of products. */

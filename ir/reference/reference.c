@@ -488,7 +488,7 @@ void reference_call(Reference *r, const Entry *entry, ReferenceCall *call) {
     leave_region(r, entry->body);
     for (int i = 0; guards && i < r->program->states.count; i++) {
         Array *after = &r->states[i], *before = &r->states_before[i];
-        if (call->faults[FAULT_NOT_FINITE] && r->program->states.items[i]->role != STATE_CALLS) {
+        if (call->faults[FAULT_NOT_FINITE] && !is_bookkeeping(r->program->states.items[i])) {
             array_release(after);
             *after = array_share(*before);
         }

@@ -16,6 +16,7 @@ typedef struct {
     EntryPlan *plan;
     Buffer *fault_words[FAULT_COUNT]; /* Those that the entry itself reads. */
     Buffer *ranks;      /* Stands for the other ranks, so that collectives keep their order. */
+    Buffer *pauses;     /* Likewise keeps writes to state on their side of a pause. Or NULL. */
     BufferUsers *users; /* Working memory of the dependence analysis. */
     Unit *controls;     /* By step id: the loops and branches that it has described. */
     int control_count;
@@ -29,6 +30,8 @@ Steps *unstaged_steps(Planner *p, Stages *stages);
 
 /* Kernels in program order, with views turned into strides. */
 void lower_entry(Planner *p);
+/* Makes long loops pause every few milliseconds. */
+void add_pauses(Planner *p);
 /* Cuts long sums into pieces that run in parallel. */
 void split_sums(Planner *p);
 /* Says of each matmul whether it shares tiles of rows, stands alone, or goes to the library. */

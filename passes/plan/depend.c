@@ -32,6 +32,9 @@ void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel) {
             PUSH(p->compiler, unit->touches,
                  (Touch){access->buffer, kernel_writes(kernel, i),
                          row_period(kernel, access, kernel->row_axis)});
+        if (p->pauses && access->buffer && access->buffer->space == SPACE_STATE &&
+            kernel_writes(kernel, i))
+            PUSH(p->compiler, unit->touches, (Touch){p->pauses});
     }
     FOR_EACH (instr, kernel->body)
         if (instr->kind == INSTR_REQUIRE)

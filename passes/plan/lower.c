@@ -280,7 +280,7 @@ static void note_write(Node *node, void *lowering) {
     if (node->op != OP_WRITE && node->op != OP_WRITE_AT)
         return;
     l->states[node->attrs.state->index].is_written = true;
-    l->planner->plan->writes_state |= node->attrs.state->role != STATE_CALLS;
+    l->planner->plan->writes_state |= !is_bookkeeping(node->attrs.state);
 }
 
 void lower_entry(Planner *p) {

@@ -10,6 +10,8 @@ static const struct {
     void (*run)(Planner *p);
 } STEPS[] = {
     {"plan-lower", lower_entry},
+    /* While kernels are in program order, which says what comes before a pause. */
+    {"plan-pauses", add_pauses},
     {"plan-split", split_sums},
     /* After splitting, since the pieces of a sum have smaller operands than the whole. */
     {"plan-place", place_matmuls},

@@ -161,8 +161,11 @@ void describe_control(Planner *p, Unit *unit, Phase phase) {
         PUSH(c, unit->touches, (Touch){step->summed, true});
         PUSH(c, unit->touches, (Touch){p->ranks, true});
     }
+    if (step->control.pause_every)
+        PUSH(c, unit->touches, (Touch){p->pauses, true});
 
-    bool fits_a_task = step->kind != STEP_RANK_SUM, is_all_serial = true;
+    bool fits_a_task = step->kind != STEP_RANK_SUM && !step->control.pause_every,
+         is_all_serial = true;
     unit->rows = 0;
     for (int i = 0; i < COUNT(step->bodies); i++) {
         Units inner = analyse_steps(p, &step->bodies[i], phase);

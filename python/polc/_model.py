@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -146,7 +146,7 @@ class Model:
     def threads(self) -> int:
         return self._instance.placement()[2]
 
-    @property
+    @cached_property  # Unlike a property, it gives way to an entry of the same name.
     def population(self) -> int | None:
         """The first dimension of every input, output and state, or None for a single model."""
         return self._facts["population"] or None

@@ -43,8 +43,8 @@ struct CpuStage {
     int64_t count;        /* Tasks, steps of a loop, or floats to sum. */
     const CpuTask *tasks; /* Those with the longest tiles come first. */
     int32_t depth, reverse;
-    int32_t pauses;        /* Whether the loop does, after each step. */
-    int64_t counted_steps; /* What each adds to the call's progress. */
+    int64_t pause_every;   /* Steps of the loop, or 0. */
+    int64_t counted_steps; /* What each pause adds to the call's progress. */
     CpuPlace place;        /* A branch's bool, or the floats to sum. */
     CpuStages bodies[2];
 };

@@ -48,10 +48,11 @@ static bool run_timed(const Run *run, const CpuStage *stage) {
 }
 
 void run_report(const Run *run) {
-    if (!run->is_caller)
-        return;
     set_float_mode(run->callers_mode);
-    observer_report(run->setup->observer);
+    if (run->frame)
+        log_show(run->setup->log, run->member, run->status);
+    if (run->is_caller)
+        observer_report(run->setup->observer);
     set_float_mode(KERNEL_FLOAT_MODE);
 }
 
@@ -65,10 +66,14 @@ static bool run_pause(const Run *run, int64_t counted_steps) {
 }
 
 static bool run_loop(const Run *run, const CpuStage *loop) {
-    for (int64_t i = 0; i < loop->count; i++) {
+    for (int64_t i = 0, next_pause = loop->pause_every; i < loop->count; i++) {
         run->frame->loop_steps[loop->depth] = loop->reverse ? loop->count - 1 - i : i;
-        if (!run_stages(run, loop->bodies[0]) ||
-            (loop->pauses && !run_pause(run, loop->counted_steps)))
+        if (!run_stages(run, loop->bodies[0]))
+            return false;
+        if (i + 1 != next_pause)
+            continue;
+        next_pause += loop->pause_every;
+        if (!run_pause(run, loop->counted_steps))
             return false;
     }
     return true;

@@ -22,7 +22,8 @@ typedef struct {
 
 /* Fails if a collective does, or if the call is cancelled. */
 bool run_stages(const Run *run, CpuStages stages);
-/* Reports progress, if that is due and this thread made the call. */
+/* Shows what the member has printed, and the progress if that is due and this thread made the call.
+ * Without a frame, only the latter. */
 void run_report(const Run *run);
 
 #endif

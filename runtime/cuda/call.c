@@ -229,6 +229,27 @@ static bool receive_outputs(const Call *c, Faults *faults) {
     return true;
 }
 
+/* A guarded call that has met a NaN must reach its end, where it is undone. */
+static bool must_finish(const Gpu *gpu) {
+    for (int32_t member = 0; member < gpu->setup->members; member++)
+        if (gpu->waiting_call->faults[member].words[WORD_NOT_FINITE])
+            return true;
+    return false;
+}
+
+bool gpu_pause(Gpu *gpu, int64_t counted_steps, polc_status *status) {
+    const DeviceSetup *setup = gpu->setup;
+    const DeviceCall *call = gpu->waiting_call;
+    if (!gpu_wait(gpu, status) || !log_show_all(setup->log, status))
+        return false;
+    observer_add_steps(setup->observer, counted_steps * setup->members);
+    observer_report(setup->observer);
+    if (!observer_wants_stop(setup->observer))
+        return true;
+    return download_ports(gpu, &gpu->entries[call->entry], 0, call->faults, status) &&
+           (must_finish(gpu) || observer_stop(setup->observer, status));
+}
+
 static bool queue_call(const Call *c, double *seconds) {
     c->entry->has_unread_faults = c->entry->code->can_fault;
     return send_inputs(c) && entry_launch(c->gpu, c->entry, c->stream, seconds, c->status) &&
@@ -244,7 +265,7 @@ static bool capture_call(const Call *c) {
 }
 
 bool gpu_drain(Gpu *gpu, polc_status *status) {
-    if (!gpu->is_async_pending && !gpu->was_captured)
+    if (gpu->waiting_call || (!gpu->is_async_pending && !gpu->was_captured))
         return true;
     if (gpu->is_async_pending &&
         !(DRIVER(gpu, status, cuStreamWaitEvent, gpu->stream, gpu->async_done, 0) &&
@@ -298,7 +319,11 @@ static bool call_and_wait(const Call *c, DeviceCall *call) {
     if ((has_device_operand(&c->inputs) || has_device_operand(&c->outputs)) &&
         !gpu_order(gpu, NULL, gpu->stream, c->status))
         return false;
-    if (queue_call(c, call->stage_seconds) && receive_outputs(c, call->faults))
+    gpu->waiting_call = call;
+    gpu->setup->observer->step_count = c->entry->code->counted_steps * gpu->setup->members;
+    bool is_queued = queue_call(c, call->stage_seconds);
+    gpu->waiting_call = NULL;
+    if (is_queued && receive_outputs(c, call->faults))
         return true;
     /* What was queued may still use the pinned memory and the caller's tensors. */
     gpu->driver.cuStreamSynchronize(gpu->stream);

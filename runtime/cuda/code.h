@@ -10,9 +10,16 @@ enum { CUDA_THREADS = 256, CUDA_LOOP_DEPTH = 6 };
 enum { CUDA_FIRST_OVERLAPPING_ARCH = 90 };
 
 /* A kernel's parameters: a pointer to each of these, the same again for what it only reads, the
- * step of each loop of stages, as int[CUDA_LOOP_DEPTH], and the launch's `copy`. Each row of the
+ * steps of its loops, and the launch's `copy`. Each row of the
  * grid is a member. */
 typedef enum { CUDA_STATE, CUDA_SCRATCH, CUDA_PORTS, CUDA_CONSTANTS, CUDA_MEMORY_COUNT } CudaMemory;
+
+/* Both by depth. A graph freezes its arguments, so a loop that replays one has its step in memory.
+ */
+typedef struct {
+    int steps[CUDA_LOOP_DEPTH];
+    const int *replayed_steps;
+} CudaLoops;
 
 typedef struct {
     CudaMemory memory;
@@ -55,7 +62,9 @@ typedef struct {
         struct {
             int32_t count, depth;
             bool reverse;
-            int32_t length; /* Its body is the next `length` launches. */
+            int32_t length;   /* Its body is the next `length` launches. */
+            bool is_replayed; /* Its body has graphs of its own, and is not unrolled into one. */
+            int64_t pause_every, counted_steps; /* As in the plan. */
         } loop;
     };
 } CudaLaunch;
@@ -71,6 +80,7 @@ typedef struct {
     bool reads_faults;
     const CudaLaunch *launches;
     int32_t launch_count;
+    int64_t counted_steps; /* In a whole call. */
 } CudaEntry;
 
 typedef struct {

@@ -26,6 +26,7 @@
     X(cuMemFree)                                                                                   \
     X(cuMemAllocHost)                                                                              \
     X(cuMemFreeHost)                                                                               \
+    X(cuMemsetD32Async)                                                                            \
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \

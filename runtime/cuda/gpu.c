@@ -104,7 +104,8 @@ static bool prepare_launch(Gpu *gpu, const CudaLaunch *launch, CUfunction *out_f
         return gpu->nccl || gpu->setup->collectives.rank_count == 1 || nccl_load(gpu, status);
     case CUDA_LOOP: break;
     }
-    return true;
+    return !launch->loop.is_replayed || gpu->replayed_steps ||
+           allocate(gpu, &gpu->replayed_steps, sizeof(int[CUDA_LOOP_DEPTH]), status);
 }
 
 static bool load_entry(Gpu *gpu, GpuEntry *entry, polc_status *status) {
@@ -112,7 +113,10 @@ static bool load_entry(Gpu *gpu, GpuEntry *entry, polc_status *status) {
     size_t port_bytes = (size_t)code->port_bytes;
     entry->functions =
         heap_allocate(gpu->setup->heap, sizeof(CUfunction) * code->launch_count, status);
-    if (!entry->functions || !allocate(gpu, &entry->ports, code->port_bytes, status) ||
+    if (entry->functions)
+        entry->graphs =
+            heap_allocate(gpu->setup->heap, sizeof(CUgraphExec) * code->launch_count, status);
+    if (!entry->graphs || !allocate(gpu, &entry->ports, code->port_bytes, status) ||
         !DRIVER(gpu, status, cuMemsetD8Async, entry->ports, 0, port_bytes, gpu->stream) ||
         !DRIVER(gpu, status, cuMemAllocHost, (void **)&entry->host_ports, port_bytes))
         return false;
@@ -178,8 +182,7 @@ static void release_in_context(Gpu *gpu) {
     finish_work(gpu);
     for (const GpuEntry *entry = gpu->entries; entry && entry < gpu->entries + gpu->entry_count;
          entry++) {
-        if (entry->graph)
-            driver->cuGraphExecDestroy(entry->graph);
+        entry_release_graphs(gpu, entry);
         if (entry->host_ports)
             driver->cuMemFreeHost(entry->host_ports);
         release_memory(gpu, entry->ports);
@@ -189,6 +192,7 @@ static void release_in_context(Gpu *gpu) {
     release_memory(gpu, gpu->state);
     release_memory(gpu, gpu->scratch);
     release_memory(gpu, gpu->constants);
+    release_memory(gpu, gpu->replayed_steps);
     const CUevent events[] = {gpu->edge, gpu->async_done, gpu->timers[0], gpu->timers[1]};
     for (size_t i = 0; i < sizeof events / sizeof *events; i++)
         if (events[i])

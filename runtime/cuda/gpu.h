@@ -13,7 +13,8 @@ typedef struct Nccl Nccl;
 typedef struct {
     const CudaEntry *code;
     CUfunction *functions; /* One for each launch. */
-    CUgraphExec graph;     /* NULL if the launches are issued one by one. */
+    /* By launch: the graph of the stretch that starts there. NULL if they are issued one by one. */
+    CUgraphExec *graphs;
     CUdeviceptr ports;
     char *host_ports;          /* A pinned twin of the ports. */
     int64_t words[WORD_COUNT]; /* What the ports hold, if `has_words`. */
@@ -31,7 +32,7 @@ typedef struct {
     CUmodule *modules;
     bool has_old_code; /* Some module is from before CUDA_FIRST_OVERLAPPING_ARCH. */
     CUfunction transfer;
-    CUdeviceptr state, scratch, constants;
+    CUdeviceptr state, scratch, constants, replayed_steps;
     GpuEntry *entries;
     int32_t entry_count; /* With `init`. */
 
@@ -40,6 +41,7 @@ typedef struct {
     CUevent edge;            /* Recorded on one stream for another to wait on at once. */
     CUevent async_done;      /* After the latest asynchronous call. */
     CUevent timers[2];
+    DeviceCall *waiting_call; /* That is under way, and so can pause. Or NULL. */
     bool is_async_pending;
     bool was_captured;    /* Any entry. */
     Faults *async_faults; /* For each member. Read from the device, and not yet reported. */
@@ -70,6 +72,7 @@ CUdeviceptr gpu_memory(const Gpu *gpu, const GpuEntry *entry, CudaMemory memory)
  */
 bool entry_warm_up(Gpu *gpu, const GpuEntry *entry, polc_status *status);
 bool entry_capture(Gpu *gpu, GpuEntry *entry, polc_status *status);
+void entry_release_graphs(Gpu *gpu, const GpuEntry *entry);
 /* Queues the entry's launches one by one. */
 bool entry_issue(Gpu *gpu, const GpuEntry *entry, CUstream stream, polc_status *status);
 /* Queues the entry's work. With `seconds`, which needs the model's own stream, waits for each
@@ -78,6 +81,8 @@ bool entry_launch(Gpu *gpu, const GpuEntry *entry, CUstream stream, double *seco
                   polc_status *status);
 
 bool gpu_call(Gpu *gpu, DeviceCall *call, polc_status *status);
+/* Lets the user see the waiting call, and fails if they cancel it. */
+bool gpu_pause(Gpu *gpu, int64_t counted_steps, polc_status *status);
 /* Waits for asynchronous calls, and gathers their faults in `async_faults`. */
 bool gpu_drain(Gpu *gpu, polc_status *status);
 

@@ -1,11 +1,9 @@
-/* Issues an entry's launches to a stream, and captures them as a graph.
+/* Issues an entry's launches to a stream, and captures them as graphs.
  *
- * A loop of stages is issued step by step, each launch with its own step as an argument. The
- * kernels under a branch are always issued, and read its condition themselves. */
+ * A short loop of stages is unrolled, each launch with its own step as an argument. A long one is
+ * replayed, and so cuts the entry into stretches, each of which is a graph. The kernels under a
+ * branch are always issued, and read its condition themselves. */
 #include "runtime/cuda/gpu.h"
-
-/* A graph takes kilobytes for each node, so an entry with more launches goes without one. */
-enum { GRAPH_NODE_LIMIT = 1 << 16 };
 
 typedef struct {
     Gpu *gpu;
@@ -13,7 +11,8 @@ typedef struct {
     CUstream stream;
     double *seconds;
     polc_status *status;
-    int loop_steps[CUDA_LOOP_DEPTH];
+    bool uses_graphs;
+    CudaLoops loops;
     bool has_forked; /* The library stream has work that `stream` has not waited for. */
 } Issuer;
 
@@ -25,7 +24,8 @@ static bool issue_kernel(Issuer *issuer, const CudaLaunch *launch) {
         memory[i] = gpu_memory(issuer->gpu, entry, (CudaMemory)i);
         arguments[i] = arguments[CUDA_MEMORY_COUNT + i] = &memory[i];
     }
-    arguments[2 * CUDA_MEMORY_COUNT] = issuer->loop_steps;
+    issuer->loops.replayed_steps = (const int *)issuer->gpu->replayed_steps;
+    arguments[2 * CUDA_MEMORY_COUNT] = &issuer->loops;
     arguments[2 * CUDA_MEMORY_COUNT + 1] = (void *)&launch->kernel.copy;
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
@@ -50,7 +50,7 @@ static bool issue_gemm(Issuer *issuer, const CudaGemm *gemm) {
     if (!issuer->has_forked && !gpu_order(gpu, issuer->stream, gpu->library_stream, issuer->status))
         return false;
     issuer->has_forked = true;
-    return blas_multiply(gpu, issuer->entry, gemm, issuer->loop_steps, issuer->status);
+    return blas_multiply(gpu, issuer->entry, gemm, issuer->loops.steps, issuer->status);
 }
 
 static bool join(Issuer *issuer) {
@@ -88,43 +88,75 @@ static bool issue_timed(Issuer *issuer, const CudaLaunch *launch) {
     return true;
 }
 
-static bool issue_all(Issuer *issuer, const CudaLaunch *launches, int32_t count);
+static const CudaLaunch *after(const CudaLaunch *launch) {
+    return launch + 1 + (launch->kind == CUDA_LOOP ? launch->loop.length : 0);
+}
+
+static bool is_replayed(const CudaLaunch *launch) {
+    return launch->kind == CUDA_LOOP && launch->loop.is_replayed;
+}
+
+static const CudaLaunch *end_of_stretch(const CudaLaunch *launch, const CudaLaunch *end) {
+    while (launch < end && !is_replayed(launch))
+        launch = after(launch);
+    return launch;
+}
+
+static bool issue_all(Issuer *issuer, const CudaLaunch *launch, const CudaLaunch *end);
 
 static bool issue_loop(Issuer *issuer, const CudaLaunch *launch) {
-    int32_t count = launch->loop.count;
+    Gpu *gpu = issuer->gpu;
+    int32_t count = launch->loop.count, depth = launch->loop.depth;
+    int64_t pause_every = gpu->waiting_call ? launch->loop.pause_every : 0;
     for (int32_t i = 0; i < count; i++) {
-        issuer->loop_steps[launch->loop.depth] = launch->loop.reverse ? count - 1 - i : i;
-        if (!issue_all(issuer, launch + 1, launch->loop.length))
+        int step = issuer->loops.steps[depth] = launch->loop.reverse ? count - 1 - i : i;
+        if (is_replayed(launch) &&
+            !DRIVER(gpu, issuer->status, cuMemsetD32Async,
+                    gpu->replayed_steps + depth * sizeof step, (unsigned)step, 1, issuer->stream))
+            return false;
+        if (!issue_all(issuer, launch + 1, after(launch)))
+            return false;
+        if (pause_every && (i + 1) % pause_every == 0 &&
+            !gpu_pause(gpu, launch->loop.counted_steps, issuer->status))
             return false;
     }
     return true;
 }
 
-static bool issue_all(Issuer *issuer, const CudaLaunch *launches, int32_t count) {
-    for (const CudaLaunch *launch = launches; launch < launches + count; launch++) {
-        if (launch->kind == CUDA_LOOP) {
-            if (!issue_loop(issuer, launch))
-                return false;
-            launch += launch->loop.length;
-        } else if (issuer->seconds) {
-            if (!issue_timed(issuer, launch))
-                return false;
-        } else if (!issue_one(issuer, launch) || (launch->ends_stage && !join(issuer))) {
+static bool issue_launch(Issuer *issuer, const CudaLaunch *launch) {
+    if (launch->kind == CUDA_LOOP)
+        return issue_loop(issuer, launch);
+    if (issuer->seconds)
+        return issue_timed(issuer, launch);
+    return issue_one(issuer, launch) && (!launch->ends_stage || join(issuer));
+}
+
+static bool issue_all(Issuer *issuer, const CudaLaunch *launch, const CudaLaunch *end) {
+    const GpuEntry *entry = issuer->entry;
+    while (launch < end) {
+        CUgraphExec graph =
+            issuer->uses_graphs ? entry->graphs[launch - entry->code->launches] : NULL;
+        if (!(graph ? DRIVER(issuer->gpu, issuer->status, cuGraphLaunch, graph, issuer->stream)
+                    : issue_launch(issuer, launch)))
             return false;
-        }
+        launch = graph ? end_of_stretch(launch, end) : after(launch);
     }
     return true;
 }
 
 /* Even after a failure, the library stream rejoins. */
-static bool issue_entry(Issuer issuer) {
-    const CudaEntry *code = issuer.entry->code;
-    if (issue_all(&issuer, code->launches, code->launch_count))
+static bool issue_range(Issuer issuer, const CudaLaunch *first, const CudaLaunch *end) {
+    if (issue_all(&issuer, first, end))
         return true;
     polc_status ignored;
     issuer.status = &ignored;
     join(&issuer);
     return false;
+}
+
+static bool issue_entry(Issuer issuer) {
+    const CudaEntry *code = issuer.entry->code;
+    return issue_range(issuer, code->launches, code->launches + code->launch_count);
 }
 
 bool entry_issue(Gpu *gpu, const GpuEntry *entry, CUstream stream, polc_status *status) {
@@ -133,9 +165,7 @@ bool entry_issue(Gpu *gpu, const GpuEntry *entry, CUstream stream, polc_status *
 
 bool entry_launch(Gpu *gpu, const GpuEntry *entry, CUstream stream, double *seconds,
                   polc_status *status) {
-    if (entry->graph && !seconds)
-        return DRIVER(gpu, status, cuGraphLaunch, entry->graph, stream);
-    return issue_entry((Issuer){gpu, entry, stream, seconds, status});
+    return issue_entry((Issuer){gpu, entry, stream, seconds, status, .uses_graphs = !seconds});
 }
 
 bool entry_warm_up(Gpu *gpu, const GpuEntry *entry, polc_status *status) {
@@ -148,33 +178,43 @@ bool entry_warm_up(Gpu *gpu, const GpuEntry *entry, polc_status *status) {
     return true;
 }
 
-static double count_nodes(const CudaLaunch *launches, int32_t count) {
-    double nodes = 0;
-    for (const CudaLaunch *launch = launches; launch < launches + count; launch++) {
-        if (launch->kind != CUDA_LOOP) {
-            nodes++;
-            continue;
-        }
-        nodes += launch->loop.count * count_nodes(launch + 1, launch->loop.length);
-        launch += launch->loop.length;
-    }
-    return nodes;
-}
-
-bool entry_capture(Gpu *gpu, GpuEntry *entry, polc_status *status) {
-    double nodes = count_nodes(entry->code->launches, entry->code->launch_count);
-    if (nodes == 0 || nodes > GRAPH_NODE_LIMIT)
-        return true;
+static bool capture_stretch(Gpu *gpu, const GpuEntry *entry, const CudaLaunch *first,
+                            const CudaLaunch *end, polc_status *status) {
     if (!DRIVER(gpu, status, cuStreamBeginCapture, gpu->stream,
                 CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return false;
-    bool issued = entry_issue(gpu, entry, gpu->stream, status);
+    bool issued = issue_range((Issuer){gpu, entry, gpu->stream, NULL, status}, first, end);
     /* A capture must be ended however it went. */
     polc_status ignored;
     CUgraph graph = NULL;
     bool ready = DRIVER(gpu, issued ? status : &ignored, cuStreamEndCapture, gpu->stream, &graph) &&
                  issued &&
-                 DRIVER(gpu, status, cuGraphInstantiateWithFlags, &entry->graph, graph, 0);
+                 DRIVER(gpu, status, cuGraphInstantiateWithFlags,
+                        &entry->graphs[first - entry->code->launches], graph, 0);
     bool released = !graph || DRIVER(gpu, ready ? status : &ignored, cuGraphDestroy, graph);
     return ready && released;
+}
+
+static bool capture_all(Gpu *gpu, const GpuEntry *entry, const CudaLaunch *launch,
+                        const CudaLaunch *end, polc_status *status) {
+    for (const CudaLaunch *next; launch < end; launch = next) {
+        next = is_replayed(launch) ? after(launch) : end_of_stretch(launch, end);
+        if (!(is_replayed(launch) ? capture_all(gpu, entry, launch + 1, next, status)
+                                  : capture_stretch(gpu, entry, launch, next, status)))
+            return false;
+    }
+    return true;
+}
+
+bool entry_capture(Gpu *gpu, GpuEntry *entry, polc_status *status) {
+    const CudaEntry *code = entry->code;
+    return capture_all(gpu, entry, code->launches, code->launches + code->launch_count, status);
+}
+
+void entry_release_graphs(Gpu *gpu, const GpuEntry *entry) {
+    for (int i = 0; entry->graphs && i < entry->code->launch_count; i++) {
+        if (entry->graphs[i])
+            gpu->driver.cuGraphExecDestroy(entry->graphs[i]);
+        entry->graphs[i] = NULL;
+    }
 }

@@ -90,9 +90,7 @@ bool nccl_sum(Gpu *gpu, CUdeviceptr values, int64_t count, CUstream stream, polc
 /* Graphs go before their communicator. Aborting it then ends the kernels that wait for a peer. */
 static void abort_communicator(Gpu *gpu) {
     for (GpuEntry *entry = gpu->entries; entry < gpu->entries + gpu->entry_count; entry++) {
-        if (entry->graph)
-            gpu->driver.cuGraphExecDestroy(entry->graph);
-        entry->graph = NULL;
+        entry_release_graphs(gpu, entry);
     }
     gpu->nccl->ncclCommAbort(gpu->nccl->communicator);
     gpu->nccl->communicator = NULL;

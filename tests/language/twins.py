@@ -191,7 +191,9 @@ OPTIMIZERS = {
 WITHOUT_TWIN = {
     "it works at compile time, on what is not a tensor": """
         len range list str error assert record getattr hasattr dtype max_size enumerate zip reversed
-        expect_shape        """,
+        expect_shape
+        """,
+    "it gives no value": "print",
     "it binds or writes state, or makes a loop": """
         copy alias ensemble parameters assign reset apply_gradients custom_optimizer
         soft_update scan rank_count rank_sum rank_mean""",

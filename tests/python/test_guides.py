@@ -38,13 +38,15 @@ def test_a_stable_baselines_policy_is_served_from_c(monkeypatch, capsys, tmp_pat
     assert "in 1000 of 1000 steps" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["python.md", "from-pytorch.md", "jit.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "from-pytorch.md", "jit.md", "populations.md", "long-calls.md"]
+)
 def test_the_code_in_a_page_runs(page, monkeypatch, tmp_path):
     """Python blocks run in order. A block of the language is saved under the name that heads it."""
     monkeypatch.chdir(tmp_path)
     text, namespace = (harness.ROOT / "docs" / page).read_text(), {}
     blocks = list(re.finditer(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
-    assert sum(block[1] == "python" for block in blocks) >= 4
+    assert any(block[1] == "python" for block in blocks)
     for block in blocks:
         if name := re.match(r"# (\w+\.ir)\n", block[2]):
             (tmp_path / name[1]).write_text(block[2])

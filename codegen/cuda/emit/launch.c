@@ -71,7 +71,8 @@ static void emit_opening(Printer *p) {
                   words_address(e->list).offset); /* All members have the same bounds. */
     for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
         if (launch->loop_depths >> depth & 1)
-            emit_line(e, "const int t%d = loops.steps[%d];", depth, depth);
+            emit_line(e, "const int t%d = loops.%ssteps[%d];", depth,
+                      launch->replayed_depths >> depth & 1 ? "replayed_" : "", depth);
     emit_guard(p, launch->guard);
     if (launch->prologue)
         emit_prologue(p);

@@ -14,6 +14,7 @@ enum {
     GRAPH_EDGE_CYCLES = 2300, /* From one kernel of a graph to the next that depends on it. */
     COLD_START_CYCLES = 900,  /* Its first code and data come from beyond L1. */
     LAUNCH_CYCLES = GRAPH_EDGE_CYCLES + COLD_START_CYCLES,
+    REPLAY_CYCLES = 2 * GRAPH_EDGE_CYCLES, /* A guess: setting the step, and starting a graph. */
     L2_LATENCY = 300,
     SHARED_LATENCY = 30,  /* Also that of a shuffle and of a barrier. */
     L1_BYTES = 192 << 10, /* Beside a task's shared memory. */

@@ -9,6 +9,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* A graph takes kilobytes and microseconds to make for each node, so a longer loop is replayed. */
+enum { UNROLLED_STAGE_LIMIT = 1 << 13 };
 enum { PORT_ALIGNMENT = 128, SHARED_ALIGNMENT = 128 };
 enum {
     WORDS_BYTES = CALL_WORD_COUNT * sizeof(int64_t),
@@ -95,7 +97,7 @@ static void note_words(Kernel *kernel, int64_t repeats, void *context) {
 
 static CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan, int members) {
     const Entry *entry = plan->entry;
-    CudaEntry code = {.reads_words = entry->bounds.count > 0};
+    CudaEntry code = {.reads_words = entry->bounds.count > 0, .counted_steps = plan->counted_steps};
     int64_t end = 0;
     code.input_offsets = place_ports(c, entry->inputs.items, entry->inputs.count, members, &end);
     code.words_offset = round_up(end, PORT_ALIGNMENT);
@@ -122,11 +124,20 @@ static const Kernel *lone_kernel(const Task *task) {
     return task->steps.items[0]->kind == STEP_KERNEL ? task->steps.items[0]->kernel : NULL;
 }
 
-/* A graph cannot skip a call of cuBLAS, so under a branch our own kernel does the work. */
+static bool moves_with(const Kernel *kernel, unsigned depths) {
+    FOR_EACH (access, kernel->accesses)
+        for (int depth = 0; depth < MAX_LOOP_DEPTH; depth++)
+            if (depths >> depth & 1 && access->loop_strides[depth])
+                return true;
+    return false;
+}
+
+/* A graph can neither skip a call of cuBLAS nor change its addresses. Where it would have to, our
+ * own kernel does the work. */
 static bool goes_to_library(const LaunchList *list, const Task *task, const Launch *context) {
     const Kernel *kernel = lone_kernel(task);
     return kernel && kernel->placement == PLACE_LIBRARY && !context->guard &&
-           library_accepts(kernel) &&
+           !moves_with(kernel, context->replayed_depths) && library_accepts(kernel) &&
            (list->machine->members == 1 || library_takes_members(kernel));
 }
 
@@ -291,6 +302,17 @@ static void add_rank_sum(Lister *lister, const Buffer *summed, Launch launch) {
 
 static void add_stages(Lister *lister, const Stages *stages, const Launch *context);
 
+/* Infinite if there is a pause, which no graph can hold. */
+static double unrolled_stages(const Stage *stage) {
+    double count = stage->kind == STAGE_TASKS || stage->kind == STAGE_RANK_SUM;
+    for (int i = 0; i < COUNT(stage->bodies); i++)
+        FOR_EACH (inner, stage->bodies[i])
+            count += unrolled_stages(*inner);
+    if (stage->kind != STAGE_LOOP)
+        return count;
+    return stage->control.pause_every ? INFINITY : count * (double)stage->control.count;
+}
+
 static void add_loop(Lister *lister, const Stage *stage, Launch context) {
     LaunchList *list = lister->list;
     const Control *control = &stage->control;
@@ -301,6 +323,9 @@ static void add_loop(Lister *lister, const Stage *stage, Launch context) {
     PUSH(lister->compiler, list->launches, (Launch){.code.kind = CUDA_LOOP});
     context.repeats *= control->count;
     context.loop_depths |= 1U << control->depth;
+    bool is_replayed = unrolled_stages(stage) > UNROLLED_STAGE_LIMIT;
+    context.replayed_depths |= (unsigned)is_replayed << control->depth;
+    list->cycles += is_replayed ? REPLAY_CYCLES * (double)context.repeats : 0;
     context.miss_rate =
         miss_rate(lister->compiler, list->plan, &stage->bodies[0], control->depth + 1);
     add_stages(lister, &stage->bodies[0], &context);
@@ -308,6 +333,9 @@ static void add_loop(Lister *lister, const Stage *stage, Launch context) {
     code->loop.count = (int32_t)control->count;
     code->loop.depth = control->depth;
     code->loop.reverse = control->reverse;
+    code->loop.is_replayed = is_replayed;
+    code->loop.pause_every = control->pause_every;
+    code->loop.counted_steps = control->counted_steps;
     code->loop.length = list->launches.count - position - 1;
 }
 

@@ -28,9 +28,10 @@ typedef struct {
     VEC(Part) parts;
     VEC(const Kernel *) kernels;
     const Guard *guard;
-    unsigned loop_depths; /* Bit d is set if a loop of stages at depth d encloses it. */
-    int resident_blocks;  /* How many must fit the registers of one SM. */
-    Uses unsettled;       /* If it starts early, what the launch before it may still be writing. */
+    unsigned loop_depths;     /* Bit d is set if a loop of stages at depth d encloses it. */
+    unsigned replayed_depths; /* Likewise, if that loop replays its graphs. */
+    int resident_blocks;      /* How many must fit the registers of one SM. */
+    Uses unsettled; /* If it starts early, what the launch before it may still be writing. */
     int64_t repeats;
     double miss_rate; /* Of L2, in the innermost loop around it or else in the call. */
     double cycles;

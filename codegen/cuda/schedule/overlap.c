@@ -25,7 +25,9 @@ static void start_early(Compiler *c, const LaunchList *list, Launch *launch) {
     for (const Launch *above = launch; above > list->launches.items;) {
         bool opens_loop = (--above)->code.kind == CUDA_LOOP;
         const Launch *before = opens_loop ? above + above->code.loop.length : above;
-        if (!is_whole_stage(list, before))
+        bool is_in_one_graph = opens_loop ? !above->code.loop.is_replayed
+                                          : before->replayed_depths == launch->replayed_depths;
+        if (!is_in_one_graph || !is_whole_stage(list, before))
             return;
         add_writes(c, before, &writes);
         if (!opens_loop) {

@@ -128,6 +128,8 @@ Target describe_gpu(const CudaMachine *machine) {
                     .candidate_count = COUNT(candidates),
                     .init_schedule = &init_schedule,
                     .local_bytes = shared_bytes - ROW_WORKSPACE_BYTES - PROLOGUE_BYTES,
+                    .kernel_nanoseconds = 500,
+                    .work_per_nanosecond = 500,
                     .divides_lone_kernels = true,
                     .longest_run = WARP, /* A guess: a thread's piece is one cache line. */
                     .library_accepts = library_accepts,

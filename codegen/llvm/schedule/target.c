@@ -57,6 +57,8 @@ Target describe_cpu(const InstructionSet *isa) {
                     .local_bytes = LOCAL_BYTES,
                     .few_columns = isa->lanes / 2,
                     .sorts = true,
+                    .kernel_nanoseconds = 4,
+                    .work_per_nanosecond = 4,
                     .pack_panel = pack_panel,
                     .workspace_bytes = workspace_bytes,
                     .tile_rows = tile_rows,

@@ -2,6 +2,7 @@
 
 struct Loops {
     int steps[LOOP_DEPTH];
+    const int *replayed_steps;
 };
 
 extern __shared__ __align__(16) char shared[];
