@@ -143,6 +143,7 @@ typedef struct {
     const char *message;
     const State *count;   /* i64[]: its lines so far. */
     const State *headers; /* i64: a line's place among all lines, then each size of each value. */
+    int entry;            /* Its index, or -1 for `init`. */
     VEC(const State *) values; /* A long axis keeps only its two ends. */
 } PrintLog;
 

@@ -15,6 +15,7 @@ enum {
 
 typedef struct {
     Program *program;
+    int entry;
     NodeMap repeats; /* From a print to how often a call can reach it. */
 } Logger;
 
@@ -103,7 +104,9 @@ static const State *write_ring(Builder *b, Program *program, Node *value, Node *
     return ring;
 }
 
-static void write_log(Builder *b, Program *program, const Node *print, int64_t repeats) {
+static void write_log(Builder *b, Logger *logger, Node *print) {
+    Program *program = logger->program;
+    int64_t repeats = *(int64_t *)node_map_get(&logger->repeats, print);
     if (!program->printed_lines)
         program->printed_lines = add_log_state(b, program, (Type){I64});
     Node *header = build_header(b, count_up(b, program->printed_lines), print);
@@ -114,7 +117,8 @@ static void write_log(Builder *b, Program *program, const Node *print, int64_t r
         elements += shape_elements(&values.items[i - 1]->type.shape);
     }
     int64_t lines = min_i64(repeats * QUEUED_CALLS, max_i64(QUEUED_CALLS, LOG_ELEMENTS / elements));
-    PrintLog log = {print->attrs.message, add_log_state(b, program, (Type){I64})};
+    PrintLog log = {print->attrs.message, add_log_state(b, program, (Type){I64}),
+                    .entry = logger->entry};
     Node *count = count_up(b, log.count);
     log.headers = write_ring(b, program, header, count, lines);
     FOR_EACH (value, values)
@@ -128,15 +132,14 @@ static Node *log_print(Rewriter *r, Node *node) {
     Logger *logger = r->context;
     Builder *b = &r->builder, arm = builder_nested(b);
     bool is_sure = node_is_splat(node->inputs[0], true);
-    write_log(is_sure ? b : &arm, logger->program, node,
-              *(int64_t *)node_map_get(&logger->repeats, node));
+    write_log(is_sure ? b : &arm, logger, node);
     if (!is_sure)
         build_if(b, node->inputs[0], arm.region, builder_nested(b).region);
     return node;
 }
 
-static void log_entry(Compiler *c, Program *program, Entry *entry) {
-    Logger logger = {program, {c}};
+static void log_entry(Compiler *c, Program *program, Entry *entry, int index) {
+    Logger logger = {program, index, {c}};
     count_repeats(c, &logger, entry->body, 1);
     if (logger.repeats.count)
         rewrite_entry(c, entry, log_print, &logger);
@@ -144,7 +147,7 @@ static void log_entry(Compiler *c, Program *program, Entry *entry) {
 
 void log_prints(Compiler *c, Program *program) {
     if (program->init)
-        log_entry(c, program, program->init);
-    FOR_EACH (entry, program->entries)
-        log_entry(c, program, *entry);
+        log_entry(c, program, program->init, -1);
+    for (int i = 0; i < program->entries.count; i++)
+        log_entry(c, program, program->entries.items[i], i);
 }

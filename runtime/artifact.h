@@ -74,6 +74,7 @@ typedef struct {
     int64_t count_offset, lines;
     LogRing headers;
     const LogRing *values;
+    int64_t entry; /* Or -1, for `init`. */
 } LogSite;
 
 /* The logs end the state space. First among them is the count of all lines. */

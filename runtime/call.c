@@ -18,7 +18,7 @@ static void clear_faults(Model *model) {
 static void start_call(Model *model, int32_t entry, DeviceCall *call) {
     static const int64_t zeros[WORD_COUNT];
     clear_faults(model);
-    observer_start_call(&model->observer);
+    observer_start_call(&model->observer, entry);
     call->entry = entry;
     call->faults = model->faults;
     call->inputs = call->outputs = model->operands;
@@ -34,9 +34,11 @@ static void start_call(Model *model, int32_t entry, DeviceCall *call) {
 }
 
 static bool finish_call(Model *model, DeviceCall *call, polc_status *status) {
-    return check_index_inputs(model->artifact, call, status) &&
-           model->device_api->call(model->device, call, status) &&
-           (call->is_async || !model->setup.log || log_show_all(model->setup.log, status)) &&
+    bool has_ended = check_index_inputs(model->artifact, call, status) &&
+                     model->device_api->call(model->device, call, status);
+    atomic_store_explicit(&model->observer.has_met_nan, false, memory_order_relaxed);
+    model->observer.entry = has_ended ? NO_ENTRY : call->entry;
+    return has_ended && (call->is_async || log_show_entry(model->setup.log, call->entry, status)) &&
            check_faults(model->artifact, call->faults, call->words + WORD_BOUNDS, status);
 }
 
@@ -45,8 +47,9 @@ static void blame(const char *entry, polc_status *status) {
 }
 
 static polc_status leave_call(Model *model, int32_t entry, bool succeeded, polc_status *status) {
-    if (!succeeded && status->code == POLC_CANCELLED)
-        state_count_call(model, entry, status);
+    if (!succeeded && status->code == POLC_CANCELLED && state_count_call(model, status))
+        check_faults(model->artifact, model->faults, NULL, status);
+    model->observer.entry = NO_ENTRY;
     model_leave(model);
     if (succeeded)
         return status_success();

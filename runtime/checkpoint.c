@@ -7,7 +7,8 @@ static const char FORMAT_VERSION[] = "1";
 
 /* A state where the host can read it, row-major; or NULL. */
 static const char *host_state(Model *model, int32_t index, Heap *heap, polc_status *status) {
-    if (model->handle.device.type == POLC_CPU && model->setup.members == 1)
+    if (model->handle.device.type == POLC_CPU && model->setup.members == 1 &&
+        !is_random_state(model->info->states[index]))
         return state_address(model, 0, index);
     char *copy = heap_allocate(heap, (size_t)model->info->states[index]->bytes, status);
     return copy && state_download(model, ALL_MEMBERS, index, copy, status) ? copy : NULL;

@@ -169,6 +169,13 @@ bool log_show_all(Log *log, polc_status *status) {
     return true;
 }
 
+bool log_show_entry(Log *log, int32_t entry, polc_status *status) {
+    for (int32_t i = 0; log && i < log->tables->site_count; i++)
+        if (log->tables->sites[i].entry == entry)
+            return log_show_all(log, status);
+    return true;
+}
+
 bool log_new(polc_model *handle, Log **out_log, polc_status *status) {
     Model *model = (Model *)handle;
     const LogTables *tables = &model->artifact->logs;

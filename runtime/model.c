@@ -23,10 +23,17 @@ bool model_enter(Model *model, polc_status *status) {
 }
 
 bool model_enter_to_read(Model *model, polc_status *status) {
-    if (!observer_is_calling_back(&model->observer) || model->observer.has_busy_members)
+    const Observer *observer = &model->observer;
+    if (!observer_is_calling_back(observer))
         return model_enter(model, status);
     status_clear(status);
-    return true;
+    if (observer->has_busy_members)
+        return FAIL(status, POLC_INVALID_ARGUMENT,
+                    "other threads are running members, so a callback or a signal handler cannot "
+                    "read the state; stop the call, and read it then");
+    return !observer->has_met_nan ||
+           FAIL(status, POLC_NOT_FINITE,
+                "the call has met a value that is not finite, and the guard has yet to undo it");
 }
 
 void model_leave(Model *model) {

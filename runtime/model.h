@@ -61,7 +61,7 @@ bool state_upload(Model *model, int32_t member, int32_t index, const void *sourc
                   polc_status *status);
 bool state_download(Model *model, int32_t member, int32_t index, void *target, polc_status *status);
 /* For a call that did not reach its end, so that the next draws other numbers. */
-bool state_count_call(Model *model, int32_t entry, polc_status *status);
+bool state_count_call(Model *model, polc_status *status);
 /* Member i gets seed + i. */
 bool state_reseed(Model *model, uint64_t seed, polc_status *status);
 

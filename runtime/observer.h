@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-enum { REPORT_NANOSECONDS = 50000000 };
+enum { REPORT_NANOSECONDS = 50000000, NO_ENTRY = -1 };
 
 typedef struct {
     polc_callbacks callbacks;
@@ -18,13 +18,16 @@ typedef struct {
     bool may_stop;                  /* Not among ranks, since the others would wait for ever. */
 
     /* Of the call under way: */
-    bool has_busy_members; /* Other threads go on with them during a callback. */
+    int32_t entry;            /* NO_ENTRY once it has reached its end. */
+    bool has_busy_members;    /* Other threads go on with them during a callback. */
+    _Atomic bool has_met_nan; /* The guard will undo it. */
     _Atomic int64_t steps_done;
     int64_t step_count;
     int64_t next_report; /* When it is due; 0 until the first pause. */
 } Observer;
 
-static inline void observer_start_call(Observer *observer) {
+static inline void observer_start_call(Observer *observer, int32_t entry) {
+    observer->entry = entry;
     atomic_store_explicit(&observer->is_cancelled, false, memory_order_relaxed);
     atomic_store_explicit(&observer->steps_done, 0, memory_order_relaxed);
     observer->next_report = 0;

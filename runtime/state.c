@@ -18,6 +18,25 @@ char *state_address(const Model *model, int32_t member, int32_t index) {
            model->artifact->state_offsets[index];
 }
 
+/* An entry counts a call at its end. State from before then must count it too, or a run that went
+ * on from there would draw the same numbers again. */
+static bool counts_open_call(const Model *model, int32_t index) {
+    const polc_info *info = model->info;
+    int32_t entry = model->observer.entry;
+    return info->states[index]->role == POLC_CALL_COUNT && entry != NO_ENTRY &&
+           entry < info->entry_count &&
+           strcmp(info->states[index]->name + strlen("polc.calls."), info->entries[entry]->name) ==
+               0;
+}
+
+/* The count is negative after a call that the guard skipped. */
+static void add_call(char *place) {
+    int64_t count;
+    memcpy(&count, place, sizeof count);
+    count = (count < 0 ? -count : count) + 1;
+    memcpy(place, &count, sizeof count);
+}
+
 static bool move_state(Model *model, int32_t member, int32_t index, char *host, bool is_upload,
                        polc_status *status) {
     const DeviceApi *api = model->device_api;
@@ -28,6 +47,8 @@ static bool move_state(Model *model, int32_t member, int32_t index, char *host, 
         if (!(is_upload ? api->upload(model->device, place, host, bytes, status)
                         : api->download(model->device, host, place, bytes, status)))
             return false;
+        if (!is_upload && counts_open_call(model, index))
+            add_call(host);
     }
     return true;
 }
@@ -55,19 +76,13 @@ bool state_reseed(Model *model, uint64_t seed, polc_status *status) {
     return true;
 }
 
-/* The count is negative after a call that the guard skipped. */
-bool state_count_call(Model *model, int32_t entry, polc_status *status) {
-    const polc_info *info = model->info;
-    for (int32_t i = 0; i < info->state_count; i++) {
-        if (info->states[i]->role != POLC_CALL_COUNT ||
-            strcmp(info->states[i]->name + strlen("polc.calls."), info->entries[entry]->name) != 0)
-            continue;
-        for (int32_t member = 0; member < model->setup.members; member++) {
+bool state_count_call(Model *model, polc_status *status) {
+    for (int32_t i = 0; i < model->info->state_count; i++) {
+        for (int32_t member = 0; counts_open_call(model, i) && member < model->setup.members;
+             member++) {
             int64_t count;
-            if (!state_download(model, member, i, &count, status))
-                return false;
-            count = (count < 0 ? -count : count) + 1;
-            if (!state_upload(model, member, i, &count, status))
+            if (!state_download(model, member, i, &count, status) ||
+                !state_upload(model, member, i, &count, status))
                 return false;
         }
     }

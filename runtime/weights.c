@@ -213,6 +213,10 @@ static const void *value_of(const Matcher *m, const polc_tensor_info *state,
         status_set(m->status, m->status->code,
                    "%s; load a single model's file into a single model, and copy that to a member",
                    m->status->message);
+    if (!fits && state->role == POLC_SEED && tensor->ndim > state->ndim)
+        status_set(m->status, m->status->code,
+                   "%s; load a population's file into a population, and copy a member out of that",
+                   m->status->message);
     if (holds_misfit)
         status_set(m->status, m->status->code, "%s and holds %.17g", m->status->message, misfit);
     return NULL;

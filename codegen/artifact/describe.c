@@ -194,7 +194,7 @@ LogTables describe_logs(Compiler *c, const Program *program) {
         PUSH(c, sites,
              (LogSite){log->message, offsets[log->count->index],
                        log->headers->type.shape.dims[0].size, describe_ring(offsets, log->headers),
-                       values.items});
+                       values.items, log->entry});
     }
     return (LogTables){offsets[program->states.count] - offsets[program->printed_lines->index],
                        sites.count, sites.items};

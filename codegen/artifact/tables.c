@@ -160,6 +160,7 @@ static void add_logs(Image *image, const Program *program, LogTables *logs) {
         if (value_bytes)
             IMAGE_POINT(image, sites[i].values, image_copy(image, site->values, value_bytes));
         sites[i].count_offset = site->count_offset;
+        sites[i].entry = site->entry;
         sites[i].lines = site->lines;
         sites[i].headers = site->headers;
     }

@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct {
-    const Target *target;
+    const Planner *planner;
     double nanoseconds;
     int depth; /* Of the deepest nest of loops. */
     bool writes_state;
@@ -21,15 +21,19 @@ typedef struct {
 
 static void survey_kernel(Kernel *kernel, int64_t repeats, void *context) {
     Survey *survey = context;
+    const Target *target = survey->planner->target;
     double work =
         (double)kernel_work(kernel) / (kernel->kind == KERNEL_MATMUL ? MATMUL_SPEEDUP : 1);
-    survey->nanoseconds += (double)repeats * (survey->target->kernel_nanoseconds +
-                                              work / survey->target->work_per_nanosecond);
+    survey->nanoseconds +=
+        (double)repeats * (target->kernel_nanoseconds + work / target->work_per_nanosecond);
     while (survey->depth < MAX_LOOP_DEPTH && kernel->loop_counts[survey->depth])
         survey->depth++;
-    for (int i = 0; i < kernel->accesses.count; i++)
+    for (int i = 0; i < kernel->accesses.count; i++) {
+        const Buffer *buffer = kernel->accesses.items[i].buffer;
         survey->writes_state |=
-            kernel_writes(kernel, i) && kernel->accesses.items[i].buffer->space == SPACE_STATE;
+            kernel_writes(kernel, i) && buffer->space == SPACE_STATE &&
+            !is_bookkeeping(survey->planner->program->states.items[buffer->index]);
+    }
 }
 
 /* The divisor of `count` nearest to `wanted`, or 1 if none is near. */
@@ -117,7 +121,7 @@ static bool may_pause(const Planner *p, const Step *loop, const Survey *step, bo
 static void pause_steps(Planner *p, const Steps *steps, bool is_counted, bool has_written) {
     FOR_EACH (item, *steps) {
         Step *step = *item;
-        Survey survey = {p->target};
+        Survey survey = {p};
         steps_visit(step->kind == STEP_LOOP ? &step->bodies[0] : &(Steps){item, 1}, survey_kernel,
                     &survey);
         for (int i = 0; step->kind == STEP_IF && i < COUNT(step->bodies); i++)

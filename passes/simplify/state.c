@@ -60,6 +60,12 @@ static void follow_write(Forwarding *f, const Scope *scope, Node *write, Knowled
     *known = (Knowledge){is_light ? value : NULL, scope->region, write};
 }
 
+/* A call may stop within a scan, and its state is then seen. */
+static void show_writes(const Forwarding *f) {
+    for (int i = 0; i < f->state_count; i++)
+        f->known[i].unseen_write = NULL;
+}
+
 static void follow_region(Forwarding *f, const Scope *outer, Region *region) {
     Scope scope = {outer, region};
     FOR_EACH (item, region->nodes) {
@@ -73,6 +79,8 @@ static void follow_region(Forwarding *f, const Scope *outer, Region *region) {
             follow_read(f, &scope, node, known);
         else if (node->op != OP_IF)
             node_visit(node, forget_if_written, f);
+        if (node->op == OP_SCAN)
+            show_writes(f);
         for (int i = 0; i < node_region_count(node); i++)
             follow_region(f, &scope, node->regions[i]);
     }

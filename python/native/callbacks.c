@@ -2,6 +2,22 @@
  * cancels the call, which then raises it. */
 #include "python/native/native.h"
 
+static void keep_workers_error(Instance *instance) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XSETREF(instance->workers_error, error);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
+bool callbacks_succeeded(Instance *instance) {
+    if (instance->workers_error && !PyErr_Occurred())
+        PyErr_SetObject((PyObject *)Py_TYPE(instance->workers_error), instance->workers_error);
+    Py_CLEAR(instance->workers_error);
+    return !PyErr_Occurred();
+}
+
 static void print_line(void *context, int32_t member, const char *text) {
     Instance *instance = context;
     bool is_caller = PyGILState_GetThisThreadState() != NULL;
@@ -9,10 +25,10 @@ static void print_line(void *context, int32_t member, const char *text) {
     PyObject *function = Py_NewRef(instance->on_print);
     if (!PyErr_Occurred())
         Py_XDECREF(PyObject_CallFunction(function, "is", member, text));
-    if (PyErr_Occurred() && is_caller)
+    if (PyErr_Occurred())
         polc_cancel(instance->model);
-    else if (PyErr_Occurred())
-        PyErr_WriteUnraisable(function);
+    if (PyErr_Occurred() && !is_caller)
+        keep_workers_error(instance);
     Py_DECREF(function);
     PyGILState_Release(lock);
 }

@@ -87,7 +87,7 @@ static bool run(const Call *call, PyObject *result) {
                               route->stream)
             : polc_call_index(model, entry->index, tensors, inputs, tensors + inputs, outputs);
     PyEval_RestoreThread(thread);
-    return !PyErr_Occurred() && route_end(route, call->loans, call->count) &&
+    return callbacks_succeeded(entry->instance) && route_end(route, call->loans, call->count) &&
            require_call(entry->instance, &status, result);
 }
 

@@ -40,6 +40,7 @@ static void instance_dealloc(PyObject *self) {
     Py_XDECREF(instance->torch_hooks);
     Py_XDECREF(instance->on_print);
     Py_XDECREF(instance->on_progress);
+    Py_XDECREF(instance->workers_error);
     polc_close(&instance->artifact);
     Py_TYPE(self)->tp_free(self);
 }

@@ -23,6 +23,7 @@ typedef struct {
     struct Streams *streams; /* This and the hooks are NULL until a call needs them. */
     PyObject *torch_hooks;
     PyObject *on_print, *on_progress; /* NULL until set_callbacks. The second may be None. */
+    PyObject *workers_error;          /* What `on_print` has raised on another thread, or NULL. */
 } Instance;
 
 extern PyTypeObject instance_type, entry_type;
@@ -31,6 +32,8 @@ extern PyTypeObject instance_type, entry_type;
 bool require(const polc_status *status);
 /* The same for a call, whose exception also tells which members failed, and holds the outputs. */
 bool require_call(const Instance *instance, const polc_status *status, PyObject *outputs);
+/* After a call: false, with the exception set, if a callback has raised one. */
+bool callbacks_succeeded(Instance *instance);
 /* Takes the functions for lines and for progress. */
 PyObject *instance_set_callbacks(PyObject *self, PyObject *arguments);
 /* Takes a list of checks and where to start. Gives the index of the first that fails, or None. */

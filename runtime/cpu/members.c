@@ -30,6 +30,8 @@ static bool run_member(const CpuDevice *device, const Run *run) {
               run_stages(run, code->stages);
     memcpy(&call->faults[run->member], words, sizeof(Faults));
     run->frame->call_words = NULL;
+    if (words[WORD_NOT_FINITE])
+        device->setup->observer->has_met_nan = false;
     return ok;
 }
 
@@ -76,7 +78,9 @@ void run_members_apart(const CpuFrame *shared, void *local, int64_t first, int64
 void report_while_waiting(const CpuFrame *frame) {
     CpuDevice *device = (CpuDevice *)frame;
     Run run = run_on(device, NULL, device->thread_memory, NULL);
-    run_report(&run);
+    /* Otherwise it waits in the middle of a stage. */
+    if (device->setup->observer->has_busy_members)
+        run_report(&run);
 }
 
 static double used_fraction(const polc_entry_info *entry, const int64_t *words) {

@@ -59,10 +59,11 @@ void run_report(const Run *run) {
 /* A guarded call that has met a NaN must reach its end, where it is undone. */
 static bool run_pause(const Run *run, int64_t counted_steps) {
     Observer *observer = run->setup->observer;
+    bool must_finish = run->frame->call_words[WORD_NOT_FINITE] != 0;
     observer_add_steps(observer, counted_steps);
+    observer->has_met_nan = must_finish;
     run_report(run);
-    return !observer_wants_stop(observer) || run->frame->call_words[WORD_NOT_FINITE] ||
-           observer_stop(observer, run->status);
+    return !observer_wants_stop(observer) || must_finish || observer_stop(observer, run->status);
 }
 
 static bool run_loop(const Run *run, const CpuStage *loop) {

@@ -240,14 +240,18 @@ static bool must_finish(const Gpu *gpu) {
 bool gpu_pause(Gpu *gpu, int64_t counted_steps, polc_status *status) {
     const DeviceSetup *setup = gpu->setup;
     const DeviceCall *call = gpu->waiting_call;
-    if (!gpu_wait(gpu, status) || !log_show_all(setup->log, status))
+    Observer *observer = setup->observer;
+    GpuEntry *entry = &gpu->entries[call->entry];
+    if (!(entry->code->can_fault ? download_ports(gpu, entry, 0, call->faults, status)
+                                 : gpu_wait(gpu, status)))
         return false;
-    observer_add_steps(setup->observer, counted_steps * setup->members);
-    observer_report(setup->observer);
-    if (!observer_wants_stop(setup->observer))
-        return true;
-    return download_ports(gpu, &gpu->entries[call->entry], 0, call->faults, status) &&
-           (must_finish(gpu) || observer_stop(setup->observer, status));
+    observer->has_met_nan = must_finish(gpu);
+    if (!log_show_entry(setup->log, call->entry, status))
+        return false;
+    observer_add_steps(observer, counted_steps * setup->members);
+    observer_report(observer);
+    return !observer_wants_stop(observer) || observer->has_met_nan ||
+           observer_stop(observer, status);
 }
 
 static bool queue_call(const Call *c, double *seconds) {

@@ -33,6 +33,7 @@ entry train() {
   }
   scan(round, none, length=ROUNDS)
   assign(finished, 1)
+  assign(drawn, 0.0)
 }
 entry count() {
   taken = steps
@@ -81,6 +82,7 @@ def test_a_loop_that_writes_nothing_stops_with_the_state_as_it_was():
         source="""
     buffer x: f32[4] = 1.0
     entry train() {
+      print("no write")
       last, _ = scan(lambda x, _: [sin(x), none], x, length=1000000000000)
       assign(x, last)
     }"""
@@ -117,7 +119,7 @@ def test_a_callback_can_save_but_not_call(tmp_path):
         model.train()
     resumed.load(tmp_path / "state")
     assert_whole(resumed.state_dict())
-    assert resumed.count().taken == model.count().taken
+    harness.assert_same_bits(resumed.state_dict(), model.state_dict())
 
 
 def test_lines_come_while_the_call_runs(capsys):
@@ -127,6 +129,13 @@ def test_lines_come_while_the_call_runs(capsys):
         model.train()
     model.count()
     assert capsys.readouterr().out == "(0, 'from 0')\nat 1\n"
+
+
+def test_an_exception_on_a_workers_thread_stops_the_call():
+    source = SOURCE.replace("  fn step(", '  print("begun")\n  fn step(')
+    model = polc.compile(source=source, population=2, threads=2)
+    with model.watch(print=lambda member, _: member and stop()), pytest.raises(Enough):
+        model.train()
 
 
 def test_a_guarded_call_that_has_met_a_nan_runs_on_to_be_undone():
@@ -149,6 +158,9 @@ def test_a_guarded_call_that_has_met_a_nan_runs_on_to_be_undone():
         with pytest.raises(polc.Cancelled):
             model.train(1)
     assert 0 < model.state_dict()["w"] < 1
+    refusal = pytest.raises(polc.NotFinite, match="has yet to undo it")
+    with model.watch(print=lambda *_: model.state_dict()), refusal:
+        model.train(np.nan)
 
 
 def test_on_cuda():
