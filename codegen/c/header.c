@@ -42,22 +42,32 @@ const char *summary_text(const Printer *p) {
         p->state_bytes, flash_bytes(p), p->array_bytes, stack_bytes(p));
 }
 
-const char *parameters_text(const Printer *p, bool with_types) {
+/* Goes on to a new line where this one is full. */
+static void add_parameter(Text *out, const char *type, const char *name) {
+    bool is_first = out->data[out->size - 1] == '(';
+    const char *line = strrchr(text_string(out), '\n');
+    size_t width =
+        (line ? strlen(line) : out->size) + strlen(type) + strlen(name) + strlen(", ) {");
+    const char *gap = width > LINE_WIDTH ? ",\n        " : ", ";
+    text_printf(out, "%s%s%s", is_first ? "" : gap, type, name);
+}
+
+const char *signature_text(const Printer *p, const char *result, const char *function) {
+    Compiler *c = p->compiler;
     const Entry *entry = p->frozen->entry;
-    Text list = {p->compiler};
+    Text out = {c};
+    text_printf(&out, "%s%s(", result ? result : "", function);
     for (int i = 0; i < entry->inputs.count; i++) {
         const char *type = dtype_c_name(entry->inputs.items[i].type.dtype);
-        text_printf(&list, with_types ? ", const %s *" : ", %.0s", type);
-        text_printf(&list, "%s", p->inputs[i]);
+        add_parameter(&out, result ? string_format(c, "const %s *", type) : "", p->inputs[i]);
     }
     for (int i = 0; i < entry->bounds.count; i++)
-        text_printf(&list, ", %s%s", with_types ? "int " : "", p->bounds[i]);
+        add_parameter(&out, result ? "int " : "", p->bounds[i]);
     for (int i = 0; i < entry->outputs.count; i++) {
         const char *type = dtype_c_name(entry->outputs.items[i].type.dtype);
-        text_printf(&list, with_types ? ", %s *" : ", %.0s", type);
-        text_printf(&list, "%s", p->outputs[i]);
+        add_parameter(&out, result ? string_format(c, "%s *", type) : "", p->outputs[i]);
     }
-    return text_string(&list) + strlen(", ");
+    return string_format(c, "%s)", text_string(&out));
 }
 
 static const char *claim_macro(const Printer *p, NameScope *macros, const char *suffix) {
@@ -97,23 +107,23 @@ static void print_macros(const Printer *p, Text *out, NameScope *macros) {
 const char *header_text(const Printer *p) {
     Text out = {p->compiler};
     NameScope macros = p->names;
-    const char *guard = claim_macro(p, &macros, "H"), *parameters = parameters_text(p, true);
+    const char *guard = claim_macro(p, &macros, "H");
     text_printf(&out, "%s#ifndef %s\n#define %s\n\n#include <stdbool.h>\n#include <stdint.h>\n",
                 summary_text(p), guard, guard);
     print_macros(p, &out, &macros);
     text_printf(&out,
                 "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
                 "/* Arrays are row-major. An output may be NULL, or be the array of an input. */\n"
-                "void %s(%s);\n\n"
+                "%s;\n\n"
                 "/* The same, but it returns NULL or what went wrong. After a failed assertion, or "
                 "an index\n"
                 " * out of range, which reads zero and writes nothing, the call still ran to its "
                 "end.%s */\n"
-                "const char *%s(%s);\n\n"
+                "%s;\n\n"
                 "#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
-                p->function, parameters,
+                signature_text(p, "void ", p->function),
                 p->frozen->entry->bounds.count ? "\n * With a bound out of range, it did nothing."
                                                : "",
-                p->checked_function, parameters);
+                signature_text(p, "const char *", p->checked_function));
     return text_string(&out);
 }

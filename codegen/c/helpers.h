@@ -4,53 +4,44 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* out = x @ w, for a row x of k elements, and k rows of n elements in w. The sums of 32 columns are
- * written out in fours, so that a compiler keeps them in registers, be they vectors or not. */
-static void row_times_rows(float *out, const float *x, int x_stride, const float *w, int w_stride,
-                           int k, int n) {
-    int column = 0;
-    for (; column < n / 32 * 32; column += 32) {
-        float sums[32] = {0};
-        for (int i = 0; i < k; i++) {
-            const float factor = x[i * x_stride], *row = &w[i * w_stride + column];
-            for (int j = 0; j < 4; j++) {
-                sums[j] += factor * row[j];
-                sums[j + 4] += factor * row[j + 4];
-                sums[j + 8] += factor * row[j + 8];
-                sums[j + 12] += factor * row[j + 12];
-                sums[j + 16] += factor * row[j + 16];
-                sums[j + 20] += factor * row[j + 20];
-                sums[j + 24] += factor * row[j + 24];
-                sums[j + 28] += factor * row[j + 28];
-            }
+/* out = x @ w, for a row x of k elements, and k rows of n finite weights. It adds four rows at a
+ * time, and never fetches one that meets a zero, as half do after a ReLU. The blocks of a fixed
+ * size are for a compiler to make vectors of. */
+static void row_times_weights(float *out, const float *x, int x_stride, const float *w,
+                              int row_stride, int k, int n) {
+    for (int j = 0; j < n; j++)
+        out[j] = 0;
+    for (int i = 0; i < k;) {
+        float factors[4] = {0};
+        const float *rows[4] = {w, w, w, w};
+        for (int taken = 0; taken < 4 && i < k; i++) {
+            factors[taken] = x[i * x_stride];
+            rows[taken] = &w[i * row_stride];
+            taken += factors[taken] != 0.0f;
         }
-        for (int j = 0; j < 32; j++)
-            out[column + j] = sums[j];
-    }
-    for (; column < n / 4 * 4; column += 4) {
-        float sums[4] = {0};
-        for (int i = 0; i < k; i++)
-            for (int j = 0; j < 4; j++)
-                sums[j] += x[i * x_stride] * w[i * w_stride + column + j];
-        for (int j = 0; j < 4; j++)
-            out[column + j] = sums[j];
-    }
-    for (; column < n; column++) {
-        float sum = 0;
-        for (int i = 0; i < k; i++)
-            sum += x[i * x_stride] * w[i * w_stride + column];
-        out[column] = sum;
+        const float a = factors[0], b = factors[1], c = factors[2], d = factors[3];
+        const float *p = rows[0], *q = rows[1], *r = rows[2], *s = rows[3];
+        float *sums = out;
+        for (int block = 0; block < n / 16; block++, sums += 16) {
+            float terms[16];
+            for (int j = 0; j < 16; j++)
+                terms[j] = (a * *p++ + b * *q++) + (c * *r++ + d * *s++);
+            for (int j = 0; j < 16; j++)
+                sums[j] += terms[j];
+        }
+        for (int j = 0; j < n % 16; j++)
+            sums[j] += (a * p[j] + b * q[j]) + (c * r[j] + d * s[j]);
     }
 }
 
-/* out = x @ w, for a row x of k elements, and n columns of k elements in w. */
-static void row_times_columns(float *out, const float *x, int x_stride, const float *w,
-                              int w_stride, int column_stride, int k, int n) {
-    for (int column = 0; column < n; column++) {
+/* out = x @ w, for a row x of k elements, and any k by n matrix. */
+static void row_times_matrix(float *out, const float *x, int x_stride, const float *w,
+                             int row_stride, int column_stride, int k, int n) {
+    for (int j = 0; j < n; j++) {
         float sum = 0;
         for (int i = 0; i < k; i++)
-            sum += x[i * x_stride] * w[i * w_stride + column * column_stride];
-        out[column] = sum;
+            sum += x[i * x_stride] * w[i * row_stride + j * column_stride];
+        out[j] = sum;
     }
 }
 

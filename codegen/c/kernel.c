@@ -5,6 +5,7 @@
 #include "ir/scalar.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { LONGEST_OPERAND = 48 }; /* A longer expression gets a name, which keeps lines short. */
@@ -254,6 +255,13 @@ static void print_map(Nest *n) {
             print_line(p, "%s = %s;", place_of(&outer, &kernel->body.items[i]), n->values[i].text);
 }
 
+static bool is_finite_state(const Printer *p, const Buffer *buffer) {
+    for (int64_t i = 0; buffer->space == SPACE_STATE && i < buffer->elements; i++)
+        if (!isfinite(p->frozen->values.items[buffer->index][i].f))
+            return false;
+    return buffer->space == SPACE_STATE;
+}
+
 /* A helper makes one row of the product, and the body then goes along it. */
 static void print_matmul(Nest *n) {
     Printer *p = n->printer;
@@ -261,11 +269,11 @@ static void print_matmul(Nest *n) {
     const Access *left = &kernel->accesses.items[0], *right = &kernel->accesses.items[1];
     int columns = n_axis(kernel), terms = k_axis(kernel);
     open_axes(n, columns, false);
-    bool has_rows = right->strides[columns] == 1;
+    bool is_layer = right->strides[columns] == 1 && is_finite_state(p, right->buffer);
     const char *column_stride =
-        has_rows ? "" : string_format(p->compiler, " %" PRId64 ",", right->strides[columns]);
+        is_layer ? "" : string_format(p->compiler, " %" PRId64 ",", right->strides[columns]);
     print_line(p, "%s(%s, &%s, %" PRId64 ", &%s, %" PRId64 ",%s %s, %s);",
-               use_helper(p, has_rows ? "row_times_rows" : "row_times_columns"),
+               use_helper(p, is_layer ? "row_times_weights" : "row_times_matrix"),
                local_name(p, "product"), element(n, left, NULL).text, left->strides[terms],
                element(n, right, NULL).text, right->strides[terms], column_stride,
                size_text(p, kernel->axes[terms].extent),

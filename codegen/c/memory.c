@@ -8,8 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LINE_WIDTH = 100 };
-
 typedef struct {
     const Buffer *buffer;
     int64_t start; /* In bytes, as if scratch, local memory and the outputs followed each other. */

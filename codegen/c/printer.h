@@ -5,6 +5,8 @@
 #include "codegen/artifact/names.h"
 #include "codegen/c/portable.h"
 
+enum { LINE_WIDTH = 100 };
+
 typedef struct {
     const char *name, *text;
     bool is_used;
@@ -92,8 +94,8 @@ const char *condition_text(Printer *p, const Control *control);
 void print_stages(Printer *p, const Stages *stages);
 
 /* header.c */
-/* The parameters of both functions. */
-const char *parameters_text(const Printer *p, bool with_types);
+/* The head of a function with the entry's parameters; with no `result`, a call of it. */
+const char *signature_text(const Printer *p, const char *result, const char *function);
 const char *header_text(const Printer *p);
 /* A comment that says what the file holds, and how much memory it needs. */
 const char *summary_text(const Printer *p);

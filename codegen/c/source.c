@@ -1,7 +1,6 @@
 /* NAME.c: the weights, the helpers that it uses, and the functions. */
 #include "codegen/c/printer.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 /* <math.h> and <stdint.h> have many macros, which differ from one system to the next. */
@@ -90,7 +89,7 @@ PortableFiles portable_print(Compiler *c, const Frozen *frozen, const EntryPlan 
                              PortableNames names) {
     Printer printer = {c, frozen, plan, .names = {c}, .code = {c}}, *p = &printer;
     choose_names(p, names.prefix);
-    const char *body = function_body(p), *parameters = parameters_text(p, true);
+    const char *body = function_body(p);
     Text states = {c}, out = {c};
     p->state_bytes = print_states(p, &states);
     text_printf(&out, "%s#include \"%s\"\n\n#include <math.h>\n#include <stddef.h>\n",
@@ -99,8 +98,9 @@ PortableFiles portable_print(Compiler *c, const Frozen *frozen, const EntryPlan 
     FOR_EACH (helper, p->helpers)
         if (helper->is_used)
             text_printf(&out, "\n%s", helper->text);
-    text_printf(&out, "\nconst char *%s(%s) {\n%s}\n", p->checked_function, parameters, body);
-    text_printf(&out, "\nvoid %s(%s) {\n    %s(%s);\n}\n", p->function, parameters,
-                p->checked_function, parameters_text(p, false));
+    text_printf(&out, "\n%s {\n%s}\n", signature_text(p, "const char *", p->checked_function),
+                body);
+    text_printf(&out, "\n%s {\n    %s;\n}\n", signature_text(p, "void ", p->function),
+                signature_text(p, NULL, p->checked_function));
     return (PortableFiles){text_string(&out), header_text(p)};
 }

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import onnx
 import onnxruntime
-from polc._onnx import translate
-from polc._onnx.graph import DTYPES
 
 import harness
+from polc._onnx import translate
+from polc._onnx.graph import DTYPES
 
 WARNINGS = (
     "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Wdouble-promotion", "-Werror"

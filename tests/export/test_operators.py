@@ -4,6 +4,7 @@ import re
 
 import pytest
 from exported import Exported, assert_close
+
 from polc._onnx.functions import FUNCTIONS
 
 # The operator, or None where primitives must stand; and what gives it from `x`.

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from exported import WARNINGS, Exported, assert_close
-from polc._onnx.primitives import RULES
-from polc._onnx.regions import CONTROL, DROPPED
 
 import harness
+from polc._onnx.primitives import RULES
+from polc._onnx.regions import CONTROL, DROPPED
 
 SOURCE = Path(__file__).with_name("primitives.ir")
 ENTRIES = re.findall(r"^entry (\w+)", SOURCE.read_text(), re.MULTILINE)

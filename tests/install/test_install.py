@@ -83,7 +83,7 @@ def test_a_trainer_builds_with_pkg_config(prefix, project, outside):
 
 
 def test_the_man_page_has_every_option(prefix):
-    commands = [[], ["run"], ["check"], ["bench"], ["explain"]]
+    commands = [[], ["run"], ["check"], ["bench"], ["explain"], ["export"]]
     helps = "".join(harness.polc(*command, "--help").stdout for command in commands)
     page = harness.execute("man", "--warnings", "-l", prefix / "share/man/man1/polc.1")
     option = re.compile(r"(?<![\w-])--?[a-zA-Z][a-z-]*")
@@ -137,7 +137,8 @@ def test_a_wheel_from_a_git_url_trains_in_a_bare_environment(project, tmp_path):
     for folder in Path(numpy.__file__).parent.parent.glob("numpy*"):
         (packages / folder.name).symlink_to(folder)
     harness.execute(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
-    assert "Provides-Extra: cuda" in next(packages.glob("polc-*/METADATA")).read_text()
+    metadata = next(packages.glob("polc-*/METADATA")).read_text()
+    assert {"cuda", "onnx"} <= set(re.findall(r"Provides-Extra: (\w+)", metadata))
     assert (packages / "polc/py.typed").exists() and (packages / "polc/_torch/helpers.ir").exists()
     assert not list(packages.glob("polc.libs/*"))  # auditwheel found nothing that it needs.
 
@@ -153,6 +154,9 @@ def test_a_wheel_from_a_git_url_trains_in_a_bare_environment(project, tmp_path):
     )
     bare(environment / "bin/polc", "line.ir", "-o", "line.so")
     assert bare(python, "-c", code) == "0.6\n3.0\n"
+    export = environment / "bin/polc", "export", harness.ROOT / "tests/export/policies.ir", "by_gru"
+    harness.execute(*export, "-o", tmp_path / "policy.c")
+    assert "polc[onnx]" in harness.execute(*export, "-o", tmp_path / "p.onnx", check=False).stderr
     if harness.has_cuda() and hide():
         assert bare(environment / "bin/polc", "--version").endswith(": cpu\n")
         (packages / "nvidia").symlink_to(Path(numpy.__file__).parent.parent / "nvidia")
