@@ -13,6 +13,8 @@ STEPS = int(os.environ.get("POLC_LONG_RUN", "200"))
 SHARED = {
     "sac": {"H": 100, "B": 77},
     "ppo_lstm": {"H": 50, "B": 19, "T": 9},
+    # Its tiles are handed out by quarters, which a lone thread runs four at a time.
+    "dqn": {"B": 128},
 }
 
 

@@ -107,8 +107,9 @@ Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile
 static bool is_much_reused(const Kernel *matmul, int64_t runs) {
     bool is_weight = matmul->accesses.items[1].buffer->space == SPACE_STATE;
     bool has_batch_axes = m_axis(matmul) > 0;
-    return !matmul->axes[m_axis(matmul)].extent.bound &&
-           runs >= ceil_div(MANY_ROWS, m_size(matmul)) && (is_weight || !has_batch_axes);
+    int64_t rows = is_weight ? MANY_ROWS / 2 : MANY_ROWS; /* Weights have such a stage anyway. */
+    return !matmul->axes[m_axis(matmul)].extent.bound && runs >= ceil_div(rows, m_size(matmul)) &&
+           (is_weight || !has_batch_axes);
 }
 
 int pack_panel(const Target *target, const Kernel *matmul, int64_t runs) {
