@@ -26,11 +26,12 @@ class Workload:
     target: float  # How many times faster than the best peer polc aims to be on one CPU core.
     folder: str = "examples/models"
     defines: dict[str, int] = field(default_factory=dict)
+    seeds: int = 1  # More than one is a population.
 
     @property
     def name(self) -> str:
         sizes = "".join(f" {name}={value}" for name, value in self.defines.items())
-        return f"{self.model}.{self.entry}{sizes}"
+        return f"{self.model}.{self.entry}{sizes}{f' x{self.seeds}' if self.seeds > 1 else ''}"
 
     @property
     def label(self) -> str:
@@ -214,4 +215,10 @@ LARGE_WORKLOADS = (
         defines={"B": 65536},
     ),
     *WIDE,
+)
+
+# The first ten updates of a whole training run, which a GPU is timed on beside JAX alone.
+RUNS = tuple(
+    Workload("whole_run", "train", {}, 1, "bench/models", {"TOTAL_STEPS": 5120}, seeds)
+    for seeds in (1, 64, 1024)
 )

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bench.workloads import LARGE_WORKLOADS, ROOT, WORKLOADS, Workload
+from bench.workloads import LARGE_WORKLOADS, ROOT, RUNS, WORKLOADS, Workload
 
 FILE_NAME = "manifest.json"
 PACKAGE_FILE = "polc.zip"  # The Python package, with the compiler in it.
 EXAMPLES = ROOT / "examples/models"
 SMALL_SIZES: dict[str, dict[str, int]] = json.loads((EXAMPLES / "small.json").read_text())
 LARGE_REHEARSAL_SIZES = {"wide_cell": {"D": 8, "B": 2, "T": 2, "OBS": 4, "H": 8}}
+SMALL_RUN_SIZES = ("T", 8), ("EPOCHS", 1), ("UPDATES", 2), ("H", 8)
 
 VARIANT_FLAGS = {
     "auto": [],
@@ -34,6 +35,7 @@ class Build:
     defines: tuple[tuple[str, int], ...]
     variant: str
     is_small: bool = False
+    seeds: int = 1
 
     @property
     def name(self) -> str:
@@ -41,12 +43,17 @@ class Build:
 
     @property
     def flags(self) -> list[str]:
-        return [f"-D{name}={value}" for name, value in self.defines] + VARIANT_FLAGS[self.variant]
+        flags = [f"-D{name}={value}" for name, value in self.defines] + VARIANT_FLAGS[self.variant]
+        return flags + (["--population", str(self.seeds)] if self.seeds > 1 else [])
 
 
 def small_build(model: str, variant: str) -> Build:
     sizes = tuple(SMALL_SIZES[f"{model}.ir"].items())
     return Build(model, EXAMPLES / f"{model}.ir", sizes, variant, is_small=True)
+
+
+def small_run(run: Workload) -> Build:
+    return Build(f"{run.model}.x3", run.source, SMALL_RUN_SIZES, "auto", is_small=True, seeds=3)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,18 @@ class Manifest:
     @cached_property
     def workloads(self) -> list[Workload]:
         return [each for each in (*WORKLOADS, *LARGE_WORKLOADS) if each.model in self.models]
+
+    @cached_property
+    def runs(self) -> list[Workload]:
+        """A rehearsal takes one population, since JAX is slow to compile each."""
+        runs = [each for each in RUNS if each.model in self.models]
+        return runs[1:2] if self.is_rehearsal else runs
+
+    def run_build(self, run: Workload) -> Build:
+        if self.is_rehearsal:
+            return small_run(run)
+        label = f"{run.model}.x{run.seeds}"
+        return Build(label, run.source, tuple(run.defines.items()), "auto", seeds=run.seeds)
 
     def full_build(self, workload: Workload, variant: str) -> Build:
         return Build(workload.label, workload.source, tuple(workload.defines.items()), variant)
@@ -95,4 +114,5 @@ class Manifest:
             for build in self.timed_builds(each)
             if build.variant not in TENSOR_CORE_VARIANTS
         ]
+        builds += map(small_run, self.runs)
         return list(dict.fromkeys(builds))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.gpu.manifest import FILE_NAME, PACKAGE_FILE, SMALL_SIZES, Manifest
 from bench.harness import output_of
-from bench.workloads import LARGE_WORKLOADS, ROOT
+from bench.workloads import LARGE_WORKLOADS, ROOT, RUNS
 
 SIZE_LIMIT = 50 << 20
 PACKAGE = "python/polc"
@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     arguments = parser.parse_args()
     known = [name.removesuffix(".ir") for name in SMALL_SIZES]
-    known += [each.model for each in LARGE_WORKLOADS if each.model not in known]
+    known = list(dict.fromkeys(known + [each.model for each in (*LARGE_WORKLOADS, *RUNS)]))
     arguments.models = arguments.models.split(",") if arguments.models else known
     if unknown := set(arguments.models) - set(known):
         parser.error(f"no model is named {', '.join(sorted(unknown))}")

@@ -75,6 +75,8 @@ class PeerPool:
                 for each in manifest.workloads
                 if not (manifest.is_rehearsal and each in LARGE_WORKLOADS)
             ]
+        if find_spec("jax"):  # These take the longest to compile, so they start first.
+            self.waiting[:0] = [(each, ["jax"]) for each in manifest.runs]
 
     def fill(self) -> None:
         while self.waiting and len(self.running) < self.size:

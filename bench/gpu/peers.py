@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 
-from bench.workloads import LARGE_WORKLOADS, WORKLOADS
+from bench.workloads import LARGE_WORKLOADS, RUNS, WORKLOADS
 
 ROUNDS = 7
 ROUND_SECONDS = 0.03
@@ -47,7 +47,7 @@ def microseconds(call: Callable[[], object], wait: Callable[[], object]) -> floa
 
 def main(device: str, entry: str, *names: str) -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
-    (workload,) = (each for each in (*WORKLOADS, *LARGE_WORKLOADS) if each.name == entry)
+    (workload,) = (each for each in (*WORKLOADS, *LARGE_WORKLOADS, *RUNS) if each.name == entry)
     library = import_module(f"bench.gpu.{'jax' if 'jax' in names else 'torch'}_peer")
     for name in names:
         try:

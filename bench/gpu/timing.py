@@ -32,6 +32,7 @@ def time_artifact(session: Session, workload: Workload, variant: str, path: Path
 def time_polc(session: Session) -> None:
     manifest = session.manifest
     jobs = [(each, build) for each in manifest.workloads for build in manifest.timed_builds(each)]
+    jobs += [(each, manifest.run_build(each)) for each in manifest.runs]
     session.side_by_side(session.artifact, dict.fromkeys(build for _, build in jobs))
     for workload, build in sorted(jobs, key=lambda job: job[1].variant != "auto"):
         time_artifact(session, workload, build.variant, session.artifact(build))

@@ -19,7 +19,7 @@ def pack(folder, *options, **settings):
 def bundle(tmp_path_factory):
     harness.require("cuda")
     folder = tmp_path_factory.mktemp("packed") / "bundle"
-    pack(folder, "--rehearsal", "--models", "dqn", "--arch", "sm_80")
+    pack(folder, "--rehearsal", "--models", "dqn,whole_run", "--arch", "sm_80")
     return folder.rename(folder.with_name("moved elsewhere"))
 
 
@@ -43,18 +43,22 @@ def test_it_times_tunes_and_checks(bundle, tmp_path):
     _, resident, host, arrays, pendulum, checks, sanitized, ratios = tables
     ours = [f"polc {each}" for each in ("auto", "rows", "layers", "tf32", "bf16", "tuned")]
     peers = ["eager", "reduce-overhead", "compile+graph", "compile+graph tf32", "jax", "jax tf32"]
-    for (row,) in (resident, host):
+    for row, run_row in (resident, host):
+        assert run_row["polc auto"] > 0 and run_row["jax"] > 0
         assert list(row)[1:7] == ours
         assert all(row[column] > 0 for column in [*ours, *peers, "polc.jit"])
     assert (
-        ratios[0]["tuned, from the host"]
+        next(row for row in ratios if row["entry"] == "dqn.update")["tuned, from the host"]
         == min(host[0][p] for p in ["eager+graph", *peers] if "tf32" not in p)
         / host[0]["polc tuned"]
     )
     assert {"case": "converted", "torch": "ok", "jax": "ok"} in arrays
     assert pendulum[0]["return"] < 0
     variants = ["auto", "rows", "layers", "guard", "cublas", "tf32, full size", "bf16, full size"]
-    assert checks == [{"model": "dqn", **dict.fromkeys(variants, "ok")}]
+    assert {row.pop("model"): row for row in checks} == {
+        "dqn": dict.fromkeys(variants, "ok"),
+        "whole_run.x3": {"auto": "ok"},
+    }
     assert [row["racecheck"] for row in sanitized] == ["ok", "ok"]
     assert (tmp_path / "results/report.md").read_text() in done.stdout
     assert (tmp_path / "results/dqn.schedule").exists()
