@@ -38,7 +38,7 @@ def run(bundle, folder, *options, **environment):
 
 def test_it_times_tunes_and_checks(bundle, tmp_path):
     assert sum(path.stat().st_size for path in bundle.rglob("*")) < 50 << 20
-    done, tables, problems = run(bundle, tmp_path)
+    done, tables, problems = run(bundle, tmp_path, "--seconds", 3600)  # So that no phase is cut.
     assert done.returncode == 0 and not problems
     _, resident, host, arrays, pendulum, checks, sanitized, ratios = tables
     ours = [f"polc {each}" for each in ("auto", "rows", "layers", "tf32", "bf16", "tuned")]
