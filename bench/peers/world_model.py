@@ -61,7 +61,7 @@ class World(Agent):
     def latent(self, name: str, x: Tensor) -> Tensor:
         """As many variables as classes."""
         classes = round(self.latents**0.5)
-        logits = self.head(name, x).unflatten(-1, (-1, classes))
+        logits: Tensor = self.head(name, x).unflatten(-1, (-1, classes))
         return (1 - UNIMIX) * logits.softmax(-1) + UNIMIX / classes
 
     def core(self, h: Tensor, z: Tensor, from_action: Tensor) -> Tensor:
