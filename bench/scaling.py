@@ -61,12 +61,14 @@ def ranks(harness: Harness) -> Table:
     return Table("Microseconds for masac.ir's update, with 256 samples on each rank", [row])
 
 
-def _shares_of_peak(harness: Harness, artifact: Path) -> Row:
+def _shares_of_peak(harness: Harness, artifact: Path, flops: dict[str, int] | None = None) -> Row:
+    """`flops`, by entry, are for work that is not all in matmuls."""
     row: Row = {}
     for entry in ("forward", "update"):
         time = statistics.median(harness.windows(artifact, entry, harness.window / 4, 3))
         row[f"{entry} us"] = time
-        row[f"{entry} % of peak"] = 100 * harness.floor(artifact, entry) / time
+        floor = flops[entry] / harness.peak / 1e3 if flops else harness.floor(artifact, entry)
+        row[f"{entry} % of peak"] = 100 * floor / time
     return row
 
 
@@ -89,8 +91,16 @@ def conv(harness: Harness) -> Table:
         defines = dict(zip(("CHANNELS", "SIZE", "KERNEL", "STRIDE"), shape, strict=True))
         artifact = harness.compile(ROOT / "bench/models/conv.ir", **defines)
         row: Row = {name.lower(): value for name, value in defines.items()}
-        table.rows.append(row | _shares_of_peak(harness, artifact))
+        table.rows.append(row | _shares_of_peak(harness, artifact, _convolution_flops(*shape)))
     return table
+
+
+def _convolution_flops(channels: int, size: int, kernel: int, stride: int) -> dict[str, int]:
+    """Of conv.ir, whose first layer needs no gradient by its input."""
+    between = size + 1 - kernel % 2
+    sides = between, (between - kernel) // stride + 1
+    first, second = (2 * 32 * (channels * kernel * side) ** 2 for side in sides)
+    return {"forward": first + second, "update": 2 * first + 3 * second}
 
 
 def sequence(harness: Harness) -> Table:

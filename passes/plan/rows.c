@@ -73,6 +73,11 @@ static int hinted_axis(const Inference *inference, const Kernel *kernel, bool by
 /* The outermost parallel axis that is long, or else the longest. */
 static int own_axis(const Kernel *kernel) {
     int m = m_axis(kernel);
+    /* A batch whose rows lie apart, as the groups of a convolution leave them. */
+    if (kernel->kind == KERNEL_MATMUL && m > 1 && !kernel->accesses.items[1].strides[0] &&
+        kernel->accesses.items[0].strides[0] > kernel->accesses.items[0].strides[1] &&
+        kernel->axes[0].extent.size >= MANY_ROWS / 2)
+        return 0;
     if (kernel->kind == KERNEL_MATMUL && kernel->axes[m].extent.size >= MANY_ROWS / 2)
         return m;
     int best = NO_VALUE;

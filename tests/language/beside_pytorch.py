@@ -21,7 +21,10 @@ def _convolution(kind, x, weight, *arguments, **keywords):
 PYTORCH = {
     **vars(torch),
     **vars(functional),
-    **{"true": True, "false": False, "none": None, "inf": math.inf, "f32": torch.Tensor.double},
+    "true": True,
+    "false": False,
+    "none": None,
+    "inf": math.inf,
     "convolution": partial(_convolution, "conv"),
     "transposed_convolution": partial(_convolution, "conv_transpose"),
 }
