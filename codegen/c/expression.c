@@ -51,7 +51,7 @@ static Expression cast(Printer *p, Dtype from, Dtype to, Expression x) {
         return x;
     if (to == BOOL)
         return is_float(from) ? infix(p, COMPARISON, "!=", pair)
-                              : prefix(p, "!", call_helper(p, OP_EQ, I64, pair));
+                              : prefix(p, "!", call(p, use_helper(p, "eq_i64"), pair, 2));
     if (!is_float(from))
         return convert(p, to, x);
     x = call(p, use_helper(p, "truncate_f32"), &x, 1);

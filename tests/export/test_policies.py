@@ -57,12 +57,11 @@ def policies(build):
     return {kind: Policy(model, kind, state) for kind in KINDS}
 
 
-def program_of(policies, folder, how_to_call):
+def program_of(policies, folder, how_to_call, includes=""):
     """The sources of a program that calls them all."""
     main = folder / "main.c"
     main.write_text(
-        "#include <stdio.h>\n"
-        "long stack_used_by(void (*call)(void));\n"
+        f"#include <stdio.h>\n{includes}\n"
         '#define SHOW(x) printf(#x " "); '
         'for (unsigned i = 0; i < sizeof x; i++) printf("%02x", x[i]); puts("")\n'
         + "\n".join(policy.caller() for policy in policies.values())
@@ -83,10 +82,11 @@ def test_natively(policies, kind, way):
 
 @pytest.mark.parametrize("optimisation", ["-Os", "-O2"])
 def test_on_a_cortex_m4_within_the_stack_that_it_claims(policies, optimisation, tmp_path):
-    sources = program_of(policies, tmp_path, 'printf("{0} %ld\\n", stack_used_by(call_{0}))')
+    measured = 'printf("{0} %ld\\n", stack_used_by(call_{0}))'
+    sources = program_of(policies, tmp_path, measured, '#include "board.h"')
     link = "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-lm"
     program = tmp_path / "program"
-    harness.execute(*CORTEX_M4, optimisation, *sources, HERE / "board.c", *link, "-o", program)
+    harness.execute(*CORTEX_M4, optimisation, *sources, "-I", HERE, *link, "-o", program)
     board = "-machine", "mps2-an386", "-nographic", "-semihosting", "-nic", "none"
     printed = harness.execute("qemu-system-arm", *board, "-kernel", program, input="").stdout
     for kind, policy in policies.items():

@@ -104,7 +104,7 @@ class _Reader:
 
     def dim(self, size: int, number: int) -> Dim:
         """A bound whose limit is 1 is no bound."""
-        bound = self.bounds[number - 1] if number else {"limit": 1}
+        bound: dict[str, Any] = self.bounds[number - 1] if number else {"limit": 1}
         return Bounded(bound["name"], size // bound["limit"]) if bound["limit"] > 1 else size
 
     def shape(self, fields: dict[str, Any]) -> Shape:

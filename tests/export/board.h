@@ -4,10 +4,10 @@
 enum { PAINTED_WORDS = 1 << 16 };
 static const uint32_t PAINT = 0xa5c3e187;
 
-void _start(void); /* NOLINT(bugprone-reserved-identifier): the C library's. */
+void _start(void); /* The C library's. */
 
 static void reset(void) {
-    *(volatile uint32_t *)0xe000ed88 |= 0xf << 20; /* NOLINT: turns the FPU on. */
+    *(volatile uint32_t *)0xe000ed88 |= 0xf << 20; /* Turns the FPU on. */
     _start();
 }
 
