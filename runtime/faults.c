@@ -4,19 +4,34 @@
 
 static const int64_t LARGEST_INDEX = (INT64_C(1) << (MARK_INDEX_BITS - 1)) - 1;
 
+static inline bool find_in_row(const char *data, int64_t step, int64_t count, bool is_wide,
+                               uint64_t limit, int64_t *out_index) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = (unsigned char)data[i * step];
+        if (is_wide)
+            memcpy(&index, data + i * step, sizeof index);
+        if ((uint64_t)index >= limit) {
+            *out_index = index;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool find_bad_index(const Operand *operand, const char *data, int axis, int64_t *out_index) {
     const polc_tensor_info *info = operand->info;
-    if (axis < info->ndim) {
-        int64_t step = operand->strides[axis] * element_bytes(info->dtype);
-        for (int64_t i = 0; i < operand->shape[axis]; i++)
+    int64_t count = info->ndim ? operand->shape[axis] : 1;
+    int64_t step = info->ndim ? operand->strides[axis] * element_bytes(info->dtype) : 0;
+    if (axis + 1 < info->ndim) {
+        for (int64_t i = 0; i < count; i++)
             if (find_bad_index(operand, data + i * step, axis + 1, out_index))
                 return true;
         return false;
     }
-    *out_index = (unsigned char)*data;
-    if (info->dtype.bits == 64)
-        memcpy(out_index, data, sizeof *out_index);
-    return *out_index < 0 || *out_index >= info->index_limit;
+    uint64_t limit = (uint64_t)info->index_limit;
+    return info->dtype.bits == 64 ? find_in_row(data, step, count, true, limit, out_index)
+                                  : find_in_row(data, step, count, false, limit, out_index);
 }
 
 bool check_index_inputs(const Artifact *artifact, const DeviceCall *call, polc_status *status) {

@@ -41,9 +41,6 @@ Tensor lower_fold(Lowering *l, const Node *node);
 Tensor lower_gather(Lowering *l, const Node *node);
 void lower_require(Lowering *l, const Node *node);
 void emit_copy(Lowering *l, const Tensor *to, const Tensor *from);
-/* `kind` is INSTR_STORE or INSTR_ACCUMULATE. */
-void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, const Node *node);
 /* A row-major copy in scratch. */
 Tensor copy_of(Lowering *l, const Tensor *tensor);
 /* Likewise, but its last dim has `size`, with `filler` around the elements from `start` on. */
@@ -61,7 +58,10 @@ Access indirect_access(const Tensor *tensor, int axis);
 void finish_kernel(Lowering *l, Kernel *kernel);
 void finish_map(Lowering *l, Kernel *kernel, Layout layout);
 
-/* lower_prefix.c and lower_sort.c */
+/* lower_scatter.c, lower_prefix.c and lower_sort.c */
+/* `kind` is INSTR_STORE or INSTR_ACCUMULATE. */
+void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
+                  const Tensor *values, const Node *node);
 Tensor lower_prefix(Lowering *l, const Node *node);
 Tensor lower_argsort(Lowering *l, const Node *node);
 

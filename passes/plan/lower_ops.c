@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "ir/plan/geometry.h"
+#include "passes/plan/affine.h"
 
 #include <string.h>
 
@@ -125,6 +126,9 @@ Tensor in_memory(Lowering *l, const Tensor *tensor) {
 }
 
 Tensor lower_elementwise(Lowering *l, const Node *node) {
+    Tensor index;
+    if (lower_as_index(l, node, &index))
+        return index;
     Kernel *kernel = kernel_over(l, &node->type.shape);
     const Tensor *leader = NULL;
     int value = add_compute(l, kernel, node, &leader);
@@ -268,23 +272,11 @@ Tensor lower_gather(Lowering *l, const Node *node) {
     load.at = add_load(l, kernel, operand_of(l, node, 1));
     load.site = node->attrs.site;
     Access access = indirect_access(&source, node->attrs.axis);
+    load.is_in_range = indices_are_in_range(operand_of(l, node, 1), access.indirect_extent);
     Tensor result = tensor_new(l->planner, node->type, layout_row_major());
     add_store(l, kernel, &result, kernel_append(l->compiler, kernel, load, &access));
     finish_map(l, kernel, layout_row_major());
     return result;
-}
-
-void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, const Node *node) {
-    int axis = node->attrs.axis;
-    Kernel *kernel = kernel_over(l, &values->type.shape);
-    kernel->axes[axis].role = AXIS_ORDERED;
-    Instr store = instr_of(kind, to->type.dtype, add_load(l, kernel, values));
-    store.at = add_load(l, kernel, indices);
-    store.site = node->attrs.site;
-    Access access = indirect_access(to, axis);
-    kernel_append(l->compiler, kernel, store, &access);
-    finish_map(l, kernel, layout_row_major());
 }
 
 void lower_require(Lowering *l, const Node *node) {

@@ -136,9 +136,34 @@ class Generator(Writer):
             "log_softmax({x}, dim={axis})",
             "{x} - mean({x}, dim={axis}, keepdim=true)",
         ]
-        if x.shape[axis] != BOUND:
-            forms.append(f"cumsum({{x}}, dim={{axis}}) / {x.shape[axis]}")
-        self.let(self.random.choice(forms).format(x=x, axis=axis), x.shape)
+        form = self.random.choice(forms if x.shape[axis] == BOUND else [*forms, None])
+        if form:
+            self.let(form.format(x=x, axis=axis), x.shape)
+        else:
+            for _ in range(self.random.randint(1, 3)):
+                x = self.order(x)
+
+    def order(self, x):
+        """A prefix, a product or a sort."""
+        axis = self.axis(x)
+        size = self.elements(x.shape[axis : axis + 1])
+        factors = f"1 + tanh({x}) / {size + 1}"
+        forms = [
+            (f"cumsum({x}, {axis}) / {size}", x.shape),
+            (f"cumprod({factors}, {axis})", x.shape),
+            (f"prod({factors}, {axis}, keepdim=true)", replaced(x.shape, axis, 1)),
+        ]
+        if self.smooth or self.chance(0.4):
+            return self.let(*self.random.choice(forms))
+        untied = f"{x} + {self.input(x.shape)}"  # Values that saturate tie but for rounding.
+        if x.shape[axis] == BOUND or self.chance(0.2):
+            return self.let(
+                f"{self.random.choice(('cummax', 'cummin'))}({untied}, {axis})[0]", x.shape
+            )
+        count = self.random.choice((1, self.random.randint(1, size), size))
+        best = f"topk({untied}, {count}, {axis}, {self.random.choice(('true', 'false'))})"
+        chosen = f"{best}[0]" if self.chance(0.7) else f"cos(f32({best}[1]))"
+        return self.let(chosen, replaced(x.shape, axis, count))
 
     def argmax(self, x):
         axis = self.axis(x)

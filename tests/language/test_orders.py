@@ -61,14 +61,16 @@ def test_sorts_are_stable_in_both_directions(build, device):
 def test_a_long_sort_and_sum_have_the_same_bits_on_any_threads(build):
     random = np.random.default_rng(1)
     inputs = {"x": float_keys(random, 6, 30_000), "i": integer_keys(random, 100_000)}
+    inputs["u"] = random.integers(-(2**63), 2**63 - 1, 200_000)
     inputs["p"] = np.float32(random.random(1_000_000))
     model = build(f"""entry f({signature(inputs)}) {{
-        a, b, c = argsort(x), argsort(i), cumsum(p, 0)
-        return a, b, c }}""")
+        a, b, c, d = argsort(x), argsort(i), cumsum(p, 0), argsort(u)
+        return a, b, c, d }}""")
     one, three = (model.run("f", inputs, flags=["--threads", n]).outputs for n in (1, 3))
     assert_same_bits(one, three)
     np.testing.assert_array_equal(one["a"], inputs["x"].argsort(kind="stable"))
     np.testing.assert_array_equal(one["b"], inputs["i"].argsort(kind="stable"))
+    np.testing.assert_array_equal(one["d"], inputs["u"].argsort(kind="stable"))
     np.testing.assert_allclose(one["c"], inputs["p"].cumsum(dtype=np.float64), rtol=2e-7)
 
 

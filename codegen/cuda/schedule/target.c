@@ -132,6 +132,7 @@ Target describe_gpu(const CudaMachine *machine) {
                     .work_per_nanosecond = 500,
                     .divides_lone_kernels = true,
                     .longest_run = WARP, /* A guess: a thread's piece is one cache line. */
+                    .scatters_in_pieces = true,
                     .library_accepts = library_accepts,
                     .tile_rows = tile_rows,
                     .accepts_prologue = accepts_prologue,

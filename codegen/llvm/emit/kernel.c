@@ -74,7 +74,7 @@ static Places list_arguments(Compiler *c, Nest *nest) {
 }
 
 void emit_kernel_call(Emitter *e, const Nest *nest) {
-    static NestEmitter *const emitters[] = {[KERNEL_MAP] = emit_map,
+    static NestEmitter *const emitters[] = {[KERNEL_MAP] = emit_lone_map,
                                             [KERNEL_MATMUL] = emit_matmul,
                                             [KERNEL_PACK] = emit_pack,
                                             [KERNEL_SORT] = emit_sort};
@@ -99,4 +99,26 @@ void emit_kernel_call(Emitter *e, const Nest *nest) {
         function_end(e, &function, NULL);
     }
     call(e, function.value, arguments, places.count);
+}
+
+void emit_transfer(Emitter *e, const Nest *within, int operand, const int *order, int panel,
+                   Stream to) {
+    const Stream *source = &within->streams[operand];
+    Stream from = {source->base, {source->strides[order[0]], source->strides[order[1]]}};
+    Buffer workspace = {.dtype = F32, .space = SPACE_LOCAL};
+    Access accesses[] = {{within->kernel->accesses.items[operand].buffer}, {&workspace}};
+    Instr body[] = {{INSTR_LOAD, F32, 0, {NO_VALUE, NO_VALUE, NO_VALUE}, NO_VALUE, 0},
+                    {INSTR_STORE, F32, 0, {0, NO_VALUE, NO_VALUE}, NO_VALUE, 1}};
+    Kernel kernel = {.kind = panel ? KERNEL_PACK : KERNEL_MAP,
+                     .accesses = {accesses, COUNT(accesses)},
+                     .body = {body, panel ? 0 : COUNT(body)},
+                     .panel = panel};
+    Nest nest = {within->entry,
+                 &kernel,
+                 {within->ranges[order[0]], within->ranges[order[1]]},
+                 2,
+                 (Stream[]){from, to, {0}},
+                 within->call_words};
+    nest.ranges[0].role = nest.ranges[1].role = AXIS_PARALLEL;
+    emit_kernel_call(e, &nest);
 }

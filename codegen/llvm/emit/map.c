@@ -5,13 +5,15 @@
 #include "base/numbers.h"
 #include "codegen/llvm/emit/compute.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/emit/vmath.h"
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/faults.h"
 #include "ir/scalar.h"
 
 enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors their mask. */
 
-enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in float32. */
+/* Worth compiling a long op again, so that what is the same at each point leaves the loop. */
+enum { MANY_POINTS = 64 << 10 };
 
 enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
 
@@ -186,9 +188,11 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
         branch = if_begin(e, is_good);
     prefetch_next_step(m, instr, &lanes);
     Value value = operand(m, instr->args[0], varies);
-    if (instr->kind == INSTR_ACCUMULATE)
-        value = add(e, load_lanes(e, &lanes), value);
-    store_lanes(e, &lanes, value);
+    bool accumulates = instr->kind == INSTR_ACCUMULATE;
+    if (lanes.offsets)
+        scatter_lanes(e, &lanes, value, accumulates);
+    else
+        store_lanes(e, &lanes, accumulates ? add(e, load_lanes(e, &lanes), value) : value);
     if (branch.next)
         if_end(e, &branch);
 }
@@ -274,6 +278,8 @@ static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
     case INSTR_COMPUTE:
         for (int i = 0; i < op_input_count(instr->op); i++)
             operands[i] = operand(m, instr->args[i], slot->varies);
+        if (is_called(instr->op) && slot->varies && kernel_points(m->nest.kernel) >= MANY_POINTS)
+            return emit_costly_inline(m->emitter, instr->op, operands);
         return emit_compute(m->emitter, instr->op, instr->dtype, operands);
     case INSTR_STORE:
     case INSTR_ACCUMULATE: emit_store(m, instr, slot->varies); break;
@@ -286,6 +292,16 @@ static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
     return NULL;
 }
 
+static Value total_so_far(Map *m, const Instr *instr, Value identity) {
+    Emitter *e = m->emitter;
+    bool varies = m->vectors.range != NO_VALUE && !sums_across_lanes(m);
+    Lanes lanes = lanes_at(m, instr, varies);
+    Value stored = load_lanes(e, &lanes);
+    return sums_across_lanes(m)
+               ? LLVMBuildInsertElement(e->builder, identity, stored, integer(e, 0), "")
+               : stored;
+}
+
 static void start_totals(Map *m) {
     Emitter *e = m->emitter;
     for (int i = 0; i < m->count; i++) {
@@ -293,6 +309,8 @@ static void start_totals(Map *m) {
         if (instr->kind != INSTR_REDUCE && instr->kind != INSTR_RUNNING)
             continue;
         Value start = identity_of(m, instr);
+        if (m->nest.resumes)
+            start = choose(e, m->nest.resumes, total_so_far(m, instr, start), start);
         m->slots[i].total = variable_new(e, LLVMTypeOf(start));
         variable_set(e, m->slots[i].total, start);
     }
@@ -377,10 +395,10 @@ static void emit_depth(Map *m, int depth) {
 
 void emit_map(Emitter *e, const Nest *nest) {
     const Kernel *kernel = nest->kernel;
-    Map m = {e, nest_copy(e->compiler, nest), .body = kernel->body.items,
-             .count = kernel->body.count};
+    Map m = {e, nest_copy(e->compiler, nest), .count = kernel->body.count};
     m.slots = NEW_ARRAY(e->compiler, Slot, m.count);
     m.vectors = vectorise(e, &m.nest);
+    m.body = m.nest.kernel->body.items;
     while (m.result_depth < m.nest.range_count &&
            m.nest.ranges[m.result_depth].role != AXIS_REDUCED)
         m.result_depth++;

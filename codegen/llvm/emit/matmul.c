@@ -28,29 +28,6 @@ static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
     return advance(e, e->f32, nest->workspace, integer(e, offset));
 }
 
-/* Moves an operand into the workspace: by a map that copies, or with a `panel` by a pack. */
-static void emit_transfer(Emitter *e, const Nest *within, int operand, const int *order, int panel,
-                          Stream to) {
-    const Stream *source = &within->streams[operand];
-    Stream from = {source->base, {source->strides[order[0]], source->strides[order[1]]}};
-    Buffer workspace = {.dtype = F32, .space = SPACE_LOCAL};
-    Access accesses[] = {{within->kernel->accesses.items[operand].buffer}, {&workspace}};
-    Instr body[] = {{INSTR_LOAD, F32, 0, {NO_VALUE, NO_VALUE, NO_VALUE}, NO_VALUE, 0},
-                    {INSTR_STORE, F32, 0, {0, NO_VALUE, NO_VALUE}, NO_VALUE, 1}};
-    Kernel kernel = {.kind = panel ? KERNEL_PACK : KERNEL_MAP,
-                     .accesses = {accesses, COUNT(accesses)},
-                     .body = {body, panel ? 0 : COUNT(body)},
-                     .panel = panel};
-    Nest nest = {within->entry,
-                 &kernel,
-                 {within->ranges[order[0]], within->ranges[order[1]]},
-                 2,
-                 (Stream[]){from, to, {0}},
-                 within->call_words};
-    nest.ranges[0].role = nest.ranges[1].role = AXIS_PARALLEL;
-    emit_kernel_call(e, &nest);
-}
-
 /* Returns the rows in each of its panels. */
 static int pack_left(Emitter *e, Nest *nest, Value packed) {
     int group = left_group(e->machine->isa);

@@ -5,6 +5,8 @@
 #include "codegen/llvm/emit/emit.h"
 #include "codegen/llvm/schedule/vectors.h"
 
+enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in float32. */
+
 typedef struct {
     AxisRole role;
     int64_t size; /* The largest extent. */
@@ -34,6 +36,7 @@ typedef struct {
      * that kernels which differ only in their source lines share a function. */
     Value *fault_marks;
     Value workspace; /* Only a matmul and a sort have one. */
+    Value resumes;   /* If not NULL, whether its reductions go on from what their results hold. */
 } Nest;
 
 /* NULL for an instruction that has none. */
@@ -59,5 +62,7 @@ void emit_map(Emitter *e, const Nest *nest);
 void emit_matmul(Emitter *e, const Nest *nest);
 void emit_pack(Emitter *e, const Nest *nest);
 void emit_sort(Emitter *e, const Nest *nest);
+/* crosswise.c: emit_map, for a kernel that is no epilogue. */
+void emit_lone_map(Emitter *e, const Nest *nest);
 
 #endif

@@ -1,5 +1,8 @@
 #include "codegen/llvm/emit/nest.h"
 
+#include "codegen/llvm/emit/memory.h"
+#include "ir/plan/geometry.h"
+
 #include "base/numbers.h"
 
 static bool continues_into(const Nest *nest, int outer, int inner) {
@@ -61,6 +64,27 @@ static MapLoops describe_loops(Compiler *c, const Nest *nest) {
     return loops;
 }
 
+/* An index that is linear in the loops, and needs no check, is only more strides. */
+static void fold_linear_indices(Emitter *e, Nest *nest) {
+    Kernel *kernel = kernel_clone(e->compiler, nest->kernel);
+    nest->kernel = kernel;
+    FOR_EACH (instr, kernel->body) {
+        if (!instr->is_in_range || kernel->body.items[instr->at].kind != INSTR_INDEX)
+            continue;
+        const Stream *index = nest_stream(nest, &kernel->body.items[instr->at]);
+        Stream *stream = nest_stream(nest, instr);
+        int64_t stride = kernel->accesses.items[instr->access].indirect_stride;
+        stream->base =
+            advance(e, memory_type(e, instr->dtype), stream->base, scaled(e, index->base, stride));
+        for (int range = 0; range < nest->range_count; range++) {
+            stream->strides[range] += index->strides[range] * stride;
+            if (instr_writes(instr) && index->strides[range])
+                nest->ranges[range].role = AXIS_PARALLEL; /* No two of its stores collide. */
+        }
+        instr->at = NO_VALUE;
+    }
+}
+
 /* A running value is kept as a reduction's is, and a reversed one goes by negated strides. */
 static void prepare_run(Emitter *e, Nest *nest) {
     int run = 0;
@@ -75,6 +99,7 @@ static void prepare_run(Emitter *e, Nest *nest) {
 }
 
 Vectors vectorise(Emitter *e, Nest *nest) {
+    fold_linear_indices(e, nest);
     if (kernel_running(nest->kernel))
         prepare_run(e, nest);
     merge_ranges(e, nest);

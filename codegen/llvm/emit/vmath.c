@@ -253,10 +253,18 @@ static Value emit_sine(Emitter *e, Value x, bool is_cosine) {
     return unless_rare(e, usual, is_rare, is_cosine ? OP_COS : OP_SIN, &x);
 }
 
+static Value is_whole(Emitter *e, Value x) {
+    return equal(e, intrinsic(e, "llvm.floor", &x, 1), x);
+}
+
 static Value emit_pow(Emitter *e, Value *operands) {
-    Value x = operands[0], y = operands[1];
+    Value x = magnitude(e, operands[0]), y = operands[1];
     Value logarithm = positive_log(e, x, e->f64);
-    Value usual = emit_exp(e, multiply(e, logarithm, convert(e, LLVMFPExt, y, e->f64)));
+    Value size = emit_exp(e, multiply(e, logarithm, convert(e, LLVMFPExt, y, e->f64)));
+    Value is_even = is_whole(e, multiply(e, y, real_like(e, y, 0.5)));
+    Value of_negative =
+        choose(e, is_whole(e, y), choose(e, is_even, size, negated(e, size)), real_like(e, x, NAN));
+    Value usual = choose(e, less(e, operands[0], real_like(e, x, 0)), of_negative, size);
     Value is_finite = less(e, magnitude(e, y), real_like(e, y, INFINITY));
     Value is_usual = LLVMBuildAnd(e->builder, is_positive_and_finite(e, x), is_finite, "");
     return unless_rare(e, usual, LLVMBuildNot(e->builder, is_usual, ""), OP_POW, operands);
@@ -306,7 +314,7 @@ static Value emit_philox(Emitter *e, Value *operands) {
     return LLVMBuildOr(e->builder, high, low_word(e, words[0]), "");
 }
 
-static Value emit_inline(Emitter *e, Op op, Value *operands) {
+Value emit_costly_inline(Emitter *e, Op op, Value *operands) {
     Value x = operands[0];
     switch (op) {
     case OP_EXP: return emit_exp(e, x);
@@ -328,7 +336,7 @@ static Value emit_inline(Emitter *e, Op op, Value *operands) {
 Value emit_costly(Emitter *e, Op op, Value *operands) {
     int lanes = lane_count(operands[0]), count = op_input_count(op);
     if (!is_called(op) && lanes > 1)
-        return emit_inline(e, op, operands);
+        return emit_costly_inline(e, op, operands);
     /* A call costs these little, and saves compiling them again. */
     LLVMTypeRef type = LLVMTypeOf(operands[0]);
     const char *name = string_format(e->compiler, "polc_%s_x%d", op_name(op), lanes);
@@ -336,7 +344,7 @@ Value emit_costly(Emitter *e, Op op, Value *operands) {
     if (function.is_new) {
         Value parameters[3] = {0};
         LLVMGetParams(function.value, parameters);
-        function_end(e, &function, emit_inline(e, op, parameters));
+        function_end(e, &function, emit_costly_inline(e, op, parameters));
     }
     return call(e, function.value, operands, count);
 }

@@ -6,5 +6,7 @@
 
 /* A lane's result depends on that lane alone, and not on the number of lanes. */
 Value emit_costly(Emitter *e, Op op, Value *operands);
+/* The same bits, and never by a call. */
+Value emit_costly_inline(Emitter *e, Op op, Value *operands);
 
 #endif

@@ -6,6 +6,8 @@
 
 /* Rough cycles on a recent x86 core. A cheap op or a scalar load takes half of one. */
 enum { COSTLY_OP = 12, LOOP_COST = 1, LANE_SUM = 5, SUM_LATENCY = 3 };
+/* The next index may not be loaded until this store's address is known. */
+enum { LONE_SCATTER = 8 };
 
 enum {
     FEWEST_LANES = 4,   /* The narrowest vector register. */
@@ -37,13 +39,19 @@ static bool varies_along(const MapLoops *loops, const Instr *instr, int range) {
     return index && (index->kind == INSTR_COMPUTE || varies_along(loops, index, range));
 }
 
+static bool index_varies_along(const MapLoops *loops, const Instr *instr, int range) {
+    return instr->at != NO_VALUE &&
+           varies_along(loops, &loops->kernel->body.items[instr->at], range);
+}
+
 static double access_cost(const MapLoops *loops, const Instr *instr, Vectors vectors) {
+    if (vectors.range == NO_VALUE && instr_writes(instr) && instr->at != NO_VALUE)
+        return LONE_SCATTER;
     if (vectors.range == NO_VALUE || instr->kind == INSTR_INDEX ||
         !varies_along(loops, instr, vectors.range))
         return 0.5;
     bool is_adjacent = llabs(strides_of(loops, instr)[vectors.range]) == 1 &&
-                       (instr->at == NO_VALUE ||
-                        !varies_along(loops, &loops->kernel->body.items[instr->at], vectors.range));
+                       !index_varies_along(loops, instr, vectors.range);
     if (is_adjacent)
         return 1;
     return vectors.lanes * (instr_writes(instr) || dtype_bytes(instr->dtype) == 1 ? 2.0 : 1.0);
@@ -74,10 +82,16 @@ static double cost_of(const MapLoops *loops, Vectors vectors) {
     return steps * per_step + results * per_result;
 }
 
+/* Lanes keep their order in a scatter, and nowhere else. */
 static bool goes_one_by_one(const MapLoops *loops, int range) {
     const Instr *running = kernel_running(loops->kernel);
     AxisRole role = loops->ranges[range].role;
-    return role == AXIS_ORDERED || (role == AXIS_REDUCED && running && running->op == OP_MUL);
+    if (role != AXIS_ORDERED)
+        return role == AXIS_REDUCED && running && running->op == OP_MUL;
+    FOR_EACH (instr, loops->kernel->body)
+        if (instr_writes(instr) && !index_varies_along(loops, instr, range))
+            return true;
+    return false;
 }
 
 static Vectors cheapest_vectors(const InstructionSet *isa, const MapLoops *loops) {
@@ -146,9 +160,22 @@ bool is_called(Op op) {
     return op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
 }
 
+/* A register holds four times as many of these as of floats. */
+static bool moves_only_bytes(const MapLoops *loops, Vectors vectors) {
+    FOR_EACH (instr, loops->kernel->body) {
+        bool moves = instr->access != NO_VALUE && varies_along(loops, instr, vectors.range);
+        if (is_float(instr->dtype) || !widens_well(loops, instr, vectors) ||
+            (moves && dtype_bytes(instr->dtype) > 1) ||
+            (instr->kind == INSTR_COMPUTE && instr->op == OP_DIV))
+            return false;
+    }
+    return loops->ranges[vectors.range].size >= FEW_POINTS;
+}
+
 Vectors choose_vectors(const InstructionSet *isa, const MapLoops *loops) {
     Vectors vectors = cheapest_vectors(isa, loops);
     if (vectors.range != NO_VALUE)
-        vectors.lanes *= registers_for(loops, vectors);
+        vectors.lanes *=
+            moves_only_bytes(loops, vectors) ? (int)sizeof(float) : registers_for(loops, vectors);
     return vectors;
 }
