@@ -18,12 +18,27 @@ typedef struct Source {
     bool is_library; /* Built into polc. Errors there are reported at the user's call. */
 } Source;
 
+typedef enum {
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_SOFT_UPDATE,
+    PHASE_COUNT
+} WorkPhase;
+
+/* What some code is for. It only labels timings. */
+typedef struct {
+    WorkPhase phase;
+    const char *module; /* Interned; or NULL, outside any. */
+} Purpose;
+
 /* A place in the source, and the chain of calls that led there. NULL means nowhere. */
 typedef struct Span {
     const Source *source;
     int line, column, length; /* Line and column count from 1; column and length are in bytes. */
     const struct Span *caller;
     const char *function; /* The function that contains this place, or NULL at the top level. */
+    Purpose work;
 } Span;
 
 typedef struct Chunk Chunk;

@@ -1,5 +1,6 @@
 /* polc bench MODEL.so [ENTRY] */
 #include "base/json.h"
+#include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/timing.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     int64_t calls;
     int32_t stage_count; /* 0 if the device cannot time them. */
     const char *const *stage_lines;
+    const char *const *stage_work; /* NULL if the artifact is too old to say. */
     double *stage_us;
 } Timing;
 
@@ -24,6 +26,8 @@ static void time_stages(Workload *workload, int64_t count, Timing *timing) {
     bool is_cuda = session->model->device.type == POLC_CUDA;
     int32_t stages = is_cuda ? batch->entry->cuda_stage_count : batch->entry->cpu_stage_count;
     timing->stage_lines = is_cuda ? batch->entry->cuda_stages : batch->entry->cpu_stages;
+    if (session->artifact.info->features & POLC_STAGE_WORK)
+        timing->stage_work = is_cuda ? batch->entry->cuda_work : batch->entry->cpu_work;
     timing->stage_us = NEW_ARRAY(session->compiler, double, stages);
     polc_status status = polc_time_stages(session->model, batch->index, timing->stage_us);
     require(session, &status);
@@ -62,6 +66,25 @@ static Timing time_entry(Session *session, int32_t entry) {
     return timing;
 }
 
+static const char *work_of(const Timing *timing, int32_t stage) {
+    return timing->stage_work ? timing->stage_work[stage] : "";
+}
+
+static void print_stages(const Timing *timing) {
+    enum { WIDEST_COLUMN = 56 };
+    double total = 0;
+    int64_t width = (int64_t)strlen("work");
+    for (int32_t i = 0; i < timing->stage_count; i++) {
+        total += timing->stage_us[i];
+        width = max_i64(width, min_i64((int64_t)strlen(work_of(timing, i)), WIDEST_COLUMN));
+    }
+    printf("  stage  %10s  share  %-*s  source lines\n", "us", (int)width, "work");
+    for (int32_t i = 0; i < timing->stage_count; i++)
+        printf("  %5d  %10.2f  %4.0f%%  %-*s  %s\n", i + 1, timing->stage_us[i],
+               100 * timing->stage_us[i] / total, (int)width, work_of(timing, i),
+               timing->stage_lines[i]);
+}
+
 static void print_timing(const Timing *timing) {
     printf("\n%s: %.2f us a call (the median of %d rounds, %" PRId64
            " calls; the best took %.2f)\n",
@@ -69,14 +92,8 @@ static void print_timing(const Timing *timing) {
     if (timing->resident_us > 0)
         printf("  %.2f us a queued call, with the inputs already on the device\n",
                timing->resident_us);
-    double total = 0;
-    for (int32_t i = 0; i < timing->stage_count; i++)
-        total += timing->stage_us[i];
     if (timing->stage_count)
-        printf("  stage  %10s  share  source lines\n", "us");
-    for (int32_t i = 0; i < timing->stage_count; i++)
-        printf("  %5d  %10.2f  %4.0f%%  %s\n", i + 1, timing->stage_us[i],
-               100 * timing->stage_us[i] / total, timing->stage_lines[i]);
+        print_stages(timing);
 }
 
 static void put_timing(Json *json, const Timing *timing) {
@@ -91,6 +108,7 @@ static void put_timing(Json *json, const Timing *timing) {
         json_open(json, NULL, '{');
         json_put_number(json, "us", timing->stage_us[i]);
         json_put_string(json, "lines", timing->stage_lines[i]);
+        json_put_string(json, "work", work_of(timing, i));
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -84,6 +84,11 @@ int node_region_count(const Node *node) {
     return (node->regions[0] != NULL) + (node->regions[1] != NULL);
 }
 
+Purpose node_purpose(const Node *node) {
+    Purpose work = node->span ? node->span->work : (Purpose){0};
+    return node->backward ? (Purpose){PHASE_BACKWARD, work.module} : work;
+}
+
 bool node_is_splat(const Node *node, double value) {
     if (node->op != OP_CONST)
         return false;

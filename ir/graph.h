@@ -196,6 +196,8 @@ bool node_writes_state(const Node *node);
 bool node_reads_faults(const Node *node);
 /* How many of `regions` the node has. */
 int node_region_count(const Node *node);
+/* What the node is for, by where it comes from. */
+Purpose node_purpose(const Node *node);
 /* Whether the node is a constant with `value` in every element. */
 bool node_is_splat(const Node *node, double value);
 

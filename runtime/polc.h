@@ -118,7 +118,12 @@ typedef struct polc_entry_info {
     int32_t cpu_stage_count, cuda_stage_count;
     const char *const *cpu_stages;
     const char *const *cuda_stages;
+    /* What each is for, such as "forward actor; backward q". Only with POLC_STAGE_WORK. */
+    const char *const *cpu_work;
+    const char *const *cuda_work;
 } polc_entry_info;
+
+enum { POLC_STAGE_WORK = 1 << 16 }; /* Among `features`. Older artifacts lack it. */
 
 typedef struct polc_source_info {
     const char *path, *text;

@@ -74,6 +74,10 @@ static const polc_entry_info **add_entries(Image *image, const Unit *unit) {
                     add_strings(image, source->cpu_stages, source->cpu_stage_count));
         IMAGE_POINT(image, entry->cuda_stages,
                     add_strings(image, source->cuda_stages, source->cuda_stage_count));
+        IMAGE_POINT(image, entry->cpu_work,
+                    add_strings(image, source->cpu_work, source->cpu_stage_count));
+        IMAGE_POINT(image, entry->cuda_work,
+                    add_strings(image, source->cuda_work, source->cuda_stage_count));
         IMAGE_POINT(image, list[i], entry);
     }
     return list;

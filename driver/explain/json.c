@@ -1,7 +1,7 @@
 #include "driver/explain/explain.h"
 
 #include "base/json.h"
-#include "driver/explain/summary.h"
+#include "driver/explain/work.h"
 
 static void put_type(Json *json, const Entry *entry, const Type *type) {
     json_put_string(json, "dtype", dtype_name(type->dtype));
@@ -65,6 +65,7 @@ static void put_kernels(Json *json, const Kernel *const *kernels, int count) {
             json_put_int(json, NULL, kernels[i]->axes[axis].extent.size);
         json_close(json, ']');
         json_put_string(json, "lines", source_lines(json->text.compiler, &kernels[i], 1));
+        json_put_string(json, "work", work_label(json->text.compiler, &kernels[i], 1));
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -43,6 +43,13 @@ KernelList task_kernels(Compiler *c, const Task *task) {
     return collector.kernels;
 }
 
+KernelList stage_kernels(Compiler *c, const Stage *stage) {
+    Collector collector = {c};
+    FOR_EACH (task, stage->tasks)
+        steps_visit(&(*task)->steps, collect, &collector);
+    return collector.kernels;
+}
+
 static int compare_lines(const void *left, const void *right) {
     const Span *a = *(const Span *const *)left, *b = *(const Span *const *)right;
     int by_path = a->source == b->source ? 0 : strcmp(a->source->path, b->source->path);
@@ -85,10 +92,8 @@ const char *source_lines(Compiler *c, const Kernel *const *kernels, int count) {
 const char *stage_label(Compiler *c, const ListedStage *listed) {
     if (listed->stage->kind == STAGE_RANK_SUM)
         return "sum over the ranks";
-    Collector collector = {c};
-    FOR_EACH (task, listed->stage->tasks)
-        steps_visit(&(*task)->steps, collect, &collector);
-    const char *lines = source_lines(c, collector.kernels.items, collector.kernels.count);
+    KernelList kernels = stage_kernels(c, listed->stage);
+    const char *lines = source_lines(c, kernels.items, kernels.count);
     return listed->is_prepare ? string_format(c, "%s (after a change of state)", lines) : lines;
 }
 

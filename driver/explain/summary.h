@@ -18,6 +18,7 @@ typedef VEC(ListedStage) StageList;
 /* In order, those of `prepare` first. A stage's position here is its index at run time. */
 StageList list_stages(Compiler *c, const EntryPlan *plan);
 KernelList task_kernels(Compiler *c, const Task *task);
+KernelList stage_kernels(Compiler *c, const Stage *stage);
 
 /* The user's lines behind kernels, such as "sac.ir:18-19,34". */
 const char *source_lines(Compiler *c, const Kernel *const *kernels, int count);

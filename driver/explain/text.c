@@ -1,7 +1,7 @@
 #include "driver/explain/explain.h"
 
 #include "base/numbers.h"
-#include "driver/explain/summary.h"
+#include "driver/explain/work.h"
 #include "ir/print.h"
 
 #include <inttypes.h>
@@ -91,8 +91,10 @@ static void print_kernels(Text *out, const Kernel *const *kernels, int count, in
         Text axes = {out->compiler};
         for (int axis = 0; axis < kernels[i]->axis_count; axis++)
             text_printf(&axes, "%s%" PRId64, axis ? "x" : "", kernels[i]->axes[axis].extent.size);
-        text_printf(out, "%*s%-6s %-18s %s\n", indent, "", kernel_kind_name(kernels[i]),
+        text_printf(out, "%*s%-6s %-18s %s", indent, "", kernel_kind_name(kernels[i]),
                     text_string(&axes), source_lines(out->compiler, &kernels[i], 1));
+        text_printf(out, "%s%s\n", kernels[i]->work.count ? "  " : "",
+                    work_label(out->compiler, &kernels[i], 1));
     }
 }
 

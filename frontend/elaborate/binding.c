@@ -2,8 +2,6 @@
 #include "frontend/elaborate/module.h"
 #include "frontend/elaborate/tensor.h"
 
-#include <string.h>
-
 typedef struct {
     Table targets; /* From each state to replace to its replacement, which may be itself. */
     Table clones;  /* Of scopes, modules and ensembles. */
@@ -95,8 +93,10 @@ static Module *rebind_module(Elaborator *e, Rebinding *r, const Module *module) 
         return clone;
     clone = module_value(e, (Module){module->kind, module->name, module->is_optimizer}).module;
     table_set(e->c, &r->clones, module, clone);
-    if (r->old_name && strncmp(module->name, r->old_name, strlen(r->old_name)) == 0)
-        clone->name = string_format(e->c, "%s%s", r->new_name, module->name + strlen(r->old_name));
+    if (module->name == r->old_name)
+        clone->name = r->new_name;
+    else if (r->old_name && name_within(module->name, r->old_name))
+        clone->name = join_names(e, r->new_name, name_within(module->name, r->old_name));
     if (module->ensemble)
         clone->ensemble = rebind_ensemble(e, r, module->ensemble);
     clone->inner = rebind(e, module->inner, r);

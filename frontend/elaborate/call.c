@@ -157,6 +157,15 @@ static Value call_builtin(Elaborator *e, const Closure *closure, Arguments argum
     return result;
 }
 
+static void note_activity(Elaborator *e, const Closure *closure) {
+    bool is_library = closure->function->span.source->is_library;
+    const Variable *self = scope_own(closure->scope, intern(&e->names, "self"));
+    if (self && self->value.kind == VALUE_MODULE)
+        enter_module(e, self->value.module, is_library);
+    else if (is_library && strcmp(closure->function->name, "soft_update") == 0)
+        e->activity = (Activity){{PHASE_SOFT_UPDATE}};
+}
+
 static Value call_function(Elaborator *e, Value callee, Arguments arguments) {
     const Closure *closure = callee.closure;
     if (closure->builtin)
@@ -165,9 +174,12 @@ static Value call_function(Elaborator *e, Value callee, Arguments arguments) {
     Scope *scope = enter_frame(e, &frame, closure, arguments);
     bool was_detaching = e->detach_params;
     e->detach_params |= callee.is_detached;
+    Activity outer = e->activity;
+    note_activity(e, closure);
     LibraryCall *noted = begin_library_call(e, closure->function, scope);
     Value result = run_block(e, scope, &closure->function->body, NULL);
     end_library_call(e, noted, result);
+    e->activity = outer;
     e->detach_params = was_detaching;
     leave_frame(e, &frame);
     return result.kind == VALUE_UNBOUND ? NONE : result;

@@ -10,6 +10,7 @@ void locate(Elaborator *e, const Span *place) {
     Span *span = COPY_ARRAY(e->c, place, 1);
     span->caller = e->frame->call;
     span->function = e->frame->closure->function->name;
+    span->work = e->activity.work;
     e->b.span = span;
 }
 

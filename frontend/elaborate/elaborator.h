@@ -25,6 +25,12 @@ typedef struct Frame {
     Arguments arguments;
 } Frame;
 
+/* The module whose code is running. */
+typedef struct {
+    Purpose work;
+    bool hides_parts; /* They are the library's doing, so their work counts as its own. */
+} Activity;
+
 /* A file whose declarations are running. */
 typedef struct Import {
     const struct Import *importer;
@@ -65,6 +71,7 @@ struct Elaborator {
     Table views; /* From each state that is one to its View. */
 
     const Frame *frame;
+    Activity activity;
     bool detach_params;     /* Within a call of a detached function. */
     Module *optimizer;      /* While its state is being declared. */
     States *member_states;  /* Within an ensemble's declaration: the state of one member. */

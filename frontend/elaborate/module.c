@@ -4,6 +4,12 @@
 #include "frontend/elaborate/tensor.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+const char *name_within(const char *name, const char *owner) {
+    size_t length = strlen(owner);
+    return strncmp(name, owner, length) == 0 && name[length] == '.' ? name + length + 1 : NULL;
+}
 
 Value module_value(Elaborator *e, Module module) {
     spend(e, 1);
@@ -156,11 +162,24 @@ const List *module_items(Elaborator *e, const Module *module) {
     return ensemble_part(e, module, items).list;
 }
 
+void enter_module(Elaborator *e, const Module *module, bool hides_parts) {
+    Purpose work = e->activity.work;
+    bool is_hidden = e->activity.hides_parts &&
+                     (module->name == work.module || name_within(module->name, work.module));
+    if (module->is_optimizer)
+        e->activity = (Activity){{PHASE_OPTIMIZER, module->name}, true};
+    else if (!is_hidden)
+        e->activity = (Activity){{work.phase, module->name}, hides_parts};
+}
+
 static Value call_sequence(Elaborator *e, const Module *module, Arguments arguments) {
     const List *items = module->inner.list;
+    Activity outer = e->activity;
+    enter_module(e, module, true);
     Value result = call_value(e, items->items[0], arguments);
     for (int i = 1; i < items->count; i++)
         result = call_with(e, items->items[i], &result, 1);
+    e->activity = outer;
     return result;
 }
 

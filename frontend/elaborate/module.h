@@ -60,6 +60,8 @@ struct Blueprint {
 
 /* module.c */
 
+/* What follows `owner.` in the name; or NULL. */
+const char *name_within(const char *name, const char *owner);
 Value module_value(Elaborator *e, Module module);
 Value blueprint_value(Elaborator *e, Blueprint blueprint);
 Value layer_blueprint(Elaborator *e, const Closure *layer, Arguments arguments);
@@ -68,6 +70,8 @@ Value instantiate(Elaborator *e, Value value, const char *name);
 bool module_has_attribute(const Module *module, const char *name);
 Value module_attribute(Elaborator *e, const Module *module, const char *name);
 const List *module_items(Elaborator *e, const Module *module);
+/* Notes that the module's code runs, until the caller puts back `e->activity`. */
+void enter_module(Elaborator *e, const Module *module, bool hides_parts);
 Value call_module(Elaborator *e, Module *module, Arguments arguments);
 
 /* optimizer.c */

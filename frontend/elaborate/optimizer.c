@@ -45,12 +45,6 @@ Value instantiate_slot(Elaborator *e, const Blueprint *blueprint) {
     return slot;
 }
 
-/* What follows `start.` in the key; or NULL. */
-static const char *key_after(const char *key, const char *start) {
-    size_t length = strlen(start);
-    return strncmp(key, start, length) == 0 && key[length] == '.' ? key + length + 1 : NULL;
-}
-
 Value follow_path(Elaborator *e, const Module *module, const char *key) {
     if (module->kind == MODULE_ENSEMBLE && module->inner.kind == VALUE_MODULE)
         return ensemble_part(e, module, follow_path(e, module->inner.module, key));
@@ -59,7 +53,7 @@ Value follow_path(Elaborator *e, const Module *module, const char *key) {
     Members found = {0};
     spend(e, module->members.count / 8);
     FOR_EACH (member, module->members) {
-        const char *rest = key_after(member->key, key);
+        const char *rest = name_within(member->key, key);
         if (rest)
             PUSH(e->c, found, (Member){intern(&e->names, rest), member->value});
         if (strcmp(member->key, key) != 0)

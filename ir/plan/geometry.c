@@ -84,6 +84,8 @@ Kernel *kernel_clone(Compiler *c, const Kernel *kernel) {
     copy->body.capacity = kernel->body.count;
     copy->spans.items = COPY_ARRAY(c, kernel->spans.items, kernel->spans.count);
     copy->spans.capacity = kernel->spans.count;
+    copy->work.items = COPY_ARRAY(c, kernel->work.items, kernel->work.count);
+    copy->work.capacity = kernel->work.count;
     return copy;
 }
 
@@ -104,6 +106,13 @@ void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span) {
         if ((*known)->source == span->source && (*known)->line == span->line)
             return;
     PUSH(c, kernel->spans, span);
+}
+
+void kernel_add_work(Compiler *c, Kernel *kernel, Purpose work) {
+    FOR_EACH (known, kernel->work)
+        if (known->phase == work.phase && known->module == work.module)
+            return;
+    PUSH(c, kernel->work, work);
 }
 
 bool kernel_has_role(const Kernel *kernel, AxisRole role) {

@@ -22,6 +22,7 @@ Kernel *kernel_clone(Compiler *c, const Kernel *kernel);
 /* Adds an instruction, with its access if it has one. Returns its position. */
 int kernel_append(Compiler *c, Kernel *kernel, Instr instr, const Access *access);
 void kernel_add_span(Compiler *c, Kernel *kernel, const Span *span);
+void kernel_add_work(Compiler *c, Kernel *kernel, Purpose work);
 bool kernel_has_role(const Kernel *kernel, AxisRole role);
 /* Whether it is a matmul with a transposed left operand, as a weight gradient is. */
 bool matmul_crosses_rows(const Kernel *kernel);

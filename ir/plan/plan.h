@@ -125,6 +125,7 @@ typedef struct Kernel {
     int panel;
     int64_t loop_counts[MAX_LOOP_DEPTH]; /* Of the loops around it, by depth; then 0. */
     VEC(const Span *) spans;             /* The source lines behind it, each once. */
+    VEC(Purpose) work;                   /* What those are for, each once. */
 } Kernel;
 
 /* The last axes of a matmul. Those before m are its batch axes. A pack has n and k,

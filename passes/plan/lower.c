@@ -234,9 +234,11 @@ static Tensor lower_value(Lowering *l, const Node *node) {
 
 static void lower_nodes(Lowering *l, const Region *region) {
     const Span *outer_span = l->span;
+    Purpose outer_work = l->work;
     FOR_EACH (item, region->nodes) {
         const Node *node = *item;
         l->span = node->span;
+        l->work = node_purpose(node);
         node_visit(*item, before_writes_of, l);
         if (node->op == OP_WRITE || node->op == OP_WRITE_AT)
             lower_write(l, node);
@@ -250,6 +252,7 @@ static void lower_nodes(Lowering *l, const Region *region) {
             define(l, node, lower_value(l, node));
     }
     l->span = outer_span;
+    l->work = outer_work;
 }
 
 static bool is_whole_scratch_buffer(const Tensor *tensor) {
@@ -271,6 +274,7 @@ static void lower_output(Lowering *l, int index) {
         return;
     }
     l->span = entry->outputs.items[index].span;
+    l->work = node_purpose(entry->body->results.items[index]);
     Tensor output = external_tensor(l, SPACE_OUTPUT, index, value->type);
     emit_copy(l, &output, value);
 }

@@ -30,6 +30,7 @@ typedef struct {
     const int64_t *state_offsets;
     Block block;
     const Span *span;
+    Purpose work;
 } Lowering;
 
 /* lower_ops.c */

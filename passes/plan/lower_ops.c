@@ -68,6 +68,7 @@ static int add_compute(Lowering *l, Kernel *kernel, const Node *node, const Tens
     for (int i = 0; i < node->input_count; i++)
         instr.args[i] = add_operand(l, kernel, node->inputs[i], leader);
     kernel_add_span(l->compiler, kernel, node->span);
+    kernel_add_work(l->compiler, kernel, node_purpose(node));
     return kernel_append(l->compiler, kernel, instr, NULL);
 }
 
@@ -90,6 +91,7 @@ void finish_kernel(Lowering *l, Kernel *kernel) {
     kernel->row_axis = NO_VALUE;
     memcpy(kernel->loop_counts, l->block.loop_counts, sizeof kernel->loop_counts);
     kernel_add_span(l->compiler, kernel, l->span);
+    kernel_add_work(l->compiler, kernel, l->work);
     append_kernel(l->planner, l->block.steps, kernel);
 }
 

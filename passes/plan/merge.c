@@ -143,6 +143,8 @@ Kernel *merge_kernels(Compiler *c, const Kernel *first, const Kernel *second) {
         PUSH(c, merged->accesses, *access);
     FOR_EACH (span, rest->spans)
         kernel_add_span(c, merged, *span);
+    FOR_EACH (work, rest->work)
+        kernel_add_work(c, merged, *work);
     tidy_kernel(c, merged, NULL);
     return merged;
 }

@@ -19,6 +19,37 @@ def test_bench_times_stages_with_their_lines(build, compiled_device):
     assert re.search(r"update: [\d.]+ us a call.*source lines.*learner.ir:", text, re.DOTALL)
 
 
+def test_bench_says_what_each_stage_is_for(build, compiled_device):
+    model = build("""
+        layer critic() {
+          module body = mlp(8, [32], 1)
+          fn value(x) { return 2 * body(x) }
+        }
+        module q = critic()
+        module q_target = copy(q)
+        optimizer opt = adam(q)
+        entry update(x: f32[64, 8]) {
+          minimize(mse_loss(q.value(x), q_target.value(x + 1)), opt, max_grad_norm=1)
+          soft_update(q_target, q, 0.01)
+        }
+        entry act(x: f32[1, 8]) { y = q.body(x); return y }""")
+    report = json.loads(model.command("bench", compiled_device, "--time", 1, "--json").stdout)
+
+    def work(stage):
+        phases = [part.partition(" ") for part in stage["work"].split("; ") if part]
+        return {(phase, name) for phase, _, names in phases for name in names.split(", ")}
+
+    act, update = (report["entries"][name]["stages"] for name in ["act", "update"])
+    assert set().union(*map(work, act)) == {("forward", "q.body")}
+    forward = {("forward", name) for name in ["q.body", "q_target.body"]}
+    assert forward <= work(next(stage for stage in update if stage["work"]))
+    assert ("backward", "q.body") in set().union(*map(work, update))
+    assert not any(("backward", "q_target.body") in work(stage) for stage in update)
+    last = [work(stage) for stage in update if "soft_update" in stage["work"]][-1]
+    assert ("optimizer", "opt") in last and not forward & last
+    assert "optimizer opt" in model.command("bench", compiled_device, "--time", 1).stdout
+
+
 def test_explain_counts(build, compiled_device):
     act = build(LEARNER).explain(compiled_device)["entries"]["act"]
     assert act["matmul_flops"] == 2 * 16 * (5 * 24 + 24 * 3)
