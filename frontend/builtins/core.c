@@ -5,6 +5,8 @@
 #include <string.h>
 
 static Value len(Elaborator *e, const Value *args) {
+    if (is_data_record(args[0]) && args[0].list->count)
+        return len(e, args[0].list->items);
     if (!is_numeric(args[0]))
         return int_value(items_of(e, args[0])->count);
     Shape shape = numeric_type(args[0]).shape;
@@ -49,6 +51,19 @@ static Value characters(Elaborator *e, const Value *args) {
     for (const char *at = expect_string(e, args[0], "the text"); *at; at++)
         PUSH(e->c, items, string_value(e, (char[]){*at, 0}));
     return list_value(e, items.items, items.count);
+}
+
+static Value startswith(Elaborator *e, const Value *args) {
+    const char *text = expect_string(e, args[0], "the text");
+    const char *prefix = expect_string(e, args[1], "the prefix");
+    return bool_value(strncmp(text, prefix, strlen(prefix)) == 0);
+}
+
+static Value endswith(Elaborator *e, const Value *args) {
+    const char *text = expect_string(e, args[0], "the text");
+    const char *suffix = expect_string(e, args[1], "the suffix");
+    size_t length = strlen(text), tail = strlen(suffix);
+    return bool_value(tail <= length && strcmp(text + length - tail, suffix) == 0);
 }
 
 static Value error(Elaborator *e, const Value *args) {
@@ -196,6 +211,8 @@ const Builtin core_builtins[] = {
     {"list", list},
     {"str", str},
     {"_characters", characters},
+    {"startswith", startswith},
+    {"endswith", endswith},
     {"error", error},
     {"assert", assert_true},
     {"print", print},

@@ -129,18 +129,27 @@ static Value reached_slots(Elaborator *e, const Value *args) {
     return list_value(e, found.items, found.count);
 }
 
+static void collect_gradients(Elaborator *e, Value given, Values *grads) {
+    if (!has_items(given))
+        PUSH(e->c, *grads, given);
+    for (int i = is_named_item(given); has_items(given) && i < given.list->count; i++)
+        collect_gradients(e, given.list->items[i], grads);
+}
+
 /* The number of each slot whose gradient is not none, with that. */
 static Value given_slots(Elaborator *e, const Value *args) {
-    const List *slots = slots_of(e, args[0], "apply_gradients(opt, grads)"), *grads = args[1].list;
-    if (grads->count != slots->count)
+    const List *slots = slots_of(e, args[0], "apply_gradients(opt, grads)");
+    Values grads = {0};
+    collect_gradients(e, args[1], &grads);
+    if (grads.count != slots->count)
         FAIL(e, "%s has %d params, and there are %d gradients; none stands for a param to skip",
-             args[0].module->name, slots->count, grads->count);
+             args[0].module->name, slots->count, grads.count);
     Values found = {0};
     for (int i = 0; i < slots->count; i++) {
-        bool is_given = grads->items[i].kind != VALUE_NONE;
+        bool is_given = grads.items[i].kind != VALUE_NONE;
         note_slot(e, slots->items[i], bool_value(is_given));
         if (is_given)
-            PUSH(e->c, found, pair_value(e, int_value(i), grads->items[i]));
+            PUSH(e->c, found, pair_value(e, int_value(i), grads.items[i]));
     }
     if (!found.count)
         FAIL(e, "every one of these gradients is none");

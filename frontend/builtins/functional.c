@@ -125,6 +125,37 @@ static Value functional_call(Elaborator *e, const Value *args) {
     return call_value(e, callee, spread_tuple(e, passed));
 }
 
+static Value map_trees(Elaborator *e, Value f, const Value *trees, int count) {
+    Value first = trees[0];
+    Value *parts = NEW_ARRAY(e->c, Value, count);
+    if (first.kind != VALUE_LIST && !is_data_record(first)) {
+        for (int k = 0; k < count; k++)
+            parts[k] = load(e, trees[k]);
+        return first.kind == VALUE_NONE ? NONE : call_with(e, f, parts, count);
+    }
+    Value *ordered = NEW_ARRAY(e->c, Value, count);
+    for (int k = 0; k < count; k++) {
+        ordered[k] = in_order_of(e, first, trees[k]);
+        if (!same_layout(first, ordered[k]))
+            FAIL(e, "%s is not laid out like %s", describe_fully(e, trees[k]),
+                 describe_fully(e, first));
+    }
+    Value *items = NEW_ARRAY(e->c, Value, first.list->count);
+    for (int i = 0; i < first.list->count; i++) {
+        for (int k = 0; k < count; k++)
+            parts[k] = ordered[k].list->items[i];
+        items[i] = map_trees(e, f, parts, count);
+    }
+    return record_value(e, first.list->fields, items, first.list->count);
+}
+
+static Value tree_map(Elaborator *e, const Value *args) {
+    const List *trees = args[1].list;
+    if (!trees->count)
+        FAIL(e, "tree_map(f, tree) needs a record or a list to map over");
+    return map_trees(e, args[0], trees->items, trees->count);
+}
+
 static Value setting(Elaborator *e, const char *name) {
     return scope_lookup(e, e->frame->closure->scope, intern(&e->names, name));
 }
@@ -149,6 +180,7 @@ static Value mapped(Elaborator *e, const Value *args) {
 const Builtin functional_builtins[] = {
     {"member", member},
     {"functional_call", functional_call, .convention = TAKES_KEYWORDS},
+    {"tree_map", tree_map},
     {"_mapped", mapped, .convention = TAKES_KEYWORDS},
     {NULL},
 };

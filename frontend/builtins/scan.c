@@ -59,7 +59,7 @@ static Value add_argument(Elaborator *e, Value input, void *context) {
 
 static _Noreturn void reject_carry(Elaborator *e, Value init, Value next) {
     FAIL(e, "a scan's carry keeps its type, but it starts as %s and a step returns %s",
-         describe(e, init), describe(e, next));
+         describe_fully(e, init), describe_fully(e, next));
 }
 
 /* Yields the next carry, and returns `init`. Where that is a number, and the step returns another
@@ -139,7 +139,7 @@ static Value elaborate_body(Elaborator *e, Loop *loop, Value *init, Value xs, Re
     if (result.kind != VALUE_LIST || result.list->count != 2)
         FAIL(e, "a scan's function returns `carry, y`, and this returns %s; y may be none",
              describe(e, result));
-    *init = yield_carry(e, loop, &outer, *init, result.list->items[0]);
+    *init = yield_carry(e, loop, &outer, *init, in_order_of(e, *init, result.list->items[0]));
     Value y = yield_output(e, result.list->items[1], NULL);
     pop_counter(e);
     *out_body = e->b.region;

@@ -84,6 +84,10 @@ static Value cat(Elaborator *e, const Value *args) {
     const List *given = expect_list(e, args[0], "what is joined");
     if (!given->count)
         FAIL(e, "there is nothing to join");
+    if (is_data_record(given->items[0])) {
+        Value self = {VALUE_FUNCTION, .closure = e->frame->closure};
+        return call_library(e, "_joined_by_field", (Value[]){self, args[0], args[1]}, 3);
+    }
     Value *parts = NEW_ARRAY(e->c, Value, given->count);
     for (int i = 0; i < given->count; i++)
         parts[i] = expect_numeric(e, given->items[i]);

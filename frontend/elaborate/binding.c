@@ -10,7 +10,7 @@ typedef struct {
 } Rebinding;
 
 static Value as_owner(Elaborator *e, Value value, void *context) {
-    value = unload(e, value);
+    value = unload(e, is_named_item(value) ? value.list->items[1] : value);
     if (value.kind == VALUE_LIST || is_data_record(value))
         return map_items(e, value, as_owner, (void *)"");
     bool is_gap = context && (value.kind == VALUE_NONE || value.kind == VALUE_FUNCTION);

@@ -91,9 +91,10 @@ static Value merge(Branch *branch, Value a, Value b) {
 static Value merge_results(Branch *branch, Value a, Value b) {
     Elaborator *e = branch->e;
     e->b = branch->outer;
+    b = in_order_of(e, a, b);
     if (!can_merge(e, a, b))
         FAIL(e, "the branches do not give the same kind of value: one gives %s, the other %s",
-             describe(e, a), describe(e, b));
+             describe_fully(e, a), describe_fully(e, b));
     yield_differences(branch, a, b);
     end_branch(branch);
     return merge(branch, a, b);
@@ -139,8 +140,8 @@ static Value invalid_value(Elaborator *e, Value a, Value b) {
         return a.kind == VALUE_INVALID ? a : b;
     const char *reason = "is bound in only one branch";
     if (a.kind != VALUE_UNBOUND && b.kind != VALUE_UNBOUND)
-        reason = string_format(e->c, "is %s in one branch and %s in the other", describe(e, a),
-                               describe(e, b));
+        reason = string_format(e->c, "is %s in one branch and %s in the other",
+                               describe_fully(e, a), describe_fully(e, b));
     const char *text = string_format(e->c, "%s of the `if` on line %d, so it does not survive it",
                                      reason, e->b.span->line);
     return (Value){VALUE_INVALID, .text = text};
@@ -158,6 +159,7 @@ static Outcome outcome_of(const Branch *branch, const Scope *scope, const Variab
     }
     Elaborator *e = branch->e;
     e->b = branch->outer;
+    outcome.values[1] = in_order_of(e, outcome.values[0], outcome.values[1]);
     if (!can_merge(e, outcome.values[0], outcome.values[1]))
         outcome.values[0] = outcome.values[1] =
             invalid_value(e, outcome.values[0], outcome.values[1]);

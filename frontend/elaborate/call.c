@@ -214,27 +214,6 @@ Value call_library(Elaborator *e, const char *name, const Value *values, int cou
     return call_with(e, scope_own(e->library, intern(&e->names, name))->value, values, count);
 }
 
-/* The path or the module that `assign` writes, and its indices or none. */
-static Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
-    Value *place = NEW_ARRAY(e->c, Value, 2);
-    place[0] =
-        claim_path(e, evaluate_path(e, scope, expr->kind == EXPR_SUBSCRIPT ? expr->first : expr));
-    place[1] = NONE;
-    if (expr->kind == EXPR_SUBSCRIPT) {
-        Value indices = evaluate_items(e, scope, &expr->items);
-        if (holds_state(place[0]))
-            place[1] = indices;
-        else
-            place[0] = claim_path(e, get_item(e, place[0], indices.list));
-    }
-    if (!holds_state(place[0]) && place[0].kind != VALUE_MODULE)
-        FAIL(e, "assign writes a param, a buffer or opt.lr, named by its path; this is %s%s",
-             place[0].kind == VALUE_TENSOR ? "just a value, of type " : "", describe(e, place[0]));
-    if (in_init(e) && place[0].kind == VALUE_STATE) /* For the rest of this call's arguments. */
-        e->random.purpose = place[0].state->name;
-    return list_value(e, place, 2);
-}
-
 static _Noreturn void reject_method(Elaborator *e, Value self, const char *name) {
     Advice advice = {name, place_after(self)};
     for (int i = 0; self.kind == VALUE_RECORD && i < self.list->count; i++)
@@ -244,14 +223,14 @@ static _Noreturn void reject_method(Elaborator *e, Value self, const char *name)
     FAIL(e, "%s has no method '%s'%s", describe(e, self), name, advice_text(e->c, &advice));
 }
 
-/* `x.name(...)` on a tensor or a distribution is the library's `name(x, ...)`. */
+/* `x.name(...)` on a tensor, a record or a string is the library's `name(x, ...)`. */
 static Value evaluate_method(Elaborator *e, Scope *scope, const Expr *method,
                              Arguments *arguments) {
     const Span *span = e->b.span;
     Value self = evaluate(e, scope, method->first);
     e->b.span = span;
-    bool is_own =
-        self.kind == VALUE_RECORD ? record_field(self, method->name) != NULL : !is_numeric(self);
+    bool is_own = self.kind == VALUE_RECORD ? record_field(self, method->name) != NULL
+                                            : !is_numeric(self) && self.kind != VALUE_STRING;
     if (self.kind == VALUE_MODULE)
         is_own = module_has_attribute(self.module, method->name) ||
                  (strcmp(method->name, "parameters") != 0 &&

@@ -113,6 +113,12 @@ Value get_item(Elaborator *e, Value value, const List *indices) {
         Value found = follow_path(e, value.module, describe(e, indices->items[0]));
         if (found.kind != VALUE_UNBOUND)
             return found;
+        if (value.module->kind == MODULE_PATH && indices->items[0].i >= 0)
+            FAIL(e, "%s has no state numbered %s%s", value.module->name,
+                 describe(e, indices->items[0]),
+                 strstr(value.module->name, ".group")
+                     ? "; a group that sets no lr has the optimizer's"
+                     : "");
     }
     if (value.kind == VALUE_LIST || value.kind == VALUE_MODULE)
         return list_subscript(e, items_of(e, value), indices);

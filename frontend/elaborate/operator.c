@@ -3,6 +3,7 @@
 #include "ir/scalar.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { INT_BITS = 64 };
 
@@ -213,6 +214,8 @@ static bool values_equal(Elaborator *e, Value x, Value y) {
 static bool contains(Elaborator *e, Value list, Value x) {
     if (is_numeric(x) && !is_number(x))
         FAIL(e, "'in' works at compile time, and %s is not known then", describe(e, x));
+    if (list.kind == VALUE_STRING)
+        return strstr(list.text, expect_string(e, x, "what is sought in a string")) != NULL;
     const List *candidates = expect_list(e, list, "what follows 'in'");
     for (int i = 0; i < candidates->count; i++)
         if (values_equal(e, x, candidates->items[i]))

@@ -30,6 +30,11 @@ Value instantiate_slot(Elaborator *e, const Blueprint *blueprint) {
     Module *optimizer = e->optimizer;
     const char *key = intern(&e->names, relative_name(blueprint->param->name, optimizer->name));
     const char *name = join_names(e, optimizer->name, key);
+    spend(e, optimizer->members.count / 32);
+    FOR_EACH (member, optimizer->members)
+        if (member->key == key && member->value.kind == VALUE_MODULE)
+            FAIL(e, "%s is given two params named %s; each belongs to one group", optimizer->name,
+                 key);
     Value slot = instantiate(e, blueprint->inner, name);
     if (slot.kind != VALUE_MODULE || slot.module->kind != MODULE_LAYER)
         FAIL(e, "an optimizer's rule is a layer, and this gives %s", describe(e, slot));

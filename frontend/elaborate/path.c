@@ -1,5 +1,7 @@
 #include "frontend/elaborate/path.h"
 
+#include "frontend/elaborate/tensor.h"
+
 const State *state_behind(Value value) {
     if (value.kind == VALUE_TENSOR && value.path)
         return value.path->state.state;
@@ -78,6 +80,51 @@ static Value claim_item(Elaborator *e, Value value, void *context) {
     return value.path->state;
 }
 
-Value claim_path(Elaborator *e, Value value) {
-    return claim_item(e, value, NULL);
+typedef struct {
+    Value target;
+    Value indices; /* Or none. */
+} Place;
+
+static bool is_single_position(Value index) {
+    Type type = numeric_type(index);
+    return is_numeric(index) && !type.shape.rank && type.dtype != BOOL;
+}
+
+/* `x[i][j]` is `x[i, j]`. */
+static Value joined_indices(Elaborator *e, Value outer, Value inner) {
+    if (outer.kind == VALUE_NONE)
+        return inner;
+    for (int i = 0; i < outer.list->count; i++)
+        if (!is_single_position(outer.list->items[i]))
+            FAIL(e, "after a slice or a tensor of indices, a place takes no second subscript; "
+                    "write one, as in x[rows, j]");
+    return apply_binary(e, OPERATOR_ADD, outer, inner);
+}
+
+/* Indices are put off until the end, so `r[i].field` is `r.field[i]`. */
+static Place find_place(Elaborator *e, Scope *scope, const Expr *expr) {
+    if (expr->kind != EXPR_SUBSCRIPT && expr->kind != EXPR_ATTRIBUTE)
+        return (Place){evaluate_path(e, scope, expr), NONE};
+    locate(e, &expr->span);
+    descend(e);
+    Place place = find_place(e, scope, expr->first);
+    e->depth--;
+    locate(e, &expr->span);
+    if (expr->kind == EXPR_ATTRIBUTE)
+        return (Place){get_attribute(e, place.target, expr->name), place.indices};
+    Value indices = evaluate_items(e, scope, &expr->items);
+    if (!has_path(place.target))
+        return (Place){get_item(e, place.target, indices.list), NONE};
+    return (Place){place.target, joined_indices(e, place.indices, indices)};
+}
+
+Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr) {
+    Place place = find_place(e, scope, expr);
+    Value target = claim_item(e, place.target, NULL);
+    if (!holds_state(target) && target.kind != VALUE_MODULE)
+        FAIL(e, "assign writes a param, a buffer or opt.lr, named by its path; this is %s%s",
+             target.kind == VALUE_TENSOR ? "just a value, of type " : "", describe(e, target));
+    if (in_init(e) && target.kind == VALUE_STATE) /* For the rest of this call's arguments. */
+        e->random.purpose = target.state->name;
+    return pair_value(e, target, place.indices);
 }

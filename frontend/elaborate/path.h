@@ -19,8 +19,8 @@ Value load(Elaborator *e, Value value);
 Value unload(Elaborator *e, Value value);
 /* What `=` binds: a tensor, or a record's fields, that cannot be assigned. */
 Value without_path(Elaborator *e, Value value);
-/* The state that `assign` would write for a tensor or a record; anything else as it is. */
-Value claim_path(Elaborator *e, Value value);
+/* What `assign` writes: a pair of state, a record of it or a module, and its indices or none. */
+Value evaluate_place(Elaborator *e, Scope *scope, const Expr *expr);
 /* The state that the value is or was read from, or NULL. */
 const State *state_behind(Value value);
 

@@ -2,6 +2,8 @@
  * merged into one, and written along that; those around them are taken whole. */
 #include "frontend/elaborate/subscript.h"
 
+#include "base/numbers.h"
+
 typedef struct {
     Shape view;    /* Of the target, with those axes merged. */
     Pick pick;     /* In the merged axis; it has no indices if all of the target is written. */
@@ -96,31 +98,60 @@ static Node *stored_values(Elaborator *e, const Store *store, Value value, Dtype
     return values;
 }
 
-/* `x[mask] = value`, where the value is the same at each place, is a select. */
-static Value fill_masked(Elaborator *e, Node *x, Node *mask, Value value) {
-    Type rest = x->type;
-    for (int axis = 0; axis < mask->type.shape.rank; axis++) {
-        if (!rest.shape.rank || !dim_equal(rest.shape.dims[0], mask->type.shape.dims[axis]))
-            FAIL(e, "the mask %s does not have the leading dimensions of %s",
-                 describe_type(e, mask->type), describe_type(e, x->type));
-        rest.shape = shape_remove(rest.shape, 0);
-    }
-    Node *filler = to_stored_node(e, value, rest, "what each place of a mask gets");
-    Node *condition = stretch(e, mask, mask->type.shape.rank, x->type.shape).node;
-    filler = build_broadcast(&e->b, filler, x->type.shape);
-    return tensor_value(e, build_ternary(&e->b, OP_WHERE, condition, filler, x));
+static bool is_mask(Value index) {
+    return index.kind == VALUE_TENSOR && index.node->type.dtype == BOOL;
 }
 
-static bool is_mask(const List *indices) {
-    return indices->count == 1 && indices->items[0].kind == VALUE_TENSOR &&
-           indices->items[0].node->type.dtype == BOOL;
+bool ends_in_mask(const List *indices) {
+    for (int i = 0; i < indices->count - 1; i++)
+        if (indices->items[i].kind != VALUE_ELLIPSIS && !is_whole_slice(indices->items[i]))
+            return false;
+    return indices->count && is_mask(indices->items[indices->count - 1]);
+}
+
+/* The mask that ends the indices, with the shape of `x`. `out_rest` is that of each of its places.
+ */
+static Node *stretched_mask(Elaborator *e, const Node *x, const List *indices, Type *out_rest) {
+    Node *mask = to_node(e, indices->items[indices->count - 1]);
+    const Shape *shape = &x->type.shape, *own = &mask->type.shape;
+    int first = indices->count - 1;
+    for (int i = 0; i < indices->count; i++)
+        if (indices->items[i].kind == VALUE_ELLIPSIS)
+            first = (int)max_i64(shape->rank - own->rank, 0);
+    int end = first + own->rank;
+    for (int axis = first; axis < end; axis++)
+        if (end > shape->rank || !dim_equal(shape->dims[axis], own->dims[axis - first]))
+            FAIL(e, "the mask %s does not have the dimensions of %s from dim %d on",
+                 describe_type(e, mask->type), describe_type(e, x->type), first);
+    *out_rest = x->type;
+    for (int axis = 0; axis < end; axis++)
+        out_rest->shape = shape_remove(out_rest->shape, 0);
+    return stretch(e, mask, end, *shape).node;
+}
+
+/* The value is the same at each place, so this is a select. */
+Value tensor_with_mask(Elaborator *e, Value tensor, const List *indices, const Expr *operation,
+                       Value value) {
+    const char *what = "what each place of a mask gets";
+    Node *x = to_node(e, tensor);
+    Type rest;
+    Node *mask = stretched_mask(e, x, indices, &rest);
+    if (operation) {
+        value = expect_numeric(e, value);
+        rest.dtype = numeric_type(value).dtype;
+        Value each = tensor_value(e, to_stored_node(e, value, rest, what));
+        value = apply_binary(e, operation->op, tensor, is_number(value) ? value : each);
+        rest = x->type;
+    }
+    Node *filler = build_broadcast(&e->b, to_stored_node(e, value, rest, what), x->type.shape);
+    return tensor_value(e, build_ternary(&e->b, OP_WHERE, mask, filler, x));
 }
 
 Value tensor_with(Elaborator *e, Value tensor, const List *indices, Value value) {
     Builder *b = &e->b;
+    if (ends_in_mask(indices))
+        return tensor_with_mask(e, tensor, indices, NULL, value);
     Node *x = to_node(e, tensor);
-    if (is_mask(indices))
-        return fill_masked(e, x, to_node(e, indices->items[0]), value);
     Store store = plan_store(e, x->type, indices);
     Node *values = stored_values(e, &store, value, x->type.dtype, "this part of the tensor");
     if (!store.pick.indices)
@@ -134,7 +165,7 @@ Value tensor_with(Elaborator *e, Value tensor, const List *indices, Value value)
 
 void assign_subscript(Elaborator *e, const State *state, const List *indices, Value value) {
     Builder *b = &e->b;
-    if (is_mask(indices)) {
+    if (ends_in_mask(indices)) {
         Value old = {VALUE_STATE, .state = state};
         build_write(b, state, tensor_with(e, old, indices, value).node);
         return;

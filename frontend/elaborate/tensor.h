@@ -51,6 +51,12 @@ Value tensor_subscript(Elaborator *e, Value tensor, const List *indices);
 
 /* The tensor, with `value` in place of that part. */
 Value tensor_with(Elaborator *e, Value tensor, const List *indices, Value value);
+/* Whether the subscript is like `[mask]`, `[:, mask]` or `[..., mask]`. */
+bool ends_in_mask(const List *indices);
+/* For such a subscript: the tensor after `= value`, or `+= value` and the like given an
+ * `operation`. */
+Value tensor_with_mask(Elaborator *e, Value tensor, const List *indices, const Expr *operation,
+                       Value value);
 void assign_subscript(Elaborator *e, const State *state, const List *indices, Value value);
 
 #endif

@@ -89,7 +89,10 @@ void update_part(Elaborator *e, Scope *scope, const Expr *target, const Expr *op
     while (root->kind != EXPR_NAME)
         root = root->first;
     check_local(e, scope, root);
-    if (operation) {
+    if (operation && step->indices && ends_in_mask(step->indices) && is_numeric(step->container)) {
+        value = tensor_with_mask(e, step->container, step->indices, operation, value);
+        step = step->outer;
+    } else if (operation) {
         Value old = value_at(e, step);
         locate(e, &operation->span);
         value = apply_binary(e, operation->op, old, value);

@@ -134,6 +134,23 @@ bool same_layout(Value a, Value b) {
     return true;
 }
 
+Value in_order_of(Elaborator *e, Value like, Value value) {
+    if (!has_items(like) || like.kind != value.kind || like.list->count != value.list->count ||
+        like.list == value.list)
+        return value;
+    const char *const *fields = like.list->fields;
+    bool is_ordered = same_layout(like, value);
+    Value *items = NEW_ARRAY(e->c, Value, like.list->count);
+    for (int i = 0; i < like.list->count; i++) {
+        spend(e, is_ordered ? 0 : like.list->count / 8);
+        const Value *item = is_ordered ? &value.list->items[i] : record_field(value, fields[i]);
+        if (!item)
+            return value;
+        items[i] = in_order_of(e, like.list->items[i], *item);
+    }
+    return record_value(e, fields, items, like.list->count);
+}
+
 static bool items_identical(Value a, Value b) {
     if (!same_layout(a, b))
         return false;
@@ -302,14 +319,24 @@ const char *describe_type(Elaborator *e, Type type) {
     return text_string(&text);
 }
 
-static const char *describe_items(Elaborator *e, const List *list) {
+typedef const char *Describer(Elaborator *e, Value value);
+
+static const char *describe_items(Elaborator *e, const List *list, Describer *describe_item) {
     if (list->depth > MAX_DESCRIBED_DEPTH)
-        return "[...]";
+        return "...";
     Text text = {e->c};
-    for (int i = 0; i < list->count && i <= MAX_DESCRIBED_ITEMS; i++)
-        text_printf(&text, "%s%s", i ? ", " : "",
-                    i < MAX_DESCRIBED_ITEMS ? describe(e, list->items[i]) : "...");
-    return string_format(e->c, "[%s]", text_string(&text));
+    for (int i = 0; i < list->count && i < MAX_DESCRIBED_ITEMS; i++)
+        text_printf(&text, "%s%s%s%s", i ? ", " : "", list->fields ? list->fields[i] : "",
+                    list->fields ? "=" : "", describe_item(e, list->items[i]));
+    text_printf(&text, "%s", list->count > MAX_DESCRIBED_ITEMS ? ", ..." : "");
+    return text_string(&text);
+}
+
+const char *describe_fully(Elaborator *e, Value value) {
+    if (value.kind != VALUE_LIST && !is_data_record(value))
+        return describe(e, value);
+    return string_format(e->c, value.kind == VALUE_LIST ? "[%s]" : "record(%s)",
+                         describe_items(e, value.list, describe_fully));
 }
 
 static const char *describe_dim(Elaborator *e, Dim dim) {
@@ -338,7 +365,7 @@ const char *describe(Elaborator *e, Value value) {
     case VALUE_DIM: return describe_dim(e, value.dim);
     case VALUE_TENSOR:
     case VALUE_STATE: return describe_type(e, numeric_type(value));
-    case VALUE_LIST: return describe_items(e, value.list);
+    case VALUE_LIST: return string_format(e->c, "[%s]", describe_items(e, value.list, describe));
     case VALUE_RECORD: return is_distribution(value) ? "a distribution" : "a record";
     case VALUE_SLICE: return "a slice";
     case VALUE_ELLIPSIS: return "...";

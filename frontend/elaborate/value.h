@@ -124,6 +124,9 @@ Value matching_field(Elaborator *e, Value record, Value value, int index);
 bool values_identical(Value a, Value b);
 /* Whether both are lists of one length, or records with the same fields. */
 bool same_layout(Value a, Value b);
+/* The value, with the fields of each record in the order that they have in `like`, if they can be.
+ */
+Value in_order_of(Elaborator *e, Value like, Value value);
 /* A list or record like the given one, with `transform` applied to each item. */
 typedef Value Transform(Elaborator *e, Value value, void *context);
 Value map_items(Elaborator *e, Value container, Transform *transform, void *context);
@@ -145,6 +148,8 @@ Shape expect_shape(Elaborator *e, Value value);
 
 /* For messages: `f32[2, 3]`, `[1, 2]`, `the module actor`. */
 const char *describe(Elaborator *e, Value value);
+/* The same, but with a record's fields. */
+const char *describe_fully(Elaborator *e, Value value);
 const char *describe_type(Elaborator *e, Type type);
 
 #endif

@@ -22,17 +22,17 @@ def test_bench_times_stages_with_their_lines(build, compiled_device):
 def test_bench_says_what_each_stage_is_for(build, compiled_device):
     model = build("""
         layer critic() {
-          module body = mlp(8, [32], 1)
+          module body = mlp(64, [128], 1)
           fn value(x) { return 2 * body(x) }
         }
         module q = critic()
         module q_target = copy(q)
         optimizer opt = adam(q)
-        entry update(x: f32[64, 8]) {
+        entry update(x: f32[256, 64]) {
           minimize(mse_loss(q.value(x), q_target.value(x + 1)), opt, max_grad_norm=1)
           soft_update(q_target, q, 0.01)
         }
-        entry act(x: f32[1, 8]) { y = q.body(x); return y }""")
+        entry act(x: f32[1, 64]) { y = q.body(x); return y }""")
     report = json.loads(model.command("bench", compiled_device, "--time", 1, "--json").stdout)
 
     def work(stage):

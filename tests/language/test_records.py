@@ -53,3 +53,36 @@ def test_records(build, device):
 
 def test_the_header_joins_the_names(build):
     assert "const int64_t *env_extra_t;" in build(SOURCE).artifact().with_suffix(".h").read_text()
+
+
+TREES = """
+    buffer memory = record(obs=zeros(3, 2), extra=record(t=arange(3)))
+    param p = record(a=1.0, b=zeros(2))
+    optimizer opt = sgd(named_parameters(p), lr=1.0)
+    assert(["bias" in name and name.startswith("0.") and not name.endswith("0.bias!")
+            for name in ["0.bias", "0.weight", "2.bias"]] == [true, false, false])
+
+    entry f(x: f32[3, 2], i: i64[]) {
+      r = record(obs=x, extra=record(t=arange(len(memory))))
+      swapped = record(extra=record(t=r.extra.t + 10), obs=-x)
+      flat, joined, blank = flatten(stack([r, swapped]), 0, 1), cat([r, swapped]), zeros_like(r)
+      total = tree_map(lambda a, b: a + b, [r, none], [swapped, none])[0]
+      chosen = r if i < 0 else swapped
+      carried = scan(lambda c, _: [record(extra=c.extra, obs=2 * c.obs), none], r, length=2)[0]
+      assign(memory[i].extra.t, 7)
+      assign(memory[i].obs[1], 5.0)
+      apply_gradients(opt, grad(2 * p.a + sum(p.b), p))
+      return flat, joined, blank, total, chosen, carried
+    }
+"""
+
+
+def test_records_as_trees(build, device):
+    x, t = np.float32([[1, 2], [3, 4], [5, 6]]), np.arange(3)
+    result = build(TREES).run("f", arrays({"x": x, "i": 1}), device=device)
+    both = np.concatenate([x, -x]), np.concatenate([t, t + 10])
+    expected = {"flat": both, "joined": both, "blank": (0 * x, 0 * t), "total": (0 * x, 2 * t + 10)}
+    for name, (obs, steps) in (expected | {"chosen": (-x, t + 10), "carried": (4 * x, t)}).items():
+        assert_all_close(result.outputs, {f"{name}.obs": obs, f"{name}.extra.t": steps})
+    stored = {"memory.obs": [[0.0, 0], [0, 5], [0, 0]], "memory.extra.t": [0, 7, 2]}
+    assert_all_close(result.state, stored | {"p.a": -1.0, "p.b": [-1.0, -1]})

@@ -47,6 +47,28 @@ def test_writes_match_pytorch(build, device):
     assert_all_close(result.state, state)
 
 
+MASKED = [
+    *[
+        "y[m] += v",
+        "y[x > 0] *= 3",
+        "y[:, m[0]] = v",
+        "y[..., v > 0] = -1.0",
+        "y[:, x[0] < 0] -= 1",
+    ],
+]
+
+
+def test_masks_match_pytorch(build, device):
+    inputs = {"x": torch.randn(3, 4, 5), "v": torch.randn(5), "m": torch.rand(3, 4) < 0.5}
+    expected = {f"y{n}": inputs["x"].clone() for n in range(len(MASKED))}
+    lines = [f"entry f({signature(inputs)}) {{"]
+    for (name, y), statement in zip(expected.items(), MASKED, strict=True):
+        exec(statement, {**inputs, "y": y})
+        lines.append(f"y = x; {statement}; {name} = y")
+    model = build("\n".join([*lines, f"return {', '.join(expected)} }}"]))
+    assert_all_close(model.run("f", arrays(inputs), device=device).outputs, expected)
+
+
 STATEMENTS = """
     entry f(x: f32[4], flags: bool[N <= 3, 2], i: i64[3]) {
       kept = x

@@ -191,14 +191,14 @@ OPTIMIZERS = {
 WITHOUT_TWIN = {
     "it works at compile time, on what is not a tensor": """
         len range list str error assert record getattr hasattr dtype max_size enumerate zip reversed
-        expect_shape
+        startswith endswith expect_shape
         """,
     "it gives no value": "print",
     "it binds or writes state, or makes a loop": """
         copy alias ensemble parameters assign reset apply_gradients custom_optimizer
         soft_update scan rank_count rank_sum rank_mean""",
-    "it takes a module or a function: test_vmap.py and test_functional.py have its twin": """
-        vmap functional_call named_parameters member""",
+    "it takes a module or a function: see test_vmap.py, test_functional.py and test_records.py": """
+        tree_map vmap functional_call named_parameters member""",
     "test_images.py and test_attention.py compare it with PyTorch's, on shapes of its own": """
         conv1d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution
         transposed_convolution max_pool1d max_pool3d avg_pool1d avg_pool3d adaptive_max_pool1d

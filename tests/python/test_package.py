@@ -2,6 +2,7 @@
 
 import array
 import gc
+import pickle
 import sys
 import threading
 import weakref
@@ -311,3 +312,23 @@ def test_a_record_is_its_fields():
     model = polc.compile(source="entry f(r: record(a=f32[], b=i64[])) { r.b += 1; return r }")
     for result in model.f(0.5, 1), model.f(**{"r.b": 1, "r.a": 0.5}):
         assert (result.r_a, result.r_b) == (0.5, 2)
+
+
+def test_a_record_is_a_mapping_or_an_earlier_output():
+    model = polc.compile(
+        source="""entry f(n: i64[], r: record(a=f32[], inner=record(t=i64[])), x: f32[]) {
+          r.a += x; r.inner.t += n; return r, x
+        }"""
+    )
+    result = model.f(1, {"inner": {"t": 5}, "a": 0.5}, 2.0)
+    result = model.f(1, result.r, x=2.0)
+    result = model.f(x=2.0, n=1, r={"a": result.r.a, "inner": result.r.inner})
+    result = pickle.loads(pickle.dumps(result))
+    assert (result.r.a, result.r.inner.t, result.r_inner_t, len(result)) == (6.5, 8, 8, 3)
+    for arguments, keywords, message in [
+        ((1, {"a": 0.5}, 2.0), {}, "is missing the input 'r.inner.t'"),
+        ((1, {"a": 0.5, "b": 1}, 2.0), {}, "has no input 'r.b'"),
+        ((1, result.r, 2.0), {"r": result.r}, "got two values for the input 'r.a'"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            model.f(*arguments, **keywords)
