@@ -96,7 +96,7 @@ static void import_all(Builder *saver, Node *tuple, int arm, Region *later, Node
     im.later.region = later;
     Nodes nodes = later->nodes;
     later->nodes = (Nodes){0};
-    if (tuple->attrs.recomputes)
+    if (inputs && tuple->attrs.recomputes)
         repeat_step(&im);
     FOR_EACH (node, nodes) {
         node_visit_uses(*node, import, &im);
