@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(polc VERSION 0.1.0 LANGUAGES NONE
+project(polc VERSION 0.2.0 LANGUAGES NONE
         DESCRIPTION "Ahead-of-time compiler for reinforcement-learning policy and loss graphs")
 
 option(POLC_CUDA "Build the CUDA back end when a toolkit is found" ON)

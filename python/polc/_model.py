@@ -223,7 +223,7 @@ class Model:
     def copy_member(
         self, target: int, source: int, names: str | Iterable[str] | None = None
     ) -> None:
-        """Copies one member over another: all but its random streams, or the state under `names`."""
+        """Copies one member over another: all but its random streams, or what is under `names`."""
         self._instance.copy_member(target, self._instance, source, _joined(names))
 
     def copy_from(

@@ -1,7 +1,7 @@
 """Each folder here was made by one release, and never changes. Every later release must pass it.
 
-It holds a model, the header and a checkpoint that the release made of it, a program, and what the
-program printed. The C files end in .frozen, so that formatters leave them alone.
+It holds a model with any flags, the header and a checkpoint that the release made of it, a program,
+and what the program printed. The C files end in .frozen, so that formatters leave them alone.
 
 0.1-state has a checkpoint of layers that have since gained state, and what release 0.1 made of it
 in three more calls.
@@ -23,7 +23,8 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/model.ir
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_an_old_program_resumes_an_old_checkpoint(release, header, tmp_path):
     artifact, program = tmp_path / "model.so", tmp_path / "program"
-    polc(release / "model.ir", "-o", artifact, "--target", "cpu")
+    flags = [word for file in release.glob("flags") for word in file.read_text().split()]
+    polc(release / "model.ir", "-o", artifact, "--target", "cpu", *flags)
     if header == "old":
         shutil.copy(release / "model.h.frozen", tmp_path / "model.h")
     source = shutil.copy(release / "program.c.frozen", tmp_path / "program.c")

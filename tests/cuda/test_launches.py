@@ -24,9 +24,14 @@ LIMITS = {
 }
 
 
+def architectures(name):
+    """The longest models take NVRTC a minute for all three."""
+    return ["sm_90"] if name in ("sac_residual.ir", "ppo_rsl.ir") else ARCHITECTURES
+
+
 @cache
 def entries(name):
-    options = "--target", "cuda", "--arch", ",".join(ARCHITECTURES), "--json"
+    options = "--target", "cuda", "--arch", ",".join(architectures(name)), "--json"
     return json.loads(harness.polc("explain", harness.MODELS / name, *options).stdout)["entries"]
 
 
@@ -46,7 +51,7 @@ def test_nothing_spills(name):
     assert kernels
     for kernel in kernels:
         spills = {arch: usage["spill_bytes"] for arch, usage in kernel["usage"].items()}
-        assert spills == dict.fromkeys(ARCHITECTURES, 0), kernel["name"]
+        assert spills == dict.fromkeys(architectures(name), 0), kernel["name"]
 
 
 def plan_of_update(name, *flags):
