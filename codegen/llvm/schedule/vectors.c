@@ -160,13 +160,18 @@ bool is_called(Op op) {
     return op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
 }
 
+/* LLVM cannot narrow these from the i64 that a byte is computed in. */
+static bool needs_all_bits(Op op) {
+    return op == OP_DIV || op == OP_MUL || op == OP_MAX || op == OP_MIN;
+}
+
 /* A register holds four times as many of these as of floats. */
 static bool moves_only_bytes(const MapLoops *loops, Vectors vectors) {
     FOR_EACH (instr, loops->kernel->body) {
         bool moves = instr->access != NO_VALUE && varies_along(loops, instr, vectors.range);
         if (is_float(instr->dtype) || !widens_well(loops, instr, vectors) ||
             (moves && dtype_bytes(instr->dtype) > 1) ||
-            (instr->kind == INSTR_COMPUTE && instr->op == OP_DIV))
+            (instr->kind == INSTR_COMPUTE && needs_all_bits(instr->op)))
             return false;
     }
     return loops->ranges[vectors.range].size >= FEW_POINTS;
