@@ -35,7 +35,7 @@ def export(harness: Harness) -> Table:
     for index, compiler in enumerate(COMPILERS):
         library = harness.scratch / f"actor{index}.so"
         output_of(*compiler.split(), "-shared", "-fPIC", source, "-lm", "-o", library)
-        contenders[compiler] = repeating(partial(ctypes.CDLL(library).actor_serve, *pointers))
+        contenders[compiler] = repeating(partial(ctypes.CDLL(str(library)).actor_serve, *pointers))
         np.testing.assert_allclose(action, session.run(None, {"obs": obs})[0], atol=1e-5)
     times = harness.race(contenders)
     return Table(

@@ -38,7 +38,9 @@ int64_t tensor_elements(const polc_tensor *tensor) {
     return count;
 }
 
-void batch_randomise(Batch *batch, Random *random) {
+/* Standard normal floats, and integers that are 0 or 1. Bytes, and inputs that are known to be
+ * indices, are drawn from their whole range. */
+static void batch_randomise(Batch *batch, Random *random) {
     for (int32_t i = 0; i < batch->entry->input_count; i++) {
         const polc_tensor *tensor = &batch->inputs[i];
         for (int64_t j = 0, count = tensor_elements(tensor); j < count; j++) {

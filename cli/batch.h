@@ -23,9 +23,6 @@ double random_normal(Random *random);
 /* With room for every bound at its limit, and each bound set to that. */
 Batch batch_new(Session *session, int32_t entry);
 void batch_set_bounds(Batch *batch, const int64_t *bounds);
-/* Standard normal floats, and integers that are 0 or 1. Bytes, and inputs that are known to be
- * indices, are drawn from their whole range. */
-void batch_randomise(Batch *batch, Random *random);
 /* From --inputs, or else at random. Only the names are checked here; a call checks the rest. */
 Batch batch_for_options(Session *session, int32_t entry, Random *random);
 

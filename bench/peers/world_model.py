@@ -62,7 +62,8 @@ class World(Agent):
         """As many variables as classes."""
         classes = round(self.latents**0.5)
         logits: Tensor = self.head(name, x).unflatten(-1, (-1, classes))
-        return (1 - UNIMIX) * logits.softmax(-1) + UNIMIX / classes
+        mixed: Tensor = (1 - UNIMIX) * logits.softmax(-1) + UNIMIX / classes
+        return mixed
 
     def core(self, h: Tensor, z: Tensor, from_action: Tensor) -> Tensor:
         x = torch.cat([self.dense("wm.ih", h), self.dense("wm.iz", z), from_action], -1)

@@ -27,7 +27,7 @@ static inline int64_t member_scratch_bytes(const EntryPlan *plan) {
 /* The launches that carry a plan out. */
 typedef struct CudaProgram CudaProgram;
 
-const CudaProgram *cuda_program(Compiler *c, const CudaMachine *machine, const Plan *plan);
+const CudaProgram *cuda_program(Compiler *c, const CudaMachine *single, const Plan *plan);
 void cuda_print_source(Text *out, const CudaProgram *program);
 void cuda_print_ptx(Text *out, const CudaProgram *program);
 

@@ -24,7 +24,7 @@ Policy = Callable[[Any, Any], Sequence[Any]]  # From positions and h, to an acti
 def c_policy(source: Path) -> Policy:
     library = source.with_suffix(".so")
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", library], check=True)
-    policy_act = ctypes.CDLL(library).policy_act
+    policy_act = ctypes.CDLL(str(library)).policy_act
 
     def act(positions: Any, h: Any) -> Sequence[Any]:
         action = np.zeros(1, np.int64)

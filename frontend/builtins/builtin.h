@@ -20,7 +20,8 @@ struct Builtin {
 };
 
 /* The last row of each has no name. */
-extern const Builtin core_builtins[], math_builtins[], shape_builtins[], effect_builtins[],
-    scan_builtins[], random_builtins[], module_builtins[], reset_builtins[], functional_builtins[];
+extern const Builtin core_builtins[], text_builtins[], math_builtins[], shape_builtins[],
+    effect_builtins[], scan_builtins[], random_builtins[], module_builtins[], reset_builtins[],
+    functional_builtins[];
 
 #endif

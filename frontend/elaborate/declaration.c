@@ -198,9 +198,9 @@ static void declare_const(Elaborator *e, Scope *scope, const Statement *statemen
 }
 
 static const Builtin *find_builtin(Elaborator *e, const char *name) {
-    static const Builtin *const tables[] = {core_builtins,   math_builtins,  shape_builtins,
-                                            effect_builtins, scan_builtins,  random_builtins,
-                                            module_builtins, reset_builtins, functional_builtins};
+    static const Builtin *const tables[] = {
+        core_builtins, text_builtins,   math_builtins,   shape_builtins, effect_builtins,
+        scan_builtins, random_builtins, module_builtins, reset_builtins, functional_builtins};
     for (int i = 0; i < COUNT(tables); i++)
         for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0)

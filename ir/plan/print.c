@@ -167,7 +167,7 @@ static void print_stages(Text *out, const Stages *stages, const char *title, int
     }
 }
 
-void entry_plan_print(Text *out, const EntryPlan *plan) {
+static void entry_plan_print(Text *out, const EntryPlan *plan) {
     text_printf(out, "entry %s: %" PRId64 " scratch bytes, %" PRId64 " cache bytes\n",
                 plan->entry->name, plan->scratch_bytes, plan->cache_bytes);
     print_stages(out, &plan->prepare, "prepare", 1);

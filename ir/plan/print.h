@@ -8,6 +8,5 @@
 /* Such as scratch12. */
 const char *plan_buffer_name(Compiler *c, const Buffer *buffer);
 void plan_print(Text *out, const Plan *plan);
-void entry_plan_print(Text *out, const EntryPlan *plan);
 
 #endif

@@ -25,7 +25,7 @@ static void touch_fault_word(Planner *p, Unit *unit, int64_t fault) {
         PUSH(p->compiler, unit->touches, (Touch){p->fault_words[fault], true, 0});
 }
 
-void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel) {
+static void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel) {
     for (int i = 0; i < kernel->accesses.count; i++) {
         const Access *access = &kernel->accesses.items[i];
         if (access->buffer)

@@ -47,7 +47,6 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase);
 
 /* Merges touches of one buffer. */
 void merge_touches(Unit *unit);
-void add_kernel_touches(Planner *p, Unit *unit, const Kernel *kernel);
 
 /* levels.c */
 void assign_levels(Planner *p, const Units *units, Phase phase);

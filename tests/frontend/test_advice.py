@@ -37,9 +37,7 @@ SLIPS = {
     "LayerNorm": "layer_norm",
     "itmes": "items",
 }
-OTHER_FUNCTIONS = (
-    "svd det inv isin rrelu prelu celu conv1d conv3d igamma nadam exp2 softmin logspace"
-)
+OTHER_FUNCTIONS = "svd det inv isin rrelu prelu igamma nadam softmin logspace"
 
 
 @pytest.fixture

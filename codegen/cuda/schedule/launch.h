@@ -64,6 +64,8 @@ typedef struct {
     int64_t member_bytes; /* From one member's to the next's. 0 without a population. */
 } Address;
 
+/* All of an entry's code but its launches. */
+CudaEntry lay_out_ports(Compiler *c, const EntryPlan *plan, int members);
 /* Of a buffer that is not in shared memory. */
 Address buffer_address(const LaunchList *list, const Buffer *buffer);
 /* Of the entry's call words, or of its fault words. */

@@ -32,7 +32,8 @@ int tiling_batch(const Tiling *tiling, const BodyCost *body, int most) {
     return batch;
 }
 
-bool tiling_has_inner_loop(const Tiling *tiling) {
+/* Whether a thread of TILING_POINTS runs the body several times for one unit. */
+static bool tiling_has_inner_loop(const Tiling *tiling) {
     return tiling->loop ||
            tiling_points(tiling, AXIS_REDUCED) * tiling_points(tiling, AXIS_ORDERED) > 1;
 }

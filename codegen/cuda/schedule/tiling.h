@@ -85,8 +85,6 @@ static inline int tiling_units_per_piece(const Tiling *tiling) {
 
 /* A power of two, up to `most`, for the tiling's `batch`. */
 int tiling_batch(const Tiling *tiling, const BodyCost *body, int most);
-/* Whether a thread of TILING_POINTS runs the body several times for one unit. */
-bool tiling_has_inner_loop(const Tiling *tiling);
 /* The product of the extents of the axes that have this role. */
 int64_t tiling_points(const Tiling *tiling, AxisRole role);
 

@@ -19,7 +19,7 @@ def attention(recorder: Recorder, *args: Any, **kwargs: Any) -> Tensor:
     """Where the backward pass could not run the forward one again, it is recorded in its parts."""
     given = {each.name: each.default_value for each in _SCHEMA}
     given |= dict(zip(given, args, strict=False)) | kwargs
-    tensors = [given.pop(name) for name in ("query", "key", "value", "attn_mask")]
+    tensors: list[Any] = [given.pop(name) for name in ("query", "key", "value", "attn_mask")]
     is_plain = recorder.is_at_top_level and not torch._C._are_functorch_transforms_active()
     is_fixed = not any(map(node_of, given.values())) and not given["dropout_p"]
     if is_plain and is_fixed and all(x.numel() for x in tensors[:3]):
