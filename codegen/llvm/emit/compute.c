@@ -61,7 +61,39 @@ static Value emit_extreme(Emitter *e, Op op, Value x, Value y) {
     return element_type(x) == e->f32 ? choose(e, is_nan(e, x), x, winner) : winner;
 }
 
+/* The i32 that an i64 equals, if it is known to hold no more than a byte; or NULL. */
+static Value narrowed_byte(Emitter *e, Value x) {
+    if (element_type(x) != e->i64)
+        return NULL;
+    LLVMTypeRef type = lanes_of(e->i32, lane_count(x));
+    if (LLVMIsAConstant(x))
+        return LLVMBuildAnd(e->builder, x, integer_like(e, x, UINT8_MAX), "") == x
+                   ? LLVMBuildTrunc(e->builder, x, type, "")
+                   : NULL;
+    Value source = LLVMIsAZExtInst(x) ? LLVMGetOperand(x, 0) : NULL;
+    bool is_byte = source && (element_type(source) == e->i8 || element_type(source) == e->i1);
+    return is_byte ? LLVMBuildZExt(e->builder, source, type, "") : NULL;
+}
+
+/* Few processors multiply or compare vectors of i64 well, and bytes are computed in those. */
+static Value compute_on_bytes(Emitter *e, Op op, Dtype result, Value *operands) {
+    if (op != OP_MUL && op != OP_MAX && op != OP_MIN && !op_is(op, COMPARES))
+        return NULL;
+    Value narrow[3] = {narrowed_byte(e, operands[0]), narrowed_byte(e, operands[1])};
+    if (!narrow[0] || !narrow[1])
+        return NULL;
+    Value value = emit_compute(e, op, result, narrow);
+    if (op_is(op, COMPARES))
+        return value;
+    if (op != OP_MUL)
+        value = emit_cast(e, value, U8);
+    return LLVMBuildZExt(e->builder, value, LLVMTypeOf(operands[0]), "");
+}
+
 Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
+    Value on_bytes = compute_on_bytes(e, op, result, operands);
+    if (on_bytes)
+        return on_bytes;
     if (op_is(op, COSTLY))
         return emit_costly(e, op, operands);
     LLVMBuilderRef builder = e->builder;
@@ -117,7 +149,7 @@ Value prefix_lanes(Emitter *e, Op combine, Dtype dtype, Value vector, Value iden
         for (int lane = 0; lane < lanes; lane++)
             picks[lane] = lane & half ? lane / half * half - 1 : lanes + lane;
         Value lower = shuffle(e, vector, identity, picks, lanes);
-        vector = emit_compute(e, combine, dtype, (Value[]){lower, vector});
+        vector = emit_compute(e, combine, dtype, (Value[3]){lower, vector});
     }
     return vector;
 }
