@@ -11,6 +11,7 @@
 #include "passes/freeze.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 static bool has_suffix(const char *path, const char *suffix) {
@@ -80,6 +81,18 @@ static void stage_text(Session *session, const char *path, const char *text) {
         require(session, &status);
 }
 
+/* The user has not named this file, so it may be something else of theirs. */
+static void refuse_other_header(Compiler *c, const char *path, const char *text) {
+    char start[sizeof "/* The entry '"] = "";
+    FILE *old = fopen(path, "r");
+    if (!old)
+        return;
+    bool is_export = fgets(start, sizeof start, old) && strncmp(start, text, sizeof start - 1) == 0;
+    fclose(old);
+    if (!is_export)
+        fail_at(c, NULL, "writing %s would overwrite a header that no export wrote", path);
+}
+
 /* Both files are written in full before either takes its place. */
 static void write_c(Session *session, Frozen *frozen) {
     Compiler *c = session->compiler;
@@ -87,6 +100,7 @@ static void write_c(Session *session, Frozen *frozen) {
     const char *header = string_format(c, "%.*s%s.h", (int)(basename(path) - path), path, stem);
     PortableNames names = {session->options.name ? session->options.name : stem, basename(header)};
     PortableFiles files = export_as_c(c, frozen, names, getenv("POLC_VERIFY_PLANS") != NULL);
+    refuse_other_header(c, header, files.header);
     stage_text(session, path, files.source);
     stage_text(session, header, files.header);
     polc_status status;
@@ -104,6 +118,8 @@ void command_export(Session *session) {
     session_create_model(session);
     session_load_state(session);
     Frozen frozen = freeze(session->compiler, entry, read_state(session));
+    if (!session->options.load && frozen.program->states.count)
+        fputs("polc: note: without --load, the initial state is exported\n", stderr);
     if (session->options.json)
         puts(frozen_json(session->compiler, &frozen));
     else

@@ -167,6 +167,8 @@ static void print_instr(Nest *n, int position) {
     const Access *accesses = n->kernel->accesses.items;
     Expression *value = &n->values[position];
     p->operations++;
+    if (instr->at != NO_VALUE && accesses[instr->access].indirect_stride == 0)
+        print_line(p, "(void)%s;", index_text(n, instr)); /* It indexes an axis of size 1. */
     switch (instr->kind) {
     case INSTR_CONST: *value = constant_expression(c, instr->dtype, instr->value); return;
     case INSTR_INDEX:

@@ -81,7 +81,7 @@ static void replay_node(Replay *replay, const Node *node) {
     Elaborator *e = replay->e;
     const State *state = node->attrs.state;
     Node *held = state ? table_get(&replay->values, state) : NULL;
-    if (node->op == OP_READ && (held || state->role == STATE_SEED)) {
+    if (state && node->op == OP_READ && (held || state->role == STATE_SEED)) {
         node_map_set(&replay->copies, node, held ? held : draw_seed(e));
     } else if (held) {
         Node *value = node_map_apply(&replay->copies, node->inputs[node->input_count - 1]);

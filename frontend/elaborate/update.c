@@ -65,7 +65,7 @@ static Value with_rows(Elaborator *e, Value container, const List *indices, Valu
 static Value with_value(Elaborator *e, const Step *step, Value value) {
     Value container = step->container;
     e->b.span = step->span;
-    if (step->field) {
+    if (!step->indices) {
         value_at(e, step); /* Fails if there is no such field. */
         if (container.kind != VALUE_RECORD)
             FAIL(e, "'%s' of %s cannot be set", step->field, describe(e, container));

@@ -120,3 +120,14 @@ def test_a_population_is_refused(build, tmp_path):
     model = polc.load(build(SOURCE, flags=("--population", "2")).artifact())
     with pytest.raises(polc.CompileError, match="copy one member into a single model"):
         model.export("act", tmp_path / "policy.c")
+
+
+def test_only_an_exports_own_header_is_replaced(tmp_path):
+    (tmp_path / "m.ir").write_text("entry f(x: f32[1, 4]) {\n y = flip(x, 0)\n return y\n}")
+    arguments = "export", tmp_path / "m.ir", "f", "-o", tmp_path / "policy.c"
+    harness.polc(*arguments)
+    harness.polc(*arguments)
+    harness.execute("cc", "-Wall", "-Werror", "-fsyntax-only", tmp_path / "policy.c")
+    (tmp_path / "policy.h").write_text("mine")
+    assert "a header that no export wrote" in harness.refusal(*arguments)
+    assert (tmp_path / "policy.h").read_text() == "mine"

@@ -9,6 +9,8 @@ from comparing import arrays, assert_all_close, prefixed, signature
 from torch import nn
 from torchrl.modules import BatchRenorm1d
 
+import harness
+
 LAYERS = {
     "linear(5, 3)": (lambda: nn.Linear(5, 3), [2, 4, 5]),
     "linear(5, 3, bias=false)": (lambda: nn.Linear(5, 3, bias=False), [5]),
@@ -282,3 +284,16 @@ def test_initial_values_are_distributed_as_in_pytorch(build, host_device):
     np.testing.assert_allclose(wide @ wide.T, 4 * np.eye(20), atol=1e-5)
     np.testing.assert_allclose(tall.T @ tall, np.eye(20), atol=1e-5)
     np.testing.assert_allclose(square @ square.T, np.eye(48), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ("lstm(2, 2, 2, true, true)", "there is no batch_first"),
+        ("conv2d(1, 1, 2, 1, 0, 2)", "sixth argument is bias"),
+        ("conv2d(2, 2, 2, 1, 0, 1, 2)", "sixth argument is bias"),
+    ],
+)
+def test_pytorchs_order_of_arguments_is_not_misread(tmp_path, layer, words):
+    (tmp_path / "m.ir").write_text(f"module m = {layer}\nentry f() {{\n}}")
+    assert words in harness.refusal(tmp_path / "m.ir", "--emit", "graph")
