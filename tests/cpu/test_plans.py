@@ -48,7 +48,9 @@ def test_the_row_stages_of_sac_have_work_for_16_threads(build):
 def test_a_long_sequence_needs_no_more_matmuls_and_few_barriers(steps):
     plan = plan_of(harness.MODELS / "ppo_lstm.ir", "update", f"-DT={steps}")
     assert plan.count("matmul [") == 11
-    assert plan.count("  stage\n") <= 9
+    # A recurrence that is long enough to pause has stages of its own.
+    assert plan.count("pausing") <= 2
+    assert plan.count("  stage\n") <= 9 + 2 * plan.count("pausing")
 
 
 def test_the_patches_of_a_convolution_are_not_kept(build):

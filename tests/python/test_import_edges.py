@@ -61,7 +61,8 @@ FUNCTIONS = {
     ),
     "median": lambda x, y: rows(x, y).median(1).values,
     "whole_median": lambda x, y: x.median() + 0 * y,
-    "nansum": lambda x, y: rows(x, y).nansum(1),
+    # Of two terms, since 1e20 - 1e20 + 1 depends on the order of a sum, which is not promised.
+    "nansum": lambda x, y: torch.stack([x, y], 1).nansum(1),
     "kthvalue": lambda x, y: rows(x, y).detach().kthvalue(2).values,
     "distance": lambda x, y: torch.cdist(x.tanh()[:, None, None], y.tanh()[:, None, None], 3)[
         :, 0, 0
