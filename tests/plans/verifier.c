@@ -74,8 +74,11 @@ static void outgrow_local_buffers(EntryPlan *plan) {
     task_at(plan, 0, 0)->tile_rows++;
 }
 
+/* To just short of its last buffer, which padding may follow. */
 static void shrink_scratch(EntryPlan *plan) {
-    plan->scratch_bytes -= 4;
+    const Buffer *a = result_of(kernel_at(plan, 0, 0, 1))->buffer,
+                 *b = result_of(kernel_at(plan, 0, 0, 2))->buffer;
+    plan->scratch_bytes = max_i64(a->offset, b->offset) + a->elements * dtype_bytes(a->dtype) - 4;
 }
 
 static void use_a_later_value(EntryPlan *plan) {
