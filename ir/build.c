@@ -301,14 +301,10 @@ Node *build_gather(Builder *b, Node *source, Node *indices, int axis) {
     return build_node(b, OP_GATHER, type, (Node *[]){source, indices}, 2, (Attrs){.axis = axis});
 }
 
-Node *build_scatter(Builder *b, Node *base, Node *indices, Node *values, int axis) {
+Node *build_scatter(Builder *b, Op combine, Node *base, Node *indices, Node *values, int axis) {
     Node *inputs[] = {base, indices, values};
-    return build_node(b, OP_SCATTER, base->type, inputs, 3, (Attrs){.axis = axis});
-}
-
-Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int axis) {
-    Node *inputs[] = {base, indices, values};
-    return build_node(b, OP_SCATTER_ADD, base->type, inputs, 3, (Attrs){.axis = axis});
+    Attrs attrs = {.axis = axis, .combine = combine};
+    return build_node(b, OP_SCATTER, base->type, inputs, COUNT(inputs), attrs);
 }
 
 Node *build_read(Builder *b, const State *state) {
@@ -323,7 +319,7 @@ Node *build_read_at(Builder *b, const State *state, Node *indices, int axis) {
 Node *build_after_write_at(Builder *b, const Node *write_at, Node *old, Node *indices,
                            Node *values) {
     Node *merged = build_reshape(b, old, written_type(write_at).shape);
-    Node *written = build_scatter(b, merged, indices, values, write_at->attrs.axis);
+    Node *written = build_scatter(b, REPLACE, merged, indices, values, write_at->attrs.axis);
     return build_reshape(b, written, old->type.shape);
 }
 

@@ -70,8 +70,7 @@ Node *build_prefix(Builder *b, Op combine, Node *x, int axis, bool reverse);
 Node *build_argsort(Builder *b, Node *x, int axis, int64_t count, bool descending);
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs);
 Node *build_gather(Builder *b, Node *source, Node *indices, int axis);
-Node *build_scatter(Builder *b, Node *base, Node *indices, Node *values, int axis);
-Node *build_scatter_add(Builder *b, Node *base, Node *indices, Node *values, int axis);
+Node *build_scatter(Builder *b, Op combine, Node *base, Node *indices, Node *values, int axis);
 
 Node *build_read(Builder *b, const State *state);
 /* What a write_at with these indices would replace. */

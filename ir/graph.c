@@ -95,3 +95,8 @@ bool node_is_splat(const Node *node, double value) {
     Scalar held = node->attrs.value;
     return (is_float(node->type.dtype) ? held.f : (double)held.i) == value;
 }
+
+bool node_is_scattered_sum(const Node *node) {
+    return node->op == OP_SCATTER && node->attrs.combine == OP_ADD &&
+           node_is_splat(node->inputs[0], 0);
+}

@@ -200,5 +200,7 @@ int node_region_count(const Node *node);
 Purpose node_purpose(const Node *node);
 /* Whether the node is a constant with `value` in every element. */
 bool node_is_splat(const Node *node, double value);
+/* Whether it is a scatter that adds to zeros, as the gradient of a gather is. */
+bool node_is_scattered_sum(const Node *node);
 
 #endif

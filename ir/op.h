@@ -10,6 +10,9 @@ typedef enum {
 #undef OP
 } Op;
 
+/* As the way that a scatter combines a new value with the old one: not at all. */
+#define REPLACE ((Op)0)
+
 typedef enum {
     ELEMENTWISE = 1 << 0,
     ON_FLOAT = 1 << 1, /* The ON_ traits give the operand types of an element-wise op. */

@@ -107,9 +107,12 @@ static void print_attrs(const Printer *p, const Node *node) {
     case OP_WINDOW:
     case OP_FOLD: text_printf(out, " axis=%d step=%" PRId64, attrs->axis, attrs->step); break;
     case OP_CONCAT:
-    case OP_GATHER:
+    case OP_GATHER: text_printf(out, " axis=%d", attrs->axis); break;
     case OP_SCATTER:
-    case OP_SCATTER_ADD: text_printf(out, " axis=%d", attrs->axis); break;
+        if (attrs->combine != REPLACE)
+            text_printf(out, " %s", op_name(attrs->combine));
+        text_printf(out, " axis=%d", attrs->axis);
+        break;
     case OP_REDUCE:
         text_printf(out, " %s", op_name(attrs->combine));
         print_axes(out, attrs->axes);

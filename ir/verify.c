@@ -213,8 +213,8 @@ static bool valid_derived(const Entry *entry, const Node *node) {
     case OP_MATMUL: return valid_matmul(x, &inputs[1]->type, to);
     case OP_GATHER: return valid_indexing(x, &inputs[1]->type, &node->type, attrs->axis);
     case OP_SCATTER:
-    case OP_SCATTER_ADD:
-        return (has_arithmetic(x->dtype) || node->op == OP_SCATTER) && shape_equal(from, to) &&
+        return (attrs->combine == REPLACE || can_combine(attrs->combine, x->dtype)) &&
+               shape_equal(from, to) &&
                valid_indexing(x, &inputs[1]->type, &inputs[2]->type, attrs->axis);
     case OP_RANK_SUM: return is_float(x->dtype) && shape_equal(from, to);
     default: return false;

@@ -126,8 +126,7 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
     case OP_FOLD:
     case OP_PREFIX:
     case OP_ARGSORT:
-    case OP_SCATTER:
-    case OP_SCATTER_ADD: attrs.axis++; break;
+    case OP_SCATTER: attrs.axis++; break;
     default: break;
     }
     Type type = {node->type.dtype, builder_insert_axis(b, node->type.shape, 0, m->members)};

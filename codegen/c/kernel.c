@@ -137,7 +137,7 @@ static void print_write(const Nest *n, const Instr *instr) {
     if (instr->kind == INSTR_STORE)
         print_line(p, "%s = %s;", place_of(n, instr), value.text);
     else
-        print_update(n, place_of(n, instr), OP_ADD, instr->dtype, value);
+        print_update(n, place_of(n, instr), instr->op, instr->dtype, value);
     close_blocks(p, depth);
 }
 

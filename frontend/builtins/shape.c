@@ -199,15 +199,18 @@ static Value scatter(Elaborator *e, const Value *args) {
     if (numeric_type(source).shape.rank)
         source = tensor_value(e, trim_to(e, to_node(e, source), indices, -1));
     Dtype dtype = base->type.dtype;
-    if (e->frame->closure->builtin->op == OP_SCATTER) {
+    Op combine = e->frame->closure->builtin->op;
+    if (combine == REPLACE) {
         Node *values = to_node_as(e, source, (Type){dtype, indices->type.shape});
-        return tensor_value(e, fill_out(b, build_scatter(b, covered, indices, values, axis), base));
+        Node *written = build_scatter(b, REPLACE, covered, indices, values, axis);
+        return tensor_value(e, fill_out(b, written, base));
     }
     dtype = common_dtype((Value[]){tensor_value(e, base), source}, 2);
     Dtype working = is_float(dtype) ? F32 : I64;
     Node *values = to_node_as(e, source, (Type){working, indices->type.shape});
-    Node *sums = build_scatter_add(b, build_cast(b, covered, working), indices, values, axis);
-    return tensor_value(e, fill_out(b, build_cast(b, sums, dtype), build_cast(b, base, dtype)));
+    Node *totals =
+        build_scatter(b, combine, build_cast(b, covered, working), indices, values, axis);
+    return tensor_value(e, fill_out(b, build_cast(b, totals, dtype), build_cast(b, base, dtype)));
 }
 
 const Builtin shape_builtins[] = {
@@ -221,7 +224,10 @@ const Builtin shape_builtins[] = {
     {"_slice", slice},
     {"_take", take},
     {"gather", gather},
-    {"scatter", scatter, OP_SCATTER},
-    {"scatter_add", scatter, OP_SCATTER_ADD},
+    {"scatter", scatter, REPLACE},
+    {"scatter_add", scatter, OP_ADD},
+    {"_scatter_product", scatter, OP_MUL},
+    {"_scatter_max", scatter, OP_MAX},
+    {"_scatter_min", scatter, OP_MIN},
     {NULL},
 };

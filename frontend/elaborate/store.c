@@ -159,7 +159,7 @@ Value tensor_with(Elaborator *e, Value tensor, const List *indices, Value value)
     Node *spread = spread_indices(b, store.pick, store.view);
     values = build_reshape(b, values, spread->type.shape);
     Node *written =
-        build_scatter(b, build_reshape(b, x, store.view), spread, values, store.pick.axis);
+        build_scatter(b, REPLACE, build_reshape(b, x, store.view), spread, values, store.pick.axis);
     return tensor_value(e, build_reshape(b, written, x->type.shape));
 }
 

@@ -58,7 +58,7 @@ typedef enum {
     INSTR_PRODUCT,    /* The finished element of a matmul. */
     INSTR_COMPUTE,    /* The element-wise `op` of `args`. */
     INSTR_STORE,      /* args[0], to `access`. */
-    INSTR_ACCUMULATE, /* Adds args[0] to what `access` holds. */
+    INSTR_ACCUMULATE, /* Combines args[0] with what `access` holds, by `op`. */
     INSTR_REDUCE,     /* Combines args[0] over the reduced axes with `op`; stores it to `access`. */
     INSTR_RUNNING,    /* args[0], combined with `op` over the one ordered axis so far. */
     INSTR_REQUIRE,    /* Raises the Fault `value.i` unless args[0] is true. */

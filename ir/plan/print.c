@@ -65,7 +65,9 @@ static void print_instr(Text *out, const Kernel *kernel, const Instr *instr) {
     case INSTR_PRODUCT: text_printf(out, "product"); break;
     case INSTR_COMPUTE: text_printf(out, "%s", op_name(instr->op)); break;
     case INSTR_STORE: text_printf(out, " ="); break;
-    case INSTR_ACCUMULATE: text_printf(out, " +="); break;
+    case INSTR_ACCUMULATE:
+        text_printf(out, " %s=", instr->op == OP_ADD ? "+" : op_name(instr->op));
+        break;
     case INSTR_REDUCE: text_printf(out, " = reduce %s", op_name(instr->op)); break;
     case INSTR_RUNNING: text_printf(out, "running %s", op_name(instr->op)); break;
     case INSTR_REQUIRE: text_printf(out, "require"); break;

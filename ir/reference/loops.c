@@ -208,6 +208,7 @@ void array_add_error(const Array *to, const Array *from, double error) {
 
 typedef struct {
     ArrayIndexing action;
+    Op combine;
     Dtype dtype;
     int64_t size, stride; /* Of the indexed axis. */
     bool *is_in_range;
@@ -226,26 +227,31 @@ static void index_run(const ScalarRun *runs, int64_t length, const void *context
         }
         Scalar *place = starts.data + i * starts.stride + index * x->stride;
         Scalar *value = part.data + i * part.stride;
-        switch (x->action) {
-        case ARRAY_GATHER: *value = *place; break;
-        case ARRAY_STORE: *place = *value; break;
-        case ARRAY_ADD:
-            *place = scalar_compute(OP_ADD, x->dtype, (Scalar[]){*place, *value});
-            break;
-        }
+        if (x->action == ARRAY_GATHER)
+            *value = *place;
+        else if (x->combine == REPLACE)
+            *place = *value;
+        else
+            *place = scalar_compute(x->combine, x->dtype, (Scalar[]){*value, *place});
     }
 }
 
 /* Elements that can meet differ only along `axis`, and a walk keeps those in order. */
-bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Array *indices,
-                 const Array *part, int axis, int64_t *out_bad_index) {
+bool array_index(ArrayIndexing action, const Node *node, const Array *whole, const Array *indices,
+                 const Array *part, int64_t *out_bad_index) {
+    int axis = node->attrs.axis;
     Array starts = *whole;
     starts.sizes[axis] = part->sizes[axis];
     starts.strides[axis] = 0;
     bool is_in_range = true;
     int64_t bad_index = 0;
-    Indexing indexing = {action,       dtype,     whole->sizes[axis], whole->strides[axis],
-                         &is_in_range, &bad_index};
+    Indexing indexing = {action,
+                         node->attrs.combine,
+                         node->type.dtype,
+                         whole->sizes[axis],
+                         whole->strides[axis],
+                         &is_in_range,
+                         &bad_index};
     array_walk((const Array *[]){part, indices, &starts}, 3, 1, index_run, &indexing);
     *out_bad_index = bad_index;
     return is_in_range;

@@ -33,11 +33,11 @@ double inexact_size(double x);
  * does not shrink when its terms cancel. */
 void array_add_error(const Array *to, const Array *from, double error);
 
-typedef enum { ARRAY_GATHER, ARRAY_STORE, ARRAY_ADD } ArrayIndexing;
+typedef enum { ARRAY_GATHER, ARRAY_SCATTER } ArrayIndexing;
 /* Moves elements between `part` and where `indices` point in `whole`. Returns false if any index
  * is out of range, and passes over those, of which it gives the largest. */
-bool array_index(ArrayIndexing action, Dtype dtype, const Array *whole, const Array *indices,
-                 const Array *part, int axis, int64_t *out_bad_index);
+bool array_index(ArrayIndexing action, const Node *node, const Array *whole, const Array *indices,
+                 const Array *part, int64_t *out_bad_index);
 
 /* matmul.c. With `in_float32`, products and short sums are rounded as compiled code's are. */
 void array_matmul(ArrayHeap *heap, const Array *to, const Array *lhs, const Array *rhs,

@@ -229,7 +229,7 @@ static void raise_fault(Reference *r, Fault fault, const Node *node, int64_t ind
 static void apply_indices(Reference *r, const Node *node, ArrayIndexing action, const Array *whole,
                           const Array *indices, const Array *part) {
     int64_t bad_index;
-    if (!array_index(action, node->type.dtype, whole, indices, part, node->attrs.axis, &bad_index))
+    if (!array_index(action, node, whole, indices, part, &bad_index))
         raise_fault(r, FAULT_INDEX, node, bad_index);
 }
 
@@ -260,10 +260,8 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         apply_indices(r, node, ARRAY_GATHER, &x[0], &x[1], result);
         break;
     case OP_SCATTER:
-    case OP_SCATTER_ADD:
         array_copy(result, &x[0], r->heap.threads);
-        apply_indices(r, node, node->op == OP_SCATTER ? ARRAY_STORE : ARRAY_ADD, result, &x[1],
-                      &x[2]);
+        apply_indices(r, node, ARRAY_SCATTER, result, &x[1], &x[2]);
         break;
     case OP_RANK_SUM: array_copy(result, x, r->heap.threads); break;
     default: fail_internal(r->compiler, "%s reached the eager reference", op_name(node->op));
@@ -271,7 +269,7 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
 }
 
 static double relative_error(const ReferenceCall *call, const Node *node) {
-    bool combines = node->op == OP_REDUCE || node->op == OP_PREFIX;
+    bool combines = node->op == OP_REDUCE || node->op == OP_PREFIX || node->op == OP_SCATTER;
     if (op_is(node->op, COSTLY) || node->op == OP_MATMUL ||
         (combines && node->attrs.combine == OP_MUL))
         return call->extra_error;
@@ -346,7 +344,7 @@ static void run_write(Reference *r, const Node *node) {
         Shape shape = written_type(node).shape;
         Array whole =
             array_over(own_state(r, node->attrs.state)->data, shape.rank, sizes_of(r, &shape).of);
-        apply_indices(r, node, ARRAY_STORE, &whole, &value_of(r, node->inputs[0])->array,
+        apply_indices(r, node, ARRAY_SCATTER, &whole, &value_of(r, node->inputs[0])->array,
                       &value->array);
     }
     if (is_float(node->attrs.state->type.dtype))

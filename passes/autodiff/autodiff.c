@@ -154,11 +154,11 @@ static void add_running_sum(Backward *back, BackwardScan *scan, Node *captured) 
     insert_node(b->compiler, &scan->inputs, place, build_zeros(&back->builder, captured->type));
     Node *term = total_or_zeros(&scan->step, captured);
     /* This sum stays in the loop, where a scatter into it costs only what it adds. */
-    bool scatters = scan->forward->attrs.recomputes && term->op == OP_SCATTER_ADD &&
-                    node_is_splat(term->inputs[0], 0);
+    bool scatters = scan->forward->attrs.recomputes && node_is_scattered_sum(term);
     PUSH(b->compiler, body->results,
-         scatters ? build_scatter_add(b, sum, term->inputs[1], term->inputs[2], term->attrs.axis)
-                  : build_binary(b, OP_ADD, sum, term));
+         scatters
+             ? build_scatter(b, OP_ADD, sum, term->inputs[1], term->inputs[2], term->attrs.axis)
+             : build_binary(b, OP_ADD, sum, term));
 }
 
 static void finish_step(Backward *back, BackwardScan *scan) {

@@ -126,16 +126,29 @@ static Node *one_where(Builder *b, Node *condition, Node *x) {
     return build_ternary(b, OP_WHERE, condition, build_like(b, x, 1), x);
 }
 
+static Node *without_zeros(Builder *b, Node *x) {
+    return one_where(b, compared_with_zero(b, OP_EQ, x), x);
+}
+
+static Node *ones_at_zeros(Builder *b, Node *x) {
+    return build_cast(b, compared_with_zero(b, OP_EQ, x), F32);
+}
+
 /* A factor gets the product of the others: that of all but the zeros, over its own value. Any zero
  * among the others makes that 0. */
+static Node *product_of_others(Builder *b, Node *x, Node *nonzero_product, Node *zeros) {
+    Node *others = build_binary(b, OP_DIV, nonzero_product, without_zeros(b, x));
+    return zero_where(b, build_binary(b, OP_LT, ones_at_zeros(b, x), zeros), others);
+}
+
 static Node *product_gradient(Builder *b, Node *node, Node *g) {
-    Node *x = node->inputs[0], *is_zero = compared_with_zero(b, OP_EQ, x);
-    Node *factors = one_where(b, is_zero, x), *own_zeros = build_cast(b, is_zero, F32);
-    Node *zeros = build_reduce(b, OP_ADD, own_zeros, node->attrs.axes);
-    Node *rest = build_reduce(b, OP_MUL, factors, node->attrs.axes);
-    Node *others = build_binary(b, OP_DIV, build_broadcast(b, rest, x->type.shape), factors);
-    Node *meets_zero = build_binary(b, OP_LT, own_zeros, build_broadcast(b, zeros, x->type.shape));
-    return times(b, build_broadcast(b, g, x->type.shape), zero_where(b, meets_zero, others));
+    Node *x = node->inputs[0];
+    Shape shape = x->type.shape;
+    Node *zeros = build_reduce(b, OP_ADD, ones_at_zeros(b, x), node->attrs.axes);
+    Node *rest = build_reduce(b, OP_MUL, without_zeros(b, x), node->attrs.axes);
+    Node *others =
+        product_of_others(b, x, build_broadcast(b, rest, shape), build_broadcast(b, zeros, shape));
+    return times(b, build_broadcast(b, g, shape), others);
 }
 
 /* Likewise for each running product from the factor's own on. Only the first zero has products
@@ -162,6 +175,37 @@ static Node *prefix_gradient(Builder *b, Node *node, Node *g) {
     if (attrs->combine == OP_ADD)
         return build_prefix(b, OP_ADD, g, attrs->axis, !attrs->reverse);
     return attrs->combine == OP_MUL ? running_product_gradient(b, node, g) : NULL;
+}
+
+/* What each element of a scatter's operand finds of `x`, at the place that it goes to. */
+static Node *at_own_place(Builder *b, const Node *scatter, int index, Node *x) {
+    return index ? build_gather(b, x, scatter->inputs[1], scatter->attrs.axis) : x;
+}
+
+static Node *scattered_product_gradient(Builder *b, Node *node, int index, Node *g) {
+    Node *base = node->inputs[0], *indices = node->inputs[1], *values = node->inputs[2];
+    int axis = node->attrs.axis;
+    Node *zeros =
+        build_scatter(b, OP_ADD, ones_at_zeros(b, base), indices, ones_at_zeros(b, values), axis);
+    Node *rest =
+        build_scatter(b, OP_MUL, without_zeros(b, base), indices, without_zeros(b, values), axis);
+    rest = at_own_place(b, node, index, rest);
+    Node *others =
+        product_of_others(b, node->inputs[index], rest, at_own_place(b, node, index, zeros));
+    return times(b, at_own_place(b, node, index, g), others);
+}
+
+/* As in PyTorch, a value that a later one replaces gets gradient too. */
+static Node *scatter_gradient(Builder *b, Node *node, int index, Node *g) {
+    Op combine = node->attrs.combine;
+    if (combine == OP_MAX || combine == OP_MIN)
+        return NULL;
+    if (combine == OP_MUL)
+        return scattered_product_gradient(b, node, index, g);
+    if (combine == OP_ADD || index)
+        return at_own_place(b, node, index, g);
+    Node *zeros = build_like(b, node->inputs[2], 0);
+    return build_scatter(b, REPLACE, g, node->inputs[1], zeros, node->attrs.axis);
 }
 
 /* Elements that tie for the extreme share the gradient evenly. */
@@ -194,11 +238,8 @@ Node *operand_gradient(Builder *b, Node *node, int index, Node *g) {
     case OP_MATMUL:
         return index ? build_matmul(b, build_transpose(b, x), g)
                      : build_matmul(b, g, build_transpose(b, inputs[1]));
-    case OP_GATHER: return build_scatter_add(b, build_like(b, x, 0), inputs[1], g, axis);
-    case OP_SCATTER: /* As in PyTorch, a value that a later one replaces gets gradient too. */
-        return index ? build_gather(b, g, inputs[1], axis)
-                     : build_scatter(b, g, inputs[1], build_like(b, inputs[2], 0), axis);
-    case OP_SCATTER_ADD: return index ? build_gather(b, g, inputs[1], axis) : g;
+    case OP_GATHER: return build_scatter(b, OP_ADD, build_like(b, x, 0), inputs[1], g, axis);
+    case OP_SCATTER: return scatter_gradient(b, node, index, g);
     case OP_RANK_SUM: return build_rank_sum(b, g);
     default: return elementwise_gradient(b, node, index, g);
     }

@@ -37,8 +37,7 @@ static bool is_sum(const Node *node) {
 }
 
 static bool is_plain_scatter(const Node *node) {
-    return node->op == OP_SCATTER_ADD && node_is_splat(node->inputs[0], 0) &&
-           !node->inputs[1]->type.shape.dims[node->attrs.axis].bound;
+    return node_is_scattered_sum(node) && !node->inputs[1]->type.shape.dims[node->attrs.axis].bound;
 }
 
 static void find_stacked(Sinker *s, const Region *body, int carries) {
@@ -85,7 +84,7 @@ static Node *total_of_scatter(Sinker *s, Builder *b, const Node *node) {
     Node *indices = join_steps(b, stack_of(&s->lifter, node->inputs[1]), axis);
     Node *values = join_steps(b, stack_of(&s->lifter, node->inputs[2]), axis);
     Type type = {node->type.dtype, shape_insert(node->type.shape, 0, (Dim){1, 0})};
-    return build_scatter_add(b, build_zeros(b, type), indices, values, 1 + axis);
+    return build_scatter(b, OP_ADD, build_zeros(b, type), indices, values, 1 + axis);
 }
 
 static Node *total_of(Sinker *s, Node *node);

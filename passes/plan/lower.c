@@ -92,8 +92,7 @@ static Tensor lower_scatter(Lowering *l, const Node *node) {
     bool is_in_place = l->uses[node->id].ends_base && buffer && buffer->is_mutable &&
                        buffer != indices->access.buffer && buffer != values->access.buffer;
     Tensor result = is_in_place ? *base : mutable_copy_of(l, node->inputs[0]);
-    emit_scatter(l, node->op == OP_SCATTER ? INSTR_STORE : INSTR_ACCUMULATE, &result, indices,
-                 values, node);
+    emit_scatter(l, &result, indices, values, node);
     return result;
 }
 
@@ -104,8 +103,7 @@ static void lower_write(Lowering *l, const Node *node) {
         return;
     }
     state = tensor_over(state.access.buffer, written_type(node), layout_row_major());
-    emit_scatter(l, INSTR_STORE, &state, value_of(l, node->inputs[0]), value_of(l, node->inputs[1]),
-                 node);
+    emit_scatter(l, &state, value_of(l, node->inputs[0]), value_of(l, node->inputs[1]), node);
 }
 
 static Step *step_new(Lowering *l, StepKind kind) {
@@ -219,8 +217,7 @@ static Tensor lower_value(Lowering *l, const Node *node) {
     case OP_ARGSORT: return lower_argsort(l, node);
     case OP_MATMUL: return lower_matmul(l, node);
     case OP_GATHER: return lower_gather(l, node);
-    case OP_SCATTER:
-    case OP_SCATTER_ADD: return lower_scatter(l, node);
+    case OP_SCATTER: return lower_scatter(l, node);
     case OP_RANK_SUM: return lower_rank_sum(l, node);
     case OP_RESULT: return value_of(l, node->inputs[0])[node->attrs.index];
     default: break;

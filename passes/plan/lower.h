@@ -54,15 +54,16 @@ Kernel *kernel_over(Lowering *l, const Shape *shape);
 int add_load(Lowering *l, Kernel *kernel, const Tensor *tensor);
 int add_binary(Lowering *l, Kernel *kernel, Op op, int x, int y);
 void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value);
+/* It stores the value, or combines it with what is there. */
+Instr write_instr(Op combine, Dtype dtype, int value);
 Access indirect_access(const Tensor *tensor, int axis);
 /* Makes it the next step. A map's axes first take the order of `layout`. */
 void finish_kernel(Lowering *l, Kernel *kernel);
 void finish_map(Lowering *l, Kernel *kernel, Layout layout);
 
 /* lower_scatter.c, lower_prefix.c and lower_sort.c */
-/* `kind` is INSTR_STORE or INSTR_ACCUMULATE. */
-void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, const Node *node);
+void emit_scatter(Lowering *l, const Tensor *to, const Tensor *indices, const Tensor *values,
+                  const Node *node);
 Tensor lower_prefix(Lowering *l, const Node *node);
 Tensor lower_argsort(Lowering *l, const Node *node);
 

@@ -40,6 +40,12 @@ void add_store(Lowering *l, Kernel *kernel, const Tensor *to, int value) {
     kernel_append(l->compiler, kernel, instr_of(INSTR_STORE, to->type.dtype, value), &to->access);
 }
 
+Instr write_instr(Op combine, Dtype dtype, int value) {
+    Instr instr = instr_of(combine == REPLACE ? INSTR_STORE : INSTR_ACCUMULATE, dtype, value);
+    instr.op = combine;
+    return instr;
+}
+
 static void add_reduce(Lowering *l, Kernel *kernel, const Tensor *to, Op combine, int value) {
     bool reduces = kernel_role_points(kernel, AXIS_REDUCED) > 1;
     Instr instr = instr_of(reduces ? INSTR_REDUCE : INSTR_STORE, to->type.dtype, value);
@@ -253,7 +259,7 @@ Tensor lower_fold(Lowering *l, const Node *node) {
     if (windows->type.shape.dims[axis + 1].size > node->attrs.step)
         kernel->axes[axis].role = kernel->axes[axis + 1].role = AXIS_ORDERED;
     int value = add_load(l, kernel, windows);
-    kernel_append(l->compiler, kernel, instr_of(INSTR_ACCUMULATE, node->type.dtype, value),
+    kernel_append(l->compiler, kernel, write_instr(OP_ADD, node->type.dtype, value),
                   &overlapping.access);
     finish_map(l, kernel, tensor_layout(windows));
     return result;

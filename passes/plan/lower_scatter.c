@@ -15,11 +15,11 @@ enum {
 };
 
 /* The access that it writes is the last. */
-static Kernel *scatter_kernel(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
+static Kernel *scatter_kernel(Lowering *l, Op combine, const Tensor *to, const Tensor *indices,
                               const Tensor *values, int axis, int site) {
     Kernel *kernel = kernel_over(l, &values->type.shape);
     kernel->axes[axis].role = AXIS_ORDERED;
-    Instr store = instr_of(kind, to->type.dtype, add_load(l, kernel, values));
+    Instr store = write_instr(combine, to->type.dtype, add_load(l, kernel, values));
     store.at = add_load(l, kernel, indices);
     store.site = site;
     Access access = indirect_access(to, axis);
@@ -46,7 +46,7 @@ static void add_tables(Lowering *l, const Tensor *to, const Tensor *tables) {
     finish_map(l, sum, layout_row_major());
 
     Kernel *update = kernel_over(l, &to->type.shape);
-    Instr add = instr_of(INSTR_ACCUMULATE, to->type.dtype, add_load(l, update, &total));
+    Instr add = write_instr(OP_ADD, to->type.dtype, add_load(l, update, &total));
     kernel_append(l->compiler, update, add, &to->access);
     finish_map(l, update, tensor_layout(to));
 }
@@ -60,7 +60,7 @@ static void add_in_pieces(Lowering *l, const Tensor *to, const Tensor *indices,
     Tensor tables = copy_of(l, &(Tensor){TENSOR_CONST, type});
     tables.access.buffer->is_mutable = true;
     Tensor first = tensor_over(tables.access.buffer, to->type, layout_row_major());
-    Kernel *kernel = scatter_kernel(l, INSTR_ACCUMULATE, &first, indices, values, last, site);
+    Kernel *kernel = scatter_kernel(l, OP_ADD, &first, indices, values, last, site);
     kernel_split_last_axis(kernel, values->type.shape.dims[last].size / pieces);
     kernel->accesses.items[kernel->accesses.count - 1].strides[last] = elements;
     finish_map(l, kernel, layout_row_major());
@@ -73,13 +73,13 @@ static Tensor part_along(Tensor tensor, int axis, int64_t start, int64_t count) 
     return tensor;
 }
 
-void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *indices,
-                  const Tensor *values, const Node *node) {
+void emit_scatter(Lowering *l, const Tensor *to, const Tensor *indices, const Tensor *values,
+                  const Node *node) {
     int axis = node->attrs.axis, site = node->attrs.site, last = to->type.shape.rank - 1;
     Dim length = values->type.shape.dims[axis];
     int64_t piece = max_i64(SHORTEST_PIECE, to->type.shape.dims[axis].size / MOST_GROWTH);
     int64_t pieces =
-        kind == INSTR_ACCUMULATE && may_divide(l, to, length) ? length.size / piece : 0;
+        node->attrs.combine == OP_ADD && may_divide(l, to, length) ? length.size / piece : 0;
     int64_t done = pieces < FEWEST_PIECES ? 0 : pieces * piece;
     if (done) {
         Tensor table = tensor_move_dim(*to, axis, last);
@@ -90,6 +90,7 @@ void emit_scatter(Lowering *l, InstrKind kind, const Tensor *to, const Tensor *i
     if (done < length.size) {
         Tensor places = part_along(*indices, axis, done, length.size - done);
         Tensor terms = part_along(*values, axis, done, length.size - done);
-        finish_map(l, scatter_kernel(l, kind, to, &places, &terms, axis, site), layout_row_major());
+        finish_map(l, scatter_kernel(l, node->attrs.combine, to, &places, &terms, axis, site),
+                   layout_row_major());
     }
 }

@@ -114,7 +114,7 @@ static void analyse_region(Analysis *a, const Nesting *nesting) {
 static bool is_scatter_or_carry(const Node *node, const Node *owner) {
     if (node->op == OP_ARGUMENT)
         return owner && node->attrs.index >= 1 && node->attrs.index <= owner->attrs.carry_count;
-    return node->op == OP_SCATTER || node->op == OP_SCATTER_ADD;
+    return node->op == OP_SCATTER;
 }
 
 static void find_ends_of_bases(const Analysis *a, const Region *region, const Node *owner) {
@@ -122,7 +122,7 @@ static void find_ends_of_bases(const Analysis *a, const Region *region, const No
         const Node *node = *item;
         for (int i = 0; i < node_region_count(node); i++)
             find_ends_of_bases(a, node->regions[i], node);
-        if (node->op != OP_SCATTER && node->op != OP_SCATTER_ADD)
+        if (node->op != OP_SCATTER)
             continue;
         const Node *base = node->inputs[0];
         while (base->op == OP_RESHAPE)

@@ -141,7 +141,7 @@ static Node *apply_rules(Builder *b, Node *node) {
     case OP_REDUCE: return simplify_reduce(b, node);
     case OP_MATMUL: return simplify_matmul(b, node);
     case OP_FOLD: return simplify_fold(b, node);
-    case OP_SCATTER_ADD: return simplify_scatter_add(b, node);
+    case OP_SCATTER: return node->attrs.combine == OP_ADD ? simplify_scatter_add(b, node) : NULL;
     default: break;
     }
     if (op_is(node->op, VIEW))

@@ -237,14 +237,21 @@ class Generator(Writer):
         count = self.random.choice((1, self.size()))
         if axis is None or not self.fits(shape := replaced(x.shape, axis, count)):
             return
-        size, form = x.shape[axis], self.random.randrange(3)
+        size, form = x.shape[axis], self.random.randrange(4)
         if form == 0:
             self.let(f"index_select({x}, {axis}, {self.indices((count,), size)})", shape)
         elif form == 1:
             self.let(f"gather({x}, {axis}, {self.indices(shape, size)})", shape)
         else:
             indices, values = self.indices(shape, size), self.operand(shape)
-            self.let(f"scatter_add({x}, {axis}, {indices}, {values} / {count})", x.shape)
+            place = f"{x}, {axis}, {indices}"
+            scatters = [f"scatter_reduce({place}, 1 + tanh({values}) / {count + 1}, 'prod')"]
+            if not self.smooth:  # A value that is replaced gets gradient too.
+                untied = f"{values} + {self.input(shape)}"
+                scatters += [f"scatter_reduce({place}, {untied}, '{m}')" for m in ("amax", "amin")]
+                scatters.append(f"scatter({place}, {values})")
+            added = f"scatter_add({place}, {values} / {count})"
+            self.let(added if form == 2 else self.random.choice(scatters), x.shape)
 
     def branch(self, x):
         if self.nesting == MAX_NESTING:

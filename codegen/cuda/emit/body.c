@@ -207,7 +207,8 @@ static void emit_write(Emitter *e, const Instr *instr, int position) {
     if (instr->kind == INSTR_STORE)
         emit_line(e, "%s%s = v%d;", guard, element, instr->args[0]);
     else
-        emit_line(e, "%s%s = op_add(%s, v%d);", guard, element, element, instr->args[0]);
+        emit_line(e, "%s%s = op_%s(v%d, %s);", guard, element, op_name(instr->op), instr->args[0],
+                  element);
 }
 
 static const char *emit_load(Emitter *e, const Instr *instr, int position) {

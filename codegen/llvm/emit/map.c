@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/emit/compute.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/emit/scatter.h"
 #include "codegen/llvm/emit/vmath.h"
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/faults.h"
@@ -188,11 +189,7 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
         branch = if_begin(e, is_good);
     prefetch_next_step(m, instr, &lanes);
     Value value = operand(m, instr->args[0], varies);
-    bool accumulates = instr->kind == INSTR_ACCUMULATE;
-    if (lanes.offsets)
-        scatter_lanes(e, &lanes, value, accumulates);
-    else
-        store_lanes(e, &lanes, accumulates ? add(e, load_lanes(e, &lanes), value) : value);
+    update_lanes(e, &lanes, instr->kind == INSTR_ACCUMULATE ? instr->op : REPLACE, value);
     if (branch.next)
         if_end(e, &branch);
 }

@@ -154,23 +154,6 @@ void store_lanes(Emitter *e, const Lanes *to, Value value) {
                           to->mask ? to->mask : all_lanes(e, to->lanes)});
 }
 
-void scatter_lanes(Emitter *e, const Lanes *to, Value value, bool accumulates) {
-    LLVMTypeRef type = memory_type(e, to->dtype);
-    Value addresses = advance(e, type, to->address, lane_offsets(e, to));
-    if (to->mask) { /* A lane that is off goes to the stack, which needs no branch. */
-        Value sink = variable_new(e, type);
-        variable_set(e, sink, LLVMConstNull(type));
-        addresses = choose(e, to->mask, addresses, splat(e, sink, to->lanes));
-    }
-    for (int lane = 0; lane < to->lanes; lane++) {
-        Lanes one = {to->dtype,
-                     LLVMBuildExtractElement(e->builder, addresses, integer(e, lane), ""),
-                     .lanes = 1};
-        Value element = LLVMBuildExtractElement(e->builder, value, integer(e, lane), "");
-        store_lanes(e, &one, accumulates ? add(e, load_lanes(e, &one), element) : element);
-    }
-}
-
 Value load_scalar(Emitter *e, Dtype dtype, Value address) {
     return load_lanes(e, &(Lanes){dtype, address, .lanes = 1});
 }

@@ -21,8 +21,6 @@ Value first_lanes(Emitter *e, Value count, int lanes);
 /* What a lane that is off loads is unspecified. */
 Value load_lanes(Emitter *e, const Lanes *from);
 void store_lanes(Emitter *e, const Lanes *to, Value value);
-/* Stores or adds one lane after another, so their places may be the same. */
-void scatter_lanes(Emitter *e, const Lanes *to, Value value, bool accumulates);
 Value load_scalar(Emitter *e, Dtype dtype, Value address);
 
 typedef enum { INTO_L2 = 2, INTO_L1 = 3 } CacheLevel;

@@ -165,16 +165,23 @@ def _gather(w: Writer, node: Node) -> str:
     return w.op("GatherElements", w[source], _checked(w, node, w[indices]), axis=node.axis)
 
 
-@rule("scatter_add")
-def _scatter_add(w: Writer, node: Node) -> str:
+def _scatter_combined(w: Writer, node: Node) -> str:
+    """ONNX does not say whether NaN wins a max or a min, so a sum brings it to its places."""
     base, indices, values = (w[x] for x in node.inputs)
     indices = _checked(w, node, indices)
-    return w.op("ScatterElements", base, indices, values, axis=node.axis, reduction="add")
+    result = w.op("ScatterElements", base, indices, values, axis=node.axis, reduction=node.combine)
+    if node.combine in ("add", "mul") or node.dtype != "f32":
+        return result
+    base, values = (w.op("Where", w.op("IsNaN", x), x, w.floats(0)) for x in (base, values))
+    nans = w.op("ScatterElements", base, indices, values, axis=node.axis, reduction="add")
+    return w.op("Where", w.op("IsNaN", nans), nans, result)
 
 
 @rule("scatter")
 def _scatter(w: Writer, node: Node) -> str:
     """ONNX leaves open which duplicate wins, so this finds the last one for each place."""
+    if node.combine:
+        return _scatter_combined(w, node)
     base, indices, values = (w[x] for x in node.inputs)
     indices, given = _checked(w, node, indices), node.inputs[1].shape
     if given[node.axis] == 1:
