@@ -1,4 +1,4 @@
-"""Every library function that has a twin in the tests' table, beside that twin."""
+"""The library's functions, each beside its twin in PyTorch."""
 
 import importlib
 import re
@@ -9,27 +9,18 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
+from bench import function_cases
 from bench.beside_eager import Tensors, called, compare, load, signature
 from bench.harness import Harness
 from bench.report import Row, Table
 from bench.workloads import ROOT
 
 SHAPES = {"small": (64, 16), "large": (1024, 256)}  # A vector has as many elements.
-WINDOWS_IN_ONE = 50  # There are over a thousand rows, so each has only this share of a window.
+# There are over a thousand rows, so a turn is a small share of a window. Those that come close to
+# eager's time are timed again, with a larger one.
+FIRST_SHARE, CLOSE, SECOND_SHARE = 0.02, 0.9, 0.2
 ENTRIES_AT_ONCE = 100
 WORST_SHOWN, LIMIT = 10, 1.25
-
-# The table has no twins for these, whose values are not PyTorch's.
-DRAWS = """
-rand_like(x); randn_like(x); bernoulli(p); dropout(x, 0.5); randint(1000, shape(x)) => \
-    randint(1000, x.shape)
-randperm(len(x)); uniform(shape(r), -1.0, 1.0) => empty_like(r).uniform_(-1, 1)
-xavier_uniform(shape(r)) => nn.init.xavier_uniform_(empty_like(r))
-xavier_normal(shape(r)) => nn.init.xavier_normal_(empty_like(r))
-kaiming_uniform(shape(r)) => nn.init.kaiming_uniform_(empty_like(r))
-kaiming_normal(shape(r)) => nn.init.kaiming_normal_(empty_like(r))
-orthogonal(shape(r)) => nn.init.orthogonal_(empty_like(r))
-"""
 
 
 @dataclass
@@ -66,20 +57,27 @@ def _inputs(rows: int, columns: int) -> Tensors:
         else:
             inputs[name] = sample.flatten()[torch.randint(sample.numel(), shape)]
     inputs["c"] = torch.randint(columns, (rows, columns))
-    return inputs
+    return {**inputs, **function_cases.inputs(rows, columns)}
+
+
+@cache
+def _modules() -> Any:
+    return _from_tests("twins").MODULES | function_cases.modules()
+
+
+def _optimizers() -> Any:
+    return _from_tests("twins").OPTIMIZERS | function_cases.optimizers()
 
 
 def _in_pytorch(python: str, inputs: Tensors) -> tuple[Tensors, Callable[[], Any]]:
     """The inputs that it names, and a function that gives its value in memory of its own."""
     import torch
 
-    twins = _from_tests("twins")
     names = compile(python, "", "eval").co_names
     used = {name: inputs[name] for name in names if name in inputs}
-    modules = {n: twins.MODULES[n][1]().requires_grad_(False) for n in names if n in twins.MODULES}
-    scope = (
-        twins.PYTORCH | {"nn": torch.nn, "dense_layout": torch.contiguous_format} | modules | used
-    )
+    modules = {n: _modules()[n][1]().requires_grad_(False) for n in names if n in _modules()}
+    scope = _from_tests("twins").PYTORCH | function_cases.scope() | modules | used
+    scope |= {"nn": torch.nn, "dense_layout": torch.contiguous_format}
     value = eval(python, scope)
     if any(_overlap(value, x) for x in used.values()) or not value.is_contiguous():
         python = f"({python}).clone(memory_format=dense_layout)"
@@ -93,7 +91,6 @@ def _overlap(a: Any, b: Any) -> bool:
 def _expression_cases(source: str, python: str, rows: int, columns: int) -> Iterator[Case]:
     import torch
 
-    twins = _from_tests("twins")
     try:
         inputs, forward = _in_pytorch(python, _inputs(rows, columns))
     except (RuntimeError, IndexError, ValueError):  # It is written for the tests' four columns.
@@ -101,7 +98,7 @@ def _expression_cases(source: str, python: str, rows: int, columns: int) -> Iter
         inputs, forward = _in_pytorch(python, _inputs(rows, columns))
     words = dict.fromkeys(re.findall(r"\w+", source))
     inputs = {**inputs, **{n: x for n, x in _inputs(rows, columns).items() if n in words}}
-    modules = tuple(f"module {n} = {twins.MODULES[n][0]}" for n in words if n in twins.MODULES)
+    modules = tuple(f"module {n} = {_modules()[n][0]}" for n in words if n in _modules())
     labels: Row = {"function": source, "shape": f"{rows} by {columns}", "pass": "forward"}
     yield Case(labels, inputs, f"out = {source}; return out", forward, modules)
 
@@ -133,7 +130,7 @@ def _optimizer_case(name: str, source: str, rows: int, columns: int) -> Case:
         {"function": source, "shape": f"{rows} by {columns}", "pass": "step"},
         {"g": gradient},
         f"minimize(sum({name} * g), {name}_opt)",
-        _from_tests("twins").OPTIMIZERS[source]([weight]).step,
+        _optimizers()[source]([weight]).step,
         (
             f"param {name}: f32[{rows}, {columns}] = 1",
             f"optimizer {name}_opt = {source.replace('PARAM', name)}",
@@ -144,12 +141,13 @@ def _optimizer_case(name: str, source: str, rows: int, columns: int) -> Case:
 def _cases(prefixes: tuple[str, ...]) -> Iterator[Case]:
     """Those whose text or whose group starts with one of the prefixes."""
     twins = _from_tests("twins")
+    groups = {name: twins.cases(text) for name, text in function_cases.GROUPS.items()}
     for size, shape in SHAPES.items():
-        for group, pairs in (twins.GROUPS | {"draws": twins.cases(DRAWS)}).items():
+        for group, pairs in (twins.GROUPS | groups).items():
             for source, python in pairs:
                 if group.startswith(prefixes) or source.startswith(prefixes):
                     yield from _expression_cases(source, python, *shape)
-        for n, source in enumerate(twins.OPTIMIZERS):
+        for n, source in enumerate(_optimizers()):
             if "optimizers".startswith(prefixes) or source.startswith(prefixes):
                 yield _optimizer_case(f"{size}{n}", source, *shape)
 
@@ -158,10 +156,15 @@ def _timed(harness: Harness, cases: list[Case]) -> list[Row]:
     lines = list(dict.fromkeys(line for case in cases for line in case.declarations))
     lines += [f"entry f{n}({signature(c.inputs)}) {{ {c.body} }}" for n, c in enumerate(cases)]
     model = load(harness, "\n".join(lines))
-    return [
-        case.labels | compare(harness, called(model.entries[f"f{n}"], case.inputs), case.eager)
-        for n, case in enumerate(cases)
-    ]
+    rows = []
+    for n, case in enumerate(cases):
+        ours = called(model.entries[f"f{n}"], case.inputs)
+        for share in (FIRST_SHARE, SECOND_SHARE):
+            times = compare(replace(harness, window=harness.window * share), ours, case.eager)
+            if _ratio(times) < CLOSE:
+                break
+        rows.append(case.labels | times)
+    return rows
 
 
 def _ratio(row: Row) -> float:
@@ -170,10 +173,9 @@ def _ratio(row: Row) -> float:
 
 def functions(harness: Harness) -> Table:
     """Each library function beside PyTorch eager: the worst ten, or all that --rows names."""
-    brief = replace(harness, window=harness.window / WINDOWS_IN_ONE)
     cases, rows = _cases(tuple(harness.rows) or ("",)), []
     while batch := list(islice(cases, ENTRIES_AT_ONCE)):
-        rows += _timed(brief, batch)
+        rows += _timed(harness, batch)
     rows.sort(key=_ratio, reverse=True)
     if not rows:
         return Table("No function is named")
