@@ -48,6 +48,7 @@ __attribute__((always_inline)) static inline Scalar compute(Op op, bool on_float
     case OP_ABS: return on_floats ? real(fabs(x.f)) : whole(x.i < 0 ? 0 - a : a);
     case OP_RELU: return real(x.f < 0 ? 0 : x.f);
     case OP_FLOOR: return real(floor(x.f));
+    case OP_ROUND: return real(nearbyint(x.f));
     case OP_SQRT: return real(sqrt(x.f));
     case OP_EXP: return real(exp(x.f));
     case OP_EXPM1: return real(expm1(x.f));

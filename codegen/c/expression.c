@@ -88,7 +88,7 @@ const char *libm_function(Op op) {
         [OP_ABS] = "fabsf",    [OP_FLOOR] = "floorf", [OP_SQRT] = "sqrtf",   [OP_EXP] = "expf",
         [OP_EXPM1] = "expm1f", [OP_LOG] = "logf",     [OP_LOG1P] = "log1pf", [OP_SIN] = "sinf",
         [OP_COS] = "cosf",     [OP_TANH] = "tanhf",   [OP_ERF] = "erff",     [OP_POW] = "powf",
-        [OP_FMOD] = "fmodf"};
+        [OP_FMOD] = "fmodf",   [OP_ROUND] = "rintf"};
     return (int)op < COUNT(functions) ? functions[op] : NULL;
 }
 

@@ -200,6 +200,7 @@ const Builtin math_builtins[] = {
     {"abs", exact_function, OP_ABS},
     {"relu", exact_function, OP_RELU},
     {"floor", exact_function, OP_FLOOR},
+    {"round", exact_function, OP_ROUND},
     {"maximum", binary_function, OP_MAX},
     {"minimum", binary_function, OP_MIN},
     {"_fmod", binary_function, OP_FMOD},

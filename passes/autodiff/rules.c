@@ -75,7 +75,8 @@ static Node *elementwise_gradient(Builder *b, Node *y, int index, Node *g) {
     case OP_NEG: return negated(b, g);
     case OP_ABS: return times(b, g, sign_of(b, x));
     case OP_RELU: return zero_where(b, compared_with_zero(b, OP_LE, y), g);
-    case OP_FLOOR: return NULL;
+    case OP_FLOOR:
+    case OP_ROUND: return NULL;
     case OP_SQRT: return build_binary(b, OP_DIV, g, scaled(b, y, 2));
     case OP_EXP: return times(b, g, y);
     case OP_EXPM1: return times(b, g, plus(b, y, 1));

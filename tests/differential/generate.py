@@ -19,7 +19,8 @@ SMOOTH_UNARY = (
 )  # fmt: skip
 KINKED_UNARY = (
     "relu({x})", "relu({x})", "abs({x})", "leaky_relu({x})", "elu({x})", "clamp({x}, -0.6, 0.8)",
-    "floor(2 * {x} + 0.3) / 2", "detach({x})", "f32(i64(3 * {x} + 0.3) % 3)", "f32({x} > 0.1)",
+    "floor(2 * {x} + 0.3) / 2", "round(2 * {x} + 0.3) / 2",
+    "detach({x})", "f32(i64(3 * {x} + 0.3) % 3)", "f32({x} > 0.1)",
     "f32(u8(abs({x}) * 9 + 0.3)) / 9",
 )  # fmt: skip
 SMOOTH_BINARY = (

@@ -16,6 +16,7 @@ EXPRESSIONS = {
     "clamp_to_tensor": "clamp(x, min=y)",
     "leaky_relu": "leaky_relu(x)",
     "floor": "floor(x) + y",
+    "round": "round(x) + y",
     "power": "abs(x) ** abs(y)",
     "zeroth_power": "x ** 0 + y ** 1",
     "root": "sqrt(abs(x))",

@@ -28,6 +28,22 @@ static Value truncate_saturating(Emitter *e, Value x) {
     return choose(e, less(e, x, real_like(e, x, 0x1p63)), whole, beyond);
 }
 
+/* Before AVX-512, only a conversion to 32 bits takes a whole vector. */
+static Value truncate_lanes(Emitter *e, Value x) {
+    int lanes = lane_count(x);
+    if (lanes == 1 || e->machine->isa->has_masks)
+        return truncate_saturating(e, x);
+    Value whole = variable_new(e, lanes_of(e->i64, lanes));
+    Value fits = less(e, intrinsic(e, "llvm.fabs", &x, 1), real_like(e, x, 0x1p31));
+    Branch branch = if_rarely(e, any_lane(e, LLVMBuildNot(e->builder, fits, "")));
+    variable_set(e, whole, truncate_saturating(e, x));
+    if_else(e, &branch);
+    Value narrow = LLVMBuildFPToSI(e->builder, x, lanes_of(e->i32, lanes), "");
+    variable_set(e, whole, resized(e, narrow, 64));
+    if_end(e, &branch);
+    return variable_get(e, whole);
+}
+
 static Value emit_cast(Emitter *e, Value x, Dtype to) {
     LLVMTypeRef from = element_type(x), type = lanes_of(register_type(e, to), lane_count(x));
     if (type == LLVMTypeOf(x))
@@ -37,12 +53,25 @@ static Value emit_cast(Emitter *e, Value x, Dtype to) {
     if (is_float(to) && from == e->i1)
         return choose(e, x, splat(e, LLVMConstReal(e->f32, 1), lane_count(x)), LLVMConstNull(type));
     if (is_float(to))
-        return LLVMBuildCast(e->builder, from == e->i64 ? LLVMSIToFP : LLVMUIToFP, x, type, "");
-    Value whole = from == e->f32 ? truncate_saturating(e, x) : x;
+        return LLVMBuildCast(e->builder, from == e->i8 ? LLVMUIToFP : LLVMSIToFP, x, type, "");
+    Value whole = from == e->f32 ? truncate_lanes(e, x) : x;
     return LLVMBuildIntCast2(e->builder, whole, type, false, "");
 }
 
+/* No vector divides integers. A float with more bits than they have never rounds a quotient up to
+ * the next whole number. */
+static Value divide_as_floats(Emitter *e, Value x, Value y) {
+    LLVMTypeRef type = lanes_of(element_type(x) == e->i32 ? e->f64 : e->f32, lane_count(x));
+    Value quotient = LLVMBuildFDiv(e->builder, LLVMBuildSIToFP(e->builder, x, type, ""),
+                                   LLVMBuildSIToFP(e->builder, y, type, ""), "");
+    Value floored = intrinsic(e, "llvm.floor", &quotient, 1);
+    return choose(e, equal(e, y, zero_like(y)), y,
+                  LLVMBuildFPToSI(e->builder, floored, LLVMTypeOf(x), ""));
+}
+
 static Value floor_divide(Emitter *e, Value x, Value y) {
+    if (element_type(x) != e->i64 && !LLVMIsAConstant(y))
+        return divide_as_floats(e, x, y);
     Value zero = zero_like(x), one = integer_like(e, x, 1);
     /* The machine traps on 0, and on -1 with the least integer. For both, x * y is the answer. */
     Value traps = LLVMBuildICmp(e->builder, LLVMIntULE, add(e, y, one), one, "");
@@ -61,39 +90,7 @@ static Value emit_extreme(Emitter *e, Op op, Value x, Value y) {
     return element_type(x) == e->f32 ? choose(e, is_nan(e, x), x, winner) : winner;
 }
 
-/* The i32 that an i64 equals, if it is known to hold no more than a byte; or NULL. */
-static Value narrowed_byte(Emitter *e, Value x) {
-    if (element_type(x) != e->i64)
-        return NULL;
-    LLVMTypeRef type = lanes_of(e->i32, lane_count(x));
-    if (LLVMIsAConstant(x))
-        return LLVMBuildAnd(e->builder, x, integer_like(e, x, UINT8_MAX), "") == x
-                   ? LLVMBuildTrunc(e->builder, x, type, "")
-                   : NULL;
-    Value source = LLVMIsAZExtInst(x) ? LLVMGetOperand(x, 0) : NULL;
-    bool is_byte = source && (element_type(source) == e->i8 || element_type(source) == e->i1);
-    return is_byte ? LLVMBuildZExt(e->builder, source, type, "") : NULL;
-}
-
-/* Few processors multiply or compare vectors of i64 well, and bytes are computed in those. */
-static Value compute_on_bytes(Emitter *e, Op op, Dtype result, Value *operands) {
-    if (op != OP_MUL && op != OP_MAX && op != OP_MIN && !op_is(op, COMPARES))
-        return NULL;
-    Value narrow[3] = {narrowed_byte(e, operands[0]), narrowed_byte(e, operands[1])};
-    if (!narrow[0] || !narrow[1])
-        return NULL;
-    Value value = emit_compute(e, op, result, narrow);
-    if (op_is(op, COMPARES))
-        return value;
-    if (op != OP_MUL)
-        value = emit_cast(e, value, U8);
-    return LLVMBuildZExt(e->builder, value, LLVMTypeOf(operands[0]), "");
-}
-
 Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
-    Value on_bytes = compute_on_bytes(e, op, result, operands);
-    if (on_bytes)
-        return on_bytes;
     if (op_is(op, COSTLY))
         return emit_costly(e, op, operands);
     LLVMBuilderRef builder = e->builder;
@@ -106,6 +103,7 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
                          : at_least(e, x, subtract(e, zero_like(x), x));
     case OP_RELU: return at_least(e, x, zero_like(x));
     case OP_FLOOR: return intrinsic(e, "llvm.floor", &x, 1);
+    case OP_ROUND: return intrinsic(e, "llvm.roundeven", &x, 1);
     case OP_SQRT: return intrinsic(e, "llvm.sqrt", &x, 1);
     case OP_ADD: return add(e, x, y);
     case OP_SUB: return subtract(e, x, y);

@@ -300,6 +300,11 @@ Value multiply_add(Emitter *e, Value a, Value b, Value c) {
     return intrinsic(e, "llvm.fmuladd", (Value[]){a, b, c}, 3);
 }
 
+Value resized(Emitter *e, Value x, int bits) {
+    LLVMTypeRef element = LLVMIntTypeInContext(e->context, (unsigned)bits);
+    return LLVMBuildIntCast2(e->builder, x, lanes_of(element, lane_count(x)), true, "");
+}
+
 Value scaled(Emitter *e, Value index, int64_t stride) {
     if (stride == 0)
         return integer_like(e, index, 0);

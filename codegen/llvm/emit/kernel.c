@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "codegen/llvm/schedule/staging.h"
+#include "codegen/llvm/schedule/widths.h"
 #include "ir/faults.h"
 
 #include <inttypes.h>
@@ -13,7 +14,7 @@ static uint64_t hash_ints(uint64_t hash, const int64_t *values, int count) {
 }
 
 /* Of everything that the kernel's code depends on. */
-static uint64_t hash_nest(const Nest *nest) {
+static uint64_t hash_nest(Compiler *c, const Nest *nest) {
     const Kernel *kernel = nest->kernel;
     const int64_t header[] = {kernel->kind,    kernel->placement, kernel->panel,
                               kernel->reverse, nest->range_count, kernel->body.count};
@@ -37,7 +38,9 @@ static uint64_t hash_nest(const Nest *nest) {
         hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),
                          nest->streams[access - kernel->accesses.items].strides, MAX_AXES);
     }
+    const int *widths = integer_widths(c, kernel);
     FOR_EACH (instr, kernel->body) {
+        hash = hash_int(hash, widths[instr - kernel->body.items]);
         const int64_t facts[] = {instr->kind,    instr->dtype,   instr->op,
                                  instr->args[0], instr->args[1], instr->args[2],
                                  instr->at,      instr->value.i, instr->is_in_range};
@@ -90,7 +93,7 @@ void emit_kernel_call(Emitter *e, const Nest *nest) {
     }
     KernelKind kind = nest->kernel->kind;
     const char *name =
-        string_format(c, "polc_%s_%016" PRIx64, kernel_kind_word(kind), hash_nest(nest));
+        string_format(c, "polc_%s_%016" PRIx64, kernel_kind_word(kind), hash_nest(c, nest));
     Function function = function_begin(e, name, e->nothing, types, places.count);
     if (function.is_new) {
         for (int i = 0; i < places.count; i++)

@@ -8,6 +8,7 @@
 #include "codegen/llvm/emit/scatter.h"
 #include "codegen/llvm/emit/vmath.h"
 #include "codegen/llvm/schedule/staging.h"
+#include "codegen/llvm/schedule/widths.h"
 #include "ir/faults.h"
 #include "ir/scalar.h"
 
@@ -33,6 +34,7 @@ typedef struct {
     const Instr *body;
     int count;
     Slot *slots;
+    const int *widths;
     int result_depth; /* The loops around the reduced ones. */
     Value indices[MAX_AXES];
     Value mask;
@@ -61,8 +63,15 @@ static void place_instructions(Map *m) {
     }
 }
 
-static Value operand(const Map *m, int position, bool as_vector) {
-    return as_vector ? m->slots[position].wide : m->slots[position].value;
+/* An i64 comes in the width that `user` works in. */
+static Value operand(const Map *m, const Instr *user, int position, bool as_vector) {
+    const Slot *slot = &m->slots[position];
+    Value value = slot->value;
+    if (m->body[position].dtype == I64)
+        value = resized(m->emitter, value, m->widths[user - m->body]);
+    if (!as_vector || slot->varies)
+        return value;
+    return value == slot->value ? slot->wide : splat(m->emitter, value, m->vectors.lanes);
 }
 
 static Value offset_of(Map *m, const Stream *stream) {
@@ -109,7 +118,7 @@ static void raise_unless(Map *m, const Instr *instr, Value holds, int64_t fault)
     Value word = advance(e, e->i64, m->nest.call_words, integer(e, CALL_FAULTS + fault));
     Value mark = m->nest.fault_marks[instr - m->body];
     if (instr->at != NO_VALUE)
-        mark = add(e, mark, largest_index(e, m->slots[instr->at].value, fails));
+        mark = add(e, mark, largest_index(e, operand(m, instr, instr->at, false), fails));
     LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpMax, word, mark, LLVMAtomicOrderingMonotonic,
                        false);
     if_end(e, &branch);
@@ -120,7 +129,7 @@ static void raise_unless(Map *m, const Instr *instr, Value holds, int64_t fault)
 static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
     Emitter *e = m->emitter;
     const Access *access = &m->nest.kernel->accesses.items[instr->access];
-    Value index = m->slots[instr->at].value;
+    Value index = operand(m, instr, instr->at, false);
     Value is_good = NULL;
     if (!instr->is_in_range) {
         Value size = used_size(e, m->nest.entry, m->nest.call_words, access->indirect_extent);
@@ -188,7 +197,7 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
     else if (is_good)
         branch = if_begin(e, is_good);
     prefetch_next_step(m, instr, &lanes);
-    Value value = operand(m, instr->args[0], varies);
+    Value value = operand(m, instr, instr->args[0], varies);
     update_lanes(e, &lanes, instr->kind == INSTR_ACCUMULATE ? instr->op : REPLACE, value);
     if (branch.next)
         if_end(e, &branch);
@@ -197,12 +206,13 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
 static Value emit_index(Map *m, const Instr *instr, bool varies) {
     Emitter *e = m->emitter;
     const Stream *stream = nest_stream(&m->nest, instr);
-    Value first = add(e, stream->base, offset_of(m, stream));
+    Value first =
+        resized(e, add(e, stream->base, offset_of(m, stream)), m->widths[instr - m->body]);
     if (!varies)
         return first;
     int lanes = m->vectors.lanes;
     return add(e, splat(e, first, lanes),
-               ramp(e->i64, lanes, 0, stream->strides[m->vectors.range]));
+               ramp(LLVMTypeOf(first), lanes, 0, stream->strides[m->vectors.range]));
 }
 
 static bool sums_across_lanes(const Map *m) {
@@ -229,13 +239,13 @@ static void emit_combine(Map *m, const Instr *instr, Value variable) {
     const Instr *term = &m->body[instr->args[0]];
     Value total = variable_get(e, variable), next;
     if (sums_in_double(m, instr))
-        next = add(e, total, with_precision(e, m->slots[instr->args[0]].wide, e->f64));
+        next = add(e, total, with_precision(e, operand(m, instr, instr->args[0], true), e->f64));
     else if (instr->op == OP_ADD && is_float(instr->dtype) && term->kind == INSTR_COMPUTE &&
              term->op == OP_MUL)
         next = multiply_add(e, m->slots[term->args[0]].wide, m->slots[term->args[1]].wide, total);
     else
         next = emit_compute(e, instr->op, instr->dtype,
-                            (Value[]){total, m->slots[instr->args[0]].wide});
+                            (Value[]){total, operand(m, instr, instr->args[0], true)});
     variable_set(e, variable,
                  m->mask && sums_across_lanes(m) ? choose(e, m->mask, next, total) : next);
 }
@@ -249,7 +259,7 @@ static Value identity_of(Map *m, const Instr *instr) {
 
 static Value emit_running(Map *m, const Instr *instr, Value variable) {
     Emitter *e = m->emitter;
-    Value term = m->slots[instr->args[0]].wide, total = variable_get(e, variable);
+    Value term = operand(m, instr, instr->args[0], true), total = variable_get(e, variable);
     if (sums_in_double(m, instr))
         term = with_precision(e, term, e->f64);
     Value passed = term;
@@ -264,20 +274,24 @@ static Value emit_running(Map *m, const Instr *instr, Value variable) {
     return sums_in_double(m, instr) ? with_precision(e, running, e->f32) : running;
 }
 
+static Value emit_operation(Map *m, const Instr *instr, bool varies) {
+    Value operands[COUNT(instr->args)] = {0};
+    for (int i = 0; i < op_input_count(instr->op); i++)
+        operands[i] = operand(m, instr, instr->args[i], varies);
+    if (is_called(instr->op) && varies && kernel_points(m->nest.kernel) >= MANY_POINTS)
+        return emit_costly_inline(m->emitter, instr->op, operands);
+    Value value = emit_compute(m->emitter, instr->op, instr->dtype, operands);
+    return instr->dtype == I64 ? resized(m->emitter, value, m->widths[instr - m->body]) : value;
+}
+
 /* Returns its value, if it has one. */
 static Value emit_instruction(Map *m, const Instr *instr, const Slot *slot) {
-    Value operands[COUNT(instr->args)] = {0};
     switch (instr->kind) {
     case INSTR_CONST: return emit_constant(m->emitter, instr->dtype, instr->value);
     case INSTR_INDEX: return emit_index(m, instr, slot->varies);
     case INSTR_LOAD:
     case INSTR_PRODUCT: return emit_load(m, instr, slot->varies);
-    case INSTR_COMPUTE:
-        for (int i = 0; i < op_input_count(instr->op); i++)
-            operands[i] = operand(m, instr->args[i], slot->varies);
-        if (is_called(instr->op) && slot->varies && kernel_points(m->nest.kernel) >= MANY_POINTS)
-            return emit_costly_inline(m->emitter, instr->op, operands);
-        return emit_compute(m->emitter, instr->op, instr->dtype, operands);
+    case INSTR_COMPUTE: return emit_operation(m, instr, slot->varies);
     case INSTR_STORE:
     case INSTR_ACCUMULATE: emit_store(m, instr, slot->varies); break;
     case INSTR_REDUCE: emit_combine(m, instr, slot->total); break;
@@ -367,7 +381,8 @@ static void emit_range(Map *m, int depth) {
     } else if (range->size <= lanes || (e->machine->isa->has_masks && m->count > SHORT_BODY)) {
         emit_loop(m, depth, zero, range->extent, true);
     } else {
-        Value whole = LLVMBuildAnd(e->builder, range->extent, integer(e, -lanes), "");
+        Value over = LLVMBuildURem(e->builder, range->extent, integer(e, lanes), "");
+        Value whole = subtract(e, range->extent, over);
         emit_loop(m, depth, zero, whole, false);
         emit_loop(m, depth, whole, range->extent, true);
     }
@@ -394,6 +409,7 @@ void emit_map(Emitter *e, const Nest *nest) {
     const Kernel *kernel = nest->kernel;
     Map m = {e, nest_copy(e->compiler, nest), .count = kernel->body.count};
     m.slots = NEW_ARRAY(e->compiler, Slot, m.count);
+    m.widths = integer_widths(e->compiler, kernel);
     m.vectors = vectorise(e, &m.nest);
     m.body = m.nest.kernel->body.items;
     while (m.result_depth < m.nest.range_count &&

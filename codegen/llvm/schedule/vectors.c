@@ -16,6 +16,7 @@ enum {
     SHORTEST_CHAIN = 4, /* Of additions into each lane, or combining the lanes would cost more. */
     LONGEST_TURN = 160, /* In instructions. On Zen 3 a longer loop only spills. */
     COSTLY_LENGTH = 16, /* The instructions of a costly op. */
+    MANY_VECTORS = 16,  /* Beside so many, a partial one costs little. */
     FEW_POINTS = 512,   /* A map with fewer is not worth more code. */
 };
 
@@ -123,6 +124,11 @@ static int registers_for_sums(const MapRange *range, int lanes) {
     return registers;
 }
 
+/* Whether such vectors leave no part of the range over, or one that is small beside the rest. */
+static bool fills(const MapRange *range, int64_t lanes) {
+    return range->unit % lanes == 0 || range->size >= MANY_VECTORS * lanes;
+}
+
 /* Several registers share a loop's overhead, and fill each other's waits for a division. */
 static int registers_for_points(const MapLoops *loops, Vectors vectors, int length) {
     int64_t points = 1;
@@ -135,7 +141,7 @@ static int registers_for_points(const MapLoops *loops, Vectors vectors, int leng
             return 1;
     for (int registers = MOST_REGISTERS; registers > 1; registers--)
         if (registers * length <= LONGEST_TURN &&
-            loops->ranges[vectors.range].unit % ((int64_t)registers * vectors.lanes) == 0)
+            fills(&loops->ranges[vectors.range], (int64_t)registers * vectors.lanes))
             return registers;
     return 1;
 }
@@ -160,18 +166,12 @@ bool is_called(Op op) {
     return op == OP_SIN || op == OP_COS || op == OP_POW || op == OP_FMOD || op == OP_PHILOX;
 }
 
-/* LLVM cannot narrow these from the i64 that a byte is computed in. */
-static bool needs_all_bits(Op op) {
-    return op == OP_DIV || op == OP_MUL || op == OP_MAX || op == OP_MIN;
-}
-
 /* A register holds four times as many of these as of floats. */
 static bool moves_only_bytes(const MapLoops *loops, Vectors vectors) {
     FOR_EACH (instr, loops->kernel->body) {
         bool moves = instr->access != NO_VALUE && varies_along(loops, instr, vectors.range);
         if (is_float(instr->dtype) || !widens_well(loops, instr, vectors) ||
-            (moves && dtype_bytes(instr->dtype) > 1) ||
-            (instr->kind == INSTR_COMPUTE && needs_all_bits(instr->op)))
+            (moves && dtype_bytes(instr->dtype) > 1))
             return false;
     }
     return loops->ranges[vectors.range].size >= FEW_POINTS;

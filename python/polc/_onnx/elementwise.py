@@ -14,8 +14,9 @@ from polc._onnx.writer import Writer, unbroadcast
 Formula = Callable[..., str]
 
 _OPERATORS = {
-    "neg": "Neg", "abs": "Abs", "relu": "Relu", "floor": "Floor", "sqrt": "Sqrt", "exp": "Exp",
-    "log": "Log", "sin": "Sin", "cos": "Cos", "tanh": "Tanh", "sigmoid": "Sigmoid", "erf": "Erf",
+    "neg": "Neg", "abs": "Abs", "relu": "Relu", "floor": "Floor", "round": "Round", "sqrt": "Sqrt",
+    "exp": "Exp", "log": "Log", "sin": "Sin", "cos": "Cos", "tanh": "Tanh", "sigmoid": "Sigmoid",
+    "erf": "Erf",
     "add": "Add", "sub": "Sub", "mul": "Mul", "pow": "Pow", "max": "Max", "min": "Min",
     "eq": "Equal", "lt": "Less", "le": "LessOrEqual",
 }  # fmt: skip

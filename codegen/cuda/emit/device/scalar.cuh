@@ -20,6 +20,9 @@ DEVICE float op_relu(float a) {
 DEVICE float op_floor(float a) {
     return floorf(a);
 }
+DEVICE float op_round(float a) {
+    return rintf(a);
+}
 DEVICE float op_sqrt(float a) {
     return sqrtf(a);
 }
