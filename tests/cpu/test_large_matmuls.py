@@ -1,5 +1,6 @@
 """Operands too large for the cache go through it in blocks, whose edges are the risk."""
 
+import numpy as np
 import pytest
 
 MODEL = """
@@ -34,3 +35,37 @@ entry similarity(x: f32[N <= B, IN * 4]) {
 def test_blocks_match_the_reference(build, n_in, n_out, batch):
     model = build(MODEL, {"IN": n_in, "OUT": n_out, "B": batch})
     assert "ok" in model.check("cpu", "--steps", 1).stdout
+
+
+BLOCKS = """
+const M = 0
+const N = 0
+const K = 0
+const STRIDE = 0
+
+entry f(rows: f32[M, K], columns: f32[K, STRIDE], right: f32[K, N], bias: f32[M, N]) {
+  plain = rows @ right + bias
+  crossed = t(columns[:, :M]) @ right - bias
+  return plain, crossed
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "stride"),
+    [
+        (260, 261, 197, 1024),
+        (76, 70, 515, 76),
+        (27, 330, 402, 1024),
+        (8, 64, 1030, 8),
+        (300, 520, 513, 1024),
+        (141, 2100, 130, 150),
+    ],
+)
+def test_blocks_of_small_integers_are_exact(run_on_each_cpu, m, n, k, stride):
+    rng = np.random.default_rng(0)
+    shapes = {"rows": (m, k), "columns": (k, stride), "right": (k, n), "bias": (m, n)}
+    inputs = {name: rng.integers(-3, 4, shape).astype("f") for name, shape in shapes.items()}
+    outputs, expected = run_on_each_cpu(BLOCKS, "f", inputs, dict(M=m, N=n, K=k, STRIDE=stride))
+    for name, values in outputs.items():
+        np.testing.assert_array_equal(values, expected[name])

@@ -29,7 +29,8 @@ def test_a_field_that_is_given_takes_effect(tmp_path, encoding, line_end):
     schedule.write_bytes(line_end.join(lines).encode(encoding))
     printed = harness.polc(DQN, "--emit", "schedule", "--schedule", schedule, *CPU).stdout
     assert "tile_rows = 4\n" in printed[printed.index("[cpu update]") :]
-    plan = harness.polc(DQN, "--emit", "plan", "--schedule", schedule, *CPU).stdout
+    avx2 = "--cpu", "x86-64-v3"  # Some others round a tile up to 8 rows.
+    plan = harness.polc(DQN, "--emit", "plan", "--schedule", schedule, *CPU, *avx2).stdout
     assert "128 rows, tiles of 4," in plan
 
 

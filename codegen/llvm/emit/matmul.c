@@ -9,8 +9,30 @@
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/plan/geometry.h"
 
-/* Opens the loop over the panels, and describes the one that it is at. */
-static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
+static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
+    return advance(e, e->f32, nest->workspace, integer(e, offset));
+}
+
+/* With up to `size` indices of the range, from `start`, which is a multiple of that. */
+static Nest block_at(Emitter *e, const Nest *nest, int along, Value start, int64_t size) {
+    const Range *whole = &nest->ranges[along];
+    Nest block = nest_copy(e->compiler, nest);
+    if (size >= whole->size)
+        return block;
+    nest_advance(e, &block, along, start);
+    int64_t last = whole->last == whole->size       ? (whole->size - 1) % size + 1
+                   : range_is_multiple(whole, size) ? size
+                                                    : 0;
+    block.ranges[along] = (Range){whole->role, size, last, integer(e, size)};
+    if (last != size)
+        block.ranges[along].extent =
+            at_most(e, subtract(e, whole->extent, start), integer(e, size));
+    return block;
+}
+
+/* Opens the loop over the panels, and describes the one that it is at. The last one fetches the
+ * right operand at `afterwards`. */
+static Panel panels_begin(Emitter *e, const Nest *nest, Value afterwards, Loop *out_loop) {
     const Kernel *kernel = nest->kernel;
     Panel panel = {nest_copy(e->compiler, nest), .width = panel_width(e->machine->isa, kernel),
                    .is_packed = kernel->panel};
@@ -19,44 +41,135 @@ static Panel panels_begin(Emitter *e, const Nest *nest, Loop *out_loop) {
     panel.remaining = subtract(e, nest->ranges[N].extent, out_loop->index);
     const Stream *right = &panel.nest.streams[1];
     panel.upcoming = advance(e, e->f32, right->base, integer(e, panel.width * right->strides[N]));
+    if (afterwards)
+        panel.upcoming = choose(e, less(e, integer(e, panel.width), panel.remaining),
+                                panel.upcoming, afterwards);
     if (prefetches_panels(e->machine->isa, kernel, nest->ranges[M].size))
         panel.upcoming_k_stride = panel.is_packed ? panel.width : right->strides[K];
     return panel;
 }
 
-static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
-    return advance(e, e->f32, nest->workspace, integer(e, offset));
-}
-
-/* Returns the rows in each of its panels. */
-static int pack_left(Emitter *e, Nest *nest, Value packed) {
-    int group = left_group(e->machine->isa);
-    emit_transfer(e, nest, 0, (int[]){M, K}, group, (Stream){packed, {nest->ranges[K].size}});
-    nest->streams[0] = (Stream){packed, {[M] = 1, [K] = group}};
+/* Returns its left_group. */
+static int copy_left(Emitter *e, Nest *block, Value copy) {
+    Stream *left = &block->streams[0];
+    int64_t depth = block->ranges[K].size;
+    int group = has_transposed_left(block->kernel) ? left_group(e->machine->isa) : 0;
+    if (group) {
+        emit_transfer(e, block, 0, (int[]){M, K}, group, (Stream){copy, {depth}});
+        *left = (Stream){copy, {[M] = 1, [K] = group}};
+    } else {
+        emit_transfer(e, block, 0, (int[]){M, K}, 0, (Stream){copy, {padded_row(depth), 1}});
+        *left = (Stream){copy, {[M] = padded_row(depth), [K] = 1}};
+    }
     return group;
 }
 
-static void emit_in_place(Emitter *e, const Nest *whole) {
-    Nest nest = nest_copy(e->compiler, whole);
-    Staging staging = staging_of(e->machine->isa, nest.kernel, nest.ranges[M].size);
-    int group = staging.left ? pack_left(e, &nest, workspace_at(e, &nest, staging.right)) : 0;
-    int64_t row_floats = round_up(nest.ranges[N].size, panel_width(e->machine->isa, nest.kernel));
-    Stream sums = {workspace_at(e, &nest, staging.right + staging.left),
-                   {[M] = row_floats, [N] = 1}};
-    Value terms = list_terms(e, &nest);
+static void copy_panel(Emitter *e, Panel *panel, Value copy) {
+    Nest one = panel->nest;
+    one.ranges[N] = (Range){AXIS_PARALLEL, panel->width, panel->width, integer(e, panel->width)};
+    if (!range_is_multiple(&panel->nest.ranges[N], panel->width)) {
+        one.ranges[N].last = 0;
+        one.ranges[N].extent = at_most(e, panel->remaining, one.ranges[N].extent);
+    }
+    Stream *right = &panel->nest.streams[1];
+    if (right->strides[N] == 1)
+        emit_transfer(e, &one, 1, (int[]){K, N}, 0, (Stream){copy, {panel->width, 1}});
+    else
+        emit_transfer(e, &one, 1, (int[]){N, K}, panel->width, (Stream){copy});
+    if (right->strides[N] != 1)
+        panel->upcoming_k_stride = 0; /* The transposition fetches ahead by itself. */
+    right->base = copy;
+    panel->is_packed = true;
+}
+
+/* A block of rows on its way through the blocks of k. */
+typedef struct {
+    const Nest *nest;
+    Staging staging;
+    Stream sums; /* Without a base if they are not staged. */
+    Errands errands;
+} Rows;
+
+static int64_t count_register_tiles(const Emitter *e, const Nest *nest) {
+    const InstructionSet *isa = e->machine->isa;
+    int width = panel_width(isa, nest->kernel);
+    return ceil_div(nest->ranges[M].size, tile_height(isa, width)) *
+           ceil_div(nest->ranges[N].size, width);
+}
+
+/* How far an operand moves from the block at `k` to the next one. After the last, it starts again
+ * at `wrap`. */
+static Value next_block(Emitter *e, const Rows *rows, int operand, Value k, int64_t wrap) {
+    const Stream *stream = &rows->nest->streams[operand];
+    Value next = add(e, k, integer(e, rows->staging.depth));
+    Value offset = choose(e, less(e, next, rows->nest->ranges[K].extent),
+                          scaled(e, next, stream->strides[K]), integer(e, wrap));
+    return advance(e, e->f32, stream->base, offset);
+}
+
+/* After the last block, it is likely to be the turn of the rows that follow. */
+static void fetch_next_left(Emitter *e, Rows *rows, Value k) {
+    const Nest *nest = rows->nest;
+    const int64_t *strides = nest->streams[0].strides;
+    int64_t count = nest->ranges[M].size, depth = rows->staging.depth, bytes = sizeof(float);
+    Area area = strides[M] == 1 ? (Area){depth, count * bytes, strides[K] * bytes}
+                                : (Area){count, depth * bytes, strides[M] * bytes};
+    Value next = next_block(e, rows, 0, k, count < m_size(nest->kernel) ? count * strides[M] : 0);
+    add_errand(e, &rows->errands, next, area, count_register_tiles(e, nest),
+               fetches_per_tile(depth));
+}
+
+static void emit_block(Emitter *e, Rows rows, Value k) {
+    const Staging *staging = &rows.staging;
+    Nest block = block_at(e, rows.nest, K, k, staging->depth);
+    bool is_whole = staging->depth == rows.nest->ranges[K].size;
+    int group = staging->left ? copy_left(e, &block, workspace_at(e, &block, staging->right)) : 0;
+    if (staging->fetches_left)
+        fetch_next_left(e, &rows, k);
+    Value terms = list_terms(e, &block);
     Loop loop;
-    Panel panel = panels_begin(e, &nest, &loop);
+    Panel panel = panels_begin(e, &block, is_whole ? NULL : next_block(e, &rows, 1, k, 0), &loop);
     panel.terms = terms;
     panel.left_group = group;
-    panel.kept = staging.right ? nest.workspace : NULL;
-    if (staging.sums) {
-        panel.sums = sums;
-        panel.sums.base = advance(e, e->f32, sums.base, loop.index);
-    }
+    panel.errands = rows.errands;
+    panel.resumes = is_whole ? NULL : less(e, integer(e, 0), k);
+    if (staging->right && staging->keeps_right)
+        panel.kept = block.workspace;
+    else if (staging->right)
+        copy_panel(e, &panel, block.workspace);
+    panel.sums = rows.sums;
+    if (rows.sums.base)
+        panel.sums.base = advance(e, e->f32, rows.sums.base, loop.index);
     emit_panel(e, &panel);
     loop_end(e, &loop);
+}
+
+static void emit_rows(Emitter *e, const Nest *nest, Staging staging) {
+    Rows rows = {nest, staging};
+    if (staging.sums) {
+        rows.sums = (Stream){workspace_at(e, nest, staging.right + staging.left),
+                             {[M] = staging.sums / staging.rows, [N] = 1}};
+        int64_t blocks = ceil_div(nest->ranges[K].size, staging.depth);
+        fetch_for_epilogue(e, &rows.errands, nest, blocks * count_register_tiles(e, nest),
+                           fetches_per_tile(staging.depth));
+    }
+    Loop blocks = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, staging.depth);
+    emit_block(e, rows, blocks.index);
+    loop_end(e, &blocks);
     if (staging.sums)
-        emit_epilogue(e, whole, sums);
+        emit_epilogue(e, nest, rows.sums);
+}
+
+static void emit_in_blocks(Emitter *e, const Nest *whole) {
+    Nest nest = nest_copy(e->compiler, whole);
+    if (nest.kernel->panel)
+        nest.streams[1].strides[K] = nest.kernel->panel;
+    Staging staging =
+        staging_of(e->machine->isa, nest.kernel, nest.ranges[M].size, nest.ranges[N].size);
+    Loop blocks = repeat_begin(e, integer(e, 0), nest.ranges[M].extent, staging.rows);
+    Nest rows = block_at(e, &nest, M, blocks.index, staging.rows);
+    emit_rows(e, &rows, staging);
+    loop_end(e, &blocks);
 }
 
 /* As right^T @ left^T. Each sum has the same terms in the same order. */
@@ -72,92 +185,13 @@ static void emit_transposed(Emitter *e, const Nest *whole) {
     }
     nest_select(&nest, (int[]){N, M, K}, 3);
     Loop loop;
-    Panel panel = panels_begin(e, &nest, &loop);
+    Panel panel = panels_begin(e, &nest, NULL, &loop);
     emit_panel(e, &panel);
     loop_end(e, &loop);
 }
 
-/* ---- Operands that the cache cannot hold go through it in blocks ----------------------------- */
-
-/* An odd number of cache lines, so that rows fall into all the sets of the cache. */
-static int64_t padded(int64_t floats) {
-    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
-/* Returns its left_group. */
-static int copy_left_block(Emitter *e, Nest *block) {
-    Stream *left = &block->streams[0];
-    Value copy = workspace_at(e, block, WORKSPACE_LEFT);
-    if (left->strides[M] == 1 && left->strides[K] != 1)
-        return pack_left(e, block, copy);
-    Stream rows = {copy, {padded(block->ranges[K].size), 1}};
-    emit_transfer(e, block, 0, (int[]){M, K}, 0, rows);
-    *left = (Stream){copy, {[M] = rows.strides[0], [K] = 1}};
-    return 0;
-}
-
-static void pack_panel_now(Emitter *e, Panel *panel) {
-    Nest one = panel->nest;
-    one.ranges[N] = (Range){AXIS_PARALLEL, panel->width, panel->width, integer(e, panel->width)};
-    if (!range_is_multiple(&panel->nest.ranges[N], panel->width)) {
-        one.ranges[N].last = 0;
-        one.ranges[N].extent = at_most(e, panel->remaining, one.ranges[N].extent);
-    }
-    Stream *right = &panel->nest.streams[1];
-    Value packed = workspace_at(e, &one, WORKSPACE_RIGHT);
-    if (right->strides[N] == 1)
-        emit_transfer(e, &one, 1, (int[]){K, N}, 0, (Stream){packed, {panel->width, 1}});
-    else
-        emit_transfer(e, &one, 1, (int[]){N, K}, panel->width, (Stream){packed});
-    if (right->strides[N] != 1)
-        panel->upcoming_k_stride = 0; /* The transposition fetches ahead by itself. */
-    right->base = packed;
-    panel->is_packed = true;
-}
-
-static Nest block_at(Emitter *e, const Nest *nest, Value k, int64_t depth) {
-    const Range *whole = &nest->ranges[K];
-    Nest block = nest_copy(e->compiler, nest);
-    if (nest->kernel->panel)
-        block.streams[1].strides[K] = nest->kernel->panel;
-    nest_advance(e, &block, K, k);
-    Range *range = &block.ranges[K];
-    *range = (Range){AXIS_REDUCED, depth, whole->last ? (whole->size - 1) % depth + 1 : 0,
-                     integer(e, depth)};
-    if (range->last != depth)
-        range->extent = at_most(e, subtract(e, whole->extent, k), range->extent);
-    return block;
-}
-
-static void emit_in_blocks(Emitter *e, const Nest *nest) {
-    int width = panel_width(e->machine->isa, nest->kernel);
-    Stream sums = {workspace_at(e, nest, WORKSPACE_SUMS),
-                   {[M] = padded(round_up(nest->ranges[N].size, width)), [N] = 1}};
-    Value bytes = scaled(e, nest->ranges[M].extent, sums.strides[M] * (int64_t)sizeof(float));
-    LLVMBuildMemSet(e->builder, sums.base, LLVMConstNull(e->i8), bytes, sizeof(float));
-
-    int64_t size = nest->ranges[K].size;
-    int64_t depth =
-        min_i64(size, round_up(ceil_div(size, ceil_div(size, BLOCK_DEPTH)), MOST_UNROLLED));
-    Loop blocks = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, depth), panels;
-    Nest block = block_at(e, nest, blocks.index, depth);
-    int group = copy_left_block(e, &block);
-    Panel panel = panels_begin(e, &block, &panels);
-    panel.left_group = group;
-    if (!panel.is_packed)
-        pack_panel_now(e, &panel);
-    panel.sums = sums;
-    panel.accumulates = true;
-    panel.sums.base = advance(e, e->f32, sums.base, panels.index);
-    emit_panel(e, &panel);
-    loop_end(e, &panels);
-    loop_end(e, &blocks);
-    emit_epilogue(e, nest, sums);
-}
-
 void emit_matmul(Emitter *e, const Nest *nest) {
-    NestEmitter *inner = nest->kernel->placement == PLACE_ALONE           ? emit_in_blocks
-                         : runs_transposed(e->machine->isa, nest->kernel) ? emit_transposed
-                                                                          : emit_in_place;
-    emit_outer_loops(e, nest, nest->range_count - 3, inner);
+    bool is_transposed = runs_transposed(e->machine->isa, nest->kernel);
+    emit_outer_loops(e, nest, nest->range_count - 3,
+                     is_transposed ? emit_transposed : emit_in_blocks);
 }

@@ -10,6 +10,8 @@ enum { N, K };
 /* The hardware does not fetch ahead across so many floats, so the code does, by a miss's time. */
 enum { LONG_STRIDE = 64, ROWS_AHEAD = 8 };
 
+enum { BAND_ROWS = 4 }; /* At any stride, they and those ahead of them fit one set of L1. */
+
 static Value strip_source(Emitter *e, const Nest *nest, Value column) {
     const Stream *source = &nest->streams[0];
     return advance(e, e->f32, source->base, scaled(e, column, source->strides[N]));
@@ -22,25 +24,38 @@ static Value strip_target(Emitter *e, const Nest *nest, Value column) {
     return advance(e, e->f32, target->base, add(e, panel_start, within));
 }
 
-/* Row by row, so that each cache line of the source is fetched once. */
-static void copy_strips(Emitter *e, const Nest *nest) {
+static void copy_band(Emitter *e, const Nest *band, int rows) {
     int lanes = e->machine->isa->lanes;
-    const Range *columns = &nest->ranges[N];
-    const int64_t *strides = nest->streams[0].strides;
-    Loop rows = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, 1);
-    Nest row = nest_copy(e->compiler, nest);
-    row.streams[1].strides[K] = nest->kernel->panel;
-    nest_advance(e, &row, K, rows.index);
+    const Range *columns = &band->ranges[N];
+    const int64_t *strides = band->streams[0].strides;
     Loop strips = repeat_begin(e, integer(e, 0), columns->extent, lanes);
-    Lanes from = {F32, strip_source(e, &row, strips.index), lanes, strides[N]};
+    Lanes from = {F32, strip_source(e, band, strips.index), lanes, strides[N]};
+    Lanes to = {F32, strip_target(e, band, strips.index), lanes, 1};
     if (!range_is_multiple(columns, lanes))
         from.mask = first_lanes(e, subtract(e, columns->extent, strips.index), lanes);
-    if (strides[N] == 1 && strides[K] > LONG_STRIDE)
-        prefetch(e, advance(e, e->f32, from.address, integer(e, ROWS_AHEAD * strides[K])), INTO_L1);
-    store_lanes(e, &(Lanes){F32, strip_target(e, &row, strips.index), lanes, 1},
-                load_lanes(e, &from));
+    for (int row = 0; row < rows; row++) {
+        if (strides[N] == 1 && strides[K] > LONG_STRIDE)
+            prefetch(e, advance(e, e->f32, from.address, integer(e, ROWS_AHEAD * strides[K])),
+                     INTO_L2);
+        store_lanes(e, &to, load_lanes(e, &from));
+        from.address = advance(e, e->f32, from.address, integer(e, strides[K]));
+        to.address = advance(e, e->f32, to.address, integer(e, band->kernel->panel));
+    }
     loop_end(e, &strips);
-    loop_end(e, &rows);
+}
+
+/* In bands of rows, so that each cache line is fetched once, and written whole. The last band
+ * overlaps the one before it. */
+static void copy_strips(Emitter *e, const Nest *nest) {
+    const Range *depth = &nest->ranges[K];
+    int rows = nest->streams[0].strides[N] == 1 && depth->last >= BAND_ROWS ? BAND_ROWS : 1;
+    Loop bands = repeat_begin(e, integer(e, 0), depth->extent, rows);
+    Nest band = nest_copy(e->compiler, nest);
+    band.streams[1].strides[K] = nest->kernel->panel;
+    nest_advance(e, &band, K,
+                 at_most(e, bands.index, subtract(e, depth->extent, integer(e, rows))));
+    copy_band(e, &band, rows);
+    loop_end(e, &bands);
 }
 
 /* Swaps the blocks off the diagonal, then those within each block, and so on. */

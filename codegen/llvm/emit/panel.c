@@ -8,12 +8,15 @@
 enum {
     MOST_CHOICES = 8, /* The widest panel, and each halving of it. */
     LONG_DEPTH = 64,  /* From here on, unrolling gains more than its code costs. */
+    PAIRED_ROWS = 6,
+    FILLING_ROWS = 4,
 };
 
 /* The sizes that a range is covered with, from the largest down. */
 typedef struct {
     int sizes[MOST_CHOICES];
     int count;
+    bool has_pairs;
 } Choices;
 
 static void add_choice(Choices *choices, int64_t size) {
@@ -57,6 +60,7 @@ typedef struct {
     Stream sums;
     Lookahead ahead;
     Value upcoming;
+    Fetches fetches;
     bool is_packed, keeps;
 } Tile;
 
@@ -70,7 +74,7 @@ static void emit_sums_of_height(Emitter *e, const Tile *tile, int rows) {
                               (int)round_up(columns, tile->is_packed ? e->machine->isa->lanes : 1),
                           .unroll = tile->unroll,
                           .tail = (int)(depth->size % tile->unroll),
-                          .accumulates = panel->accumulates,
+                          .may_resume = panel->resumes,
                           .is_listed = panel->terms,
                           .left_row_stride = left->strides[M],
                           .left_k_stride = left->strides[K],
@@ -78,11 +82,14 @@ static void emit_sums_of_height(Emitter *e, const Tile *tile, int rows) {
                           .sums_row_stride = tile->sums.strides[M],
                           .ahead = tile->ahead,
                           .kept_k_stride = tile->keeps ? panel->width : 0};
+    shape.fetches = (int)ceil_div(tile->fetches.count, max_i64(depth->size / tile->unroll, 1));
+    Value last_fetch = integer(e, tile->fetches.count - shape.fetches);
+    Value resumes = panel->resumes ? panel->resumes : LLVMGetPoison(e->i1);
     Value kept = tile->keeps ? panel->kept : LLVMGetPoison(e->pointer);
     Value terms = panel->terms ? panel->terms : LLVMGetPoison(e->pointer);
     emit_register_tile(e, &shape,
-                       (Value[]){left->base, right->base, depth->extent, tile->sums.base,
-                                 tile->upcoming, kept, terms});
+                       (Value[]){left->base, right->base, depth->extent, tile->sums.base, resumes,
+                                 tile->upcoming, kept, terms, tile->fetches.addresses, last_fetch});
 }
 
 /* Tests for each height in turn, from `choice` on. */
@@ -130,20 +137,26 @@ static bool is_worth_prefetching(const Nest *nest, int position) {
            !(buffer->space == SPACE_STATE && kernel_writes(nest->kernel, position));
 }
 
-static void prefetch_epilogue(Emitter *e, const Tile *tile) {
-    const Kernel *kernel = tile->nest.kernel;
-    for (int position = 2; position < kernel->accesses.count; position++) {
-        if (!is_worth_prefetching(&tile->nest, position))
+void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, int64_t tiles,
+                        int64_t most_lines) {
+    for (int i = 2; i < nest->kernel->accesses.count; i++) {
+        if (!is_worth_prefetching(nest, i))
             continue;
-        const Stream *stream = &tile->nest.streams[position];
-        int width = dtype_bytes(kernel->accesses.items[position].buffer->dtype);
-        Loop rows = repeat_begin(e, integer(e, 0), tile->nest.ranges[M].extent, 1);
-        Value row =
-            advance(e, e->i8, stream->base, scaled(e, rows.index, stream->strides[M] * width));
-        for (int byte = 0; byte < tile->panel->width * width; byte += CACHE_LINE)
-            prefetch(e, advance(e, e->i8, row, integer(e, byte)), INTO_L2);
-        loop_end(e, &rows);
+        int64_t bytes = dtype_bytes(nest->kernel->accesses.items[i].buffer->dtype);
+        Area area = {nest->ranges[M].size, nest->ranges[N].size * bytes,
+                     nest->streams[i].strides[M] * bytes};
+        add_errand(e, errands, nest->streams[i].base, area, tiles, most_lines);
     }
+}
+
+static Fetches fetches_of(Emitter *e, const Tile *tile) {
+    int64_t most = fetches_per_tile(tile->nest.ranges[K].size);
+    Errands errands = {0};
+    if (!tile->panel->sums.base)
+        fetch_for_epilogue(e, &errands, &tile->nest, 1, most);
+    FOR_EACH (errand, tile->panel->errands)
+        PUSH(e->compiler, errands, *errand);
+    return list_fetches(e, &errands, most);
 }
 
 /* Every depth that the range can have must leave the same tail. */
@@ -190,24 +203,30 @@ static Value packed_left_row(Emitter *e, const Panel *panel, Value row) {
     return advance(e, e->f32, panel->nest.streams[0].base, add(e, group_start, within));
 }
 
-/* A panel that is one vector short has registers for taller tiles. */
+/* Tiles of 6 rows go in pairs, so that those of 4 can cover the rest, or the rest of a group. */
 static Choices heights_for(const InstructionSet *isa, const Panel *panel, int64_t columns) {
     const Range *rows = &panel->nest.ranges[M];
-    if (isa->tall_rows && ceil_div(columns, isa->lanes) == isa->tile_vectors - 1 &&
-        !panel->left_group && range_is_multiple(rows, isa->tile_rows) &&
-        rows->size >= 2 * (int64_t)isa->tall_rows)
-        return (Choices){{isa->tall_rows, isa->tile_rows}, 2};
-    return choices_for(rows, isa->tile_rows);
+    int height = tile_height(isa, columns);
+    if (height != PAIRED_ROWS)
+        return choices_for(rows, height);
+    int64_t span = panel->left_group ? min_i64(panel->left_group, rows->size) : rows->size;
+    if (!range_is_multiple(rows, FILLING_ROWS))
+        return choices_for(rows, panel->left_group ? FILLING_ROWS : PAIRED_ROWS);
+    return span < 2 * PAIRED_ROWS ? (Choices){{FILLING_ROWS}, 1}
+                                  : (Choices){{PAIRED_ROWS, FILLING_ROWS}, 2, .has_pairs = true};
 }
 
-/* Tall tiles go in pairs, so that usual ones can cover the rest. */
-static Value next_height(Emitter *e, const Choices *heights, Value remaining) {
-    int usual = e->machine->isa->tile_rows;
-    Value height = pick(e, heights, remaining);
-    if (heights->sizes[0] <= usual)
-        return height;
-    return choose(e, equal(e, remaining, integer(e, 2 * (int64_t)usual)), integer(e, usual),
-                  height);
+static Value height_at(Emitter *e, const Panel *panel, const Choices *heights, Value row) {
+    Value remaining = subtract(e, panel->nest.ranges[M].extent, row);
+    if (!heights->has_pairs)
+        return pick(e, heights, remaining);
+    if (panel->left_group) {
+        Value group = integer(e, panel->left_group);
+        remaining =
+            at_most(e, remaining, subtract(e, group, LLVMBuildURem(e->builder, row, group, "")));
+    }
+    return choose(e, equal(e, remaining, integer(e, 2 * (int64_t)FILLING_ROWS)),
+                  integer(e, FILLING_ROWS), pick(e, heights, remaining));
 }
 
 static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
@@ -220,13 +239,14 @@ static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
                  .is_packed = panel->is_packed};
     tile.nest.ranges[N] = columns;
     Loop loop = repeat_begin(e, integer(e, 0), rows->extent, tile.heights.sizes[0]);
-    loop.step = next_height(e, &tile.heights, subtract(e, rows->extent, loop.index));
+    loop.step = height_at(e, panel, &tile.heights, loop.index);
     nest_advance(e, &tile.nest, M, loop.index);
     if (panel->left_group)
         tile.nest.streams[0].base = packed_left_row(e, panel, loop.index);
     tile.nest.ranges[M] = range_of(&tile.heights, loop.step);
     if (panel->upcoming_k_stride)
         look_ahead(e, &tile, loop.index);
+    tile.fetches = fetches_of(e, &tile);
     if (panel->sums.base) {
         tile.sums = panel->sums;
         tile.sums.base =
@@ -234,7 +254,6 @@ static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
         emit_sums_at(e, &tile, loop.index);
     } else {
         tile.sums = sums_on_stack(e, tile.heights.sizes[0], panel->width);
-        prefetch_epilogue(e, &tile);
         emit_sums_at(e, &tile, loop.index);
         emit_epilogue(e, &tile.nest, tile.sums);
     }

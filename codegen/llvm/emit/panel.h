@@ -2,11 +2,10 @@
 #ifndef POLC_CODEGEN_LLVM_EMIT_PANEL_H
 #define POLC_CODEGEN_LLVM_EMIT_PANEL_H
 
+#include "codegen/llvm/emit/errand.h"
 #include "codegen/llvm/emit/nest.h"
 
 enum { M, N, K }; /* The ranges of a matmul, within its batch loops. */
-
-enum { MOST_UNROLLED = 4 }; /* The values of k in one turn of a register tile's loop. */
 
 typedef struct {
     Nest nest;       /* At the panel's first column, though with all the columns in range N. */
@@ -19,13 +18,17 @@ typedef struct {
     /* If it has a base, the products go there. Otherwise each register tile goes through the
      * epilogue. */
     Stream sums;
-    bool accumulates; /* They are added to what is there. */
+    Value resumes; /* If set, whether they are added to what is there. */
     /* The right operand that comes next, which is prefetched meanwhile. */
     Value upcoming;
     int64_t upcoming_k_stride; /* 0 to prefetch nothing. */
+    Errands errands;
 } Panel;
 
 void emit_panel(Emitter *e, const Panel *panel);
+/* Adds errands for what the epilogue needs from afar, over the nest's ranges M and N. */
+void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, int64_t tiles,
+                        int64_t most_lines);
 /* The body, as a map over the nest's ranges M and N. */
 void emit_epilogue(Emitter *e, const Nest *nest, Stream products);
 

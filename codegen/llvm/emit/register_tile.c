@@ -35,6 +35,19 @@ static void prefetch_upcoming(Emitter *e, const TileCode *code, Value k) {
         prefetch(e, at(e, first, line * ahead->spacing), INTO_L2);
 }
 
+static void prefetch_listed(Emitter *e, const TileCode *code, Value k) {
+    const RegisterTile *tile = code->tile;
+    if (!tile->fetches)
+        return;
+    Value turn = LLVMBuildExactUDiv(e->builder, k, integer(e, tile->unroll), "");
+    Value first = at_most(e, scaled(e, turn, tile->fetches), code->parameters[TILE_LAST_FETCH]);
+    Value list = advance(e, e->pointer, code->parameters[TILE_FETCHES], first);
+    for (int i = 0; i < tile->fetches; i++) {
+        Value place = advance(e, e->pointer, list, integer(e, i));
+        prefetch(e, LLVMBuildLoad2(e->builder, e->pointer, place, ""), INTO_L2);
+    }
+}
+
 static void emit_rank_one_update(Emitter *e, const TileCode *code, Value k) {
     const RegisterTile *tile = code->tile;
     if (tile->is_listed) {
@@ -73,6 +86,15 @@ static Lanes sums_at(Emitter *e, const TileCode *code, int position) {
     return (Lanes){F32, at(e, code->parameters[TILE_SUMS], offset), code->lanes, 1};
 }
 
+static void resume_sums(Emitter *e, const TileCode *code, int count) {
+    Branch branch = if_begin(e, code->parameters[TILE_RESUMES]);
+    for (int i = 0; i < count; i++) {
+        Lanes from = sums_at(e, code, i);
+        variable_set(e, code->sums[i], load_lanes(e, &from));
+    }
+    if_end(e, &branch);
+}
+
 static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
     int lanes = e->machine->isa->lanes;
     TileCode code = {tile, lanes, (int)ceil_div(tile->columns, lanes)};
@@ -81,14 +103,15 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
     code.sums = NEW_ARRAY(e->compiler, Value, count);
     for (int i = 0; i < count; i++) {
         LLVMTypeRef type = lanes_of(e->f32, lanes);
-        Lanes from = sums_at(e, &code, i);
         code.sums[i] = variable_new(e, type);
-        variable_set(e, code.sums[i],
-                     tile->accumulates ? load_lanes(e, &from) : LLVMConstNull(type));
+        variable_set(e, code.sums[i], LLVMConstNull(type));
     }
+    if (tile->may_resume)
+        resume_sums(e, &code, count);
     Value whole = subtract(e, code.parameters[TILE_DEPTH], integer(e, tile->tail));
     Loop loop = repeat_begin(e, integer(e, 0), whole, tile->unroll);
     prefetch_upcoming(e, &code, loop.index);
+    prefetch_listed(e, &code, loop.index);
     for (int i = 0; i < tile->unroll; i++)
         emit_rank_one_update(e, &code, add(e, loop.index, integer(e, i)));
     loop_end(e, &loop);
@@ -102,9 +125,10 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
 
 void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) {
     const int64_t facts[] = {
-        tile->unroll,          tile->tail,          tile->accumulates,    tile->is_listed,
+        tile->unroll,          tile->tail,          tile->may_resume,     tile->is_listed,
         tile->left_row_stride, tile->left_k_stride, tile->right_k_stride, tile->sums_row_stride,
-        tile->kept_k_stride,   tile->ahead.lines,   tile->ahead.spacing,  tile->ahead.k_stride};
+        tile->kept_k_stride,   tile->ahead.lines,   tile->ahead.spacing,  tile->ahead.k_stride,
+        tile->fetches};
     Text name = {e->compiler};
     text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
     for (int i = 0; i < COUNT(facts); i++)

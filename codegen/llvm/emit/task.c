@@ -85,17 +85,6 @@ static Value access_base(const TaskCode *t, const Access *access, const Value *s
     return advance(e, memory_type(e, buffer->dtype), start, offset);
 }
 
-/* How many indices of each axis one tile has. */
-static void tile_sizes(const TaskCode *t, const Kernel *kernel, int64_t *out_sizes) {
-    for (int axis = 0; axis < kernel->axis_count; axis++)
-        out_sizes[axis] = kernel->axes[axis].extent.size;
-    if (kernel->placement == PLACE_ALONE)
-        cut_alone(t->emitter->machine->isa, kernel, out_sizes);
-    else if (kernel->row_axis != NO_VALUE)
-        out_sizes[kernel->row_axis] =
-            out_sizes[kernel->row_axis] / t->task->rows * t->task->tile_rows;
-}
-
 /* Returns the start. */
 static Value cut_in_shares(const TaskCode *t, Range *range, Dim dim) {
     Emitter *e = t->emitter;
@@ -110,7 +99,7 @@ static Value cut_in_shares(const TaskCode *t, Range *range, Dim dim) {
 static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
     Emitter *e = t->emitter;
     int64_t sizes[MAX_AXES], tiles_before = 1;
-    tile_sizes(t, nest->kernel, sizes);
+    tile_sizes(e->machine->isa, t->task, nest->kernel, sizes);
     for (int axis = 0; axis < nest->range_count; axis++) {
         Dim dim = nest->kernel->axes[axis].extent;
         int64_t pieces = ceil_div(dim.size, sizes[axis]);
@@ -260,7 +249,7 @@ static int64_t count_tiles(const TaskCode *t) {
     if (!kernel)
         return t->task->members * ceil_div(t->task->rows, t->share);
     int64_t sizes[MAX_AXES], tiles = 1;
-    tile_sizes(t, kernel, sizes);
+    tile_sizes(t->emitter->machine->isa, t->task, kernel, sizes);
     for (int axis = 0; axis < kernel->axis_count; axis++)
         tiles *= ceil_div(kernel->axes[axis].extent.size, sizes[axis]);
     return tiles;

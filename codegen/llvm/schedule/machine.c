@@ -9,14 +9,18 @@ enum { SSE4, AVX2, AVX512, NEON };
 #define X86 "x86_64", "x86_64-unknown-linux-gnu", "x86-64"
 
 static const InstructionSet instruction_sets[] = {
-    [SSE4] = {X86, "+sse4.2", "sse4.2", .lanes = 4, .tile_rows = 4, .tile_vectors = 2},
-    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_rows = 4, .tile_vectors = 3,
-              .tall_rows = 6},
+    [SSE4] = {X86, "+sse4.2", "sse4.2", .lanes = 4, .tile_vectors = 2, .heights = {0, 8, 4},
+              .tile_rows = 4, .block_depth = 256},
+    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_vectors = 3, .heights = {0, 8, 6, 4},
+              .tile_rows = 4, .block_depth = 256},
+    /* An Ice Lake Xeon loads little more than one such vector a cycle, and a broadcast or a
+     * prefetch counts as one. So 6 by 4 reaches 97% of its peak, and 8 by 2 only 84%. */
     [AVX512] = {X86, "+avx512f,+avx512dq,+avx512bw,+avx512vl,+evex512",
-                "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_rows = 8,
-                .tile_vectors = 3, .has_masks = true, .outruns_cache = true},
+                "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_vectors = 4,
+                .heights = {0, 8, 8, 8, 6}, .tile_rows = 8, .block_depth = 128, .has_masks = true,
+                .outruns_cache = true},
     [NEON] = {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "neon", .lanes = 4,
-              .tile_rows = 8, .tile_vectors = 3},
+              .tile_vectors = 3, .heights = {0, 8, 8, 8}, .tile_rows = 8, .block_depth = 256},
 };
 
 /* Each name stands between spaces. The first is the set's own; the others also tune for a CPU. */

@@ -6,14 +6,18 @@
 
 enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
+enum { MOST_TILE_VECTORS = 4 };
+
 typedef struct {
     const char *architecture, *triple;
     const char *base_cpu, *llvm_features; /* Together they allow nothing but `required`. */
     const char *required;
-    int lanes;                   /* Floats in a vector register. */
-    int tile_rows, tile_vectors; /* The largest register tile of a matmul. */
-    int tall_rows;      /* If positive, those that the registers hold with one vector less. */
-    bool has_masks;     /* A masked load or store costs what a plain one does. */
+    int lanes;                          /* Floats in a vector register. */
+    int tile_vectors;                   /* The most that a matmul's register tile spans. */
+    int heights[MOST_TILE_VECTORS + 1]; /* Its most rows, by its vectors. */
+    int tile_rows;                      /* Any multiple of so many rows makes good ones. */
+    int block_depth;                    /* A panel of this depth stays in L1. */
+    bool has_masks;                     /* A masked load or store costs what a plain one does. */
     bool outruns_cache; /* Its multipliers need more than the hardware fetches unasked. */
 } InstructionSet;
 

@@ -1,42 +1,76 @@
 #include "codegen/llvm/schedule/staging.h"
 
 #include "base/numbers.h"
+#include "codegen/llvm/schedule/tiles.h"
 #include "runtime/cpu_sort.h"
 
 /* Sized for a 32 KiB L1 of 8 ways, and an L2 of 512 KiB or more. */
 enum {
-    DISTANT_BYTES = 128 << 10, /* A few buffers of this size push each other out of L2. */
-    L1_WAY = 1024,             /* In floats: addresses this far apart fall into the same set. */
-    L1_WAYS = 6,               /* Those of a set that one operand may take. */
-    ONE_ROW_VECTORS = 8,       /* The sums under way that two multipliers of latency 4 need. */
-    FEW_VECTORS = 16,          /* In a wider matmul, one narrow panel hardly counts. */
-    REUSES = 4,                /* Uses that pay for a copy: by register tiles, blocks or runs. */
-    MANY_ROWS = 512,           /* That pay for packing in a stage of its own. */
-    STATEFUL_EPILOGUE = 4,     /* Distant accesses, as an optimizer has. */
-    PREFETCHING_DEPTH = 64,    /* Gives a register tile the time to fetch for its epilogue. */
-    TRANSPOSING_DEPTH = 32,    /* Pays for an epilogue that reads the sums across their rows. */
-    MOST_STAGED = 64 << 10,    /* In floats, for each operand: half of L2. */
+    DISTANT_BYTES = 128 << 10,     /* A few buffers of this size push each other out of L2. */
+    DISTANT_LOCAL_BYTES = 1 << 20, /* A tile has made it just now, but L2 cannot hold it. */
+    MOST_FETCHES = 128, /* Two for each turn of a long loop, which cost nothing on Ice Lake. */
+    NARROW_SUMS =
+        432, /* On Ice Lake, blocks of k gain up to 8% for 128 columns, and lose 12% for 1,024. */
+    FEWEST_BLOCK_ROWS = 64, /* For which all the panels are worth fetching again. */
+    L1_WAY = 1024,          /* In floats: addresses this far apart fall into the same set. */
+    L1_WAYS = 6,            /* Those of a set that one operand may take. */
+    SUMS_UNDER_WAY = 8,     /* The vectors that two multipliers of latency 4 need. */
+    FEW_VECTORS = 16,       /* In a wider matmul, one narrow panel hardly counts. */
+    REUSES = 4,             /* Uses that pay for a copy: by register tiles, blocks or runs. */
+    MANY_ROWS = 512,        /* That pay for packing in a stage of its own. */
+    STATEFUL_EPILOGUE = 4,  /* Distant accesses, as an optimizer has. */
+    PREFETCHING_DEPTH = 64, /* Gives a register tile the time to fetch for its epilogue. */
+    TRANSPOSING_DEPTH = 32, /* Pays for an epilogue that reads the sums across their rows. */
+    MOST_STAGED = 64 << 10, /* In floats, for each operand: half of L2. */
 };
 
 bool is_distant(const Buffer *buffer) {
-    return buffer && buffer->space != SPACE_LOCAL &&
-           buffer->elements * dtype_bytes(buffer->dtype) >= DISTANT_BYTES;
+    return buffer && buffer->elements * dtype_bytes(buffer->dtype) >=
+                         (buffer->space == SPACE_LOCAL ? DISTANT_LOCAL_BYTES : DISTANT_BYTES);
+}
+
+int64_t fetches_per_tile(int64_t depth) {
+    return min_i64(MOST_FETCHES, 2 * depth);
+}
+
+static int64_t last_part(int64_t size, int64_t part) {
+    return (size - 1) % part + 1;
+}
+
+/* A narrow last panel cannot keep the multipliers busy. But all of them should be a vector narrower
+ * only if their tiles can be taller for it, which the groups of a packed left operand may forbid.
+ */
+static bool prefers_narrower(const InstructionSet *isa, const Kernel *matmul, int64_t vectors) {
+    int widest = isa->tile_vectors, narrower = widest - 1;
+    bool stays_short = has_transposed_left(matmul) && left_group(isa) % isa->heights[narrower];
+    return vectors <= (stays_short ? 2 * narrower : FEW_VECTORS) &&
+           last_part(vectors, widest) < min_i64(narrower, last_part(vectors, narrower));
 }
 
 int panel_width(const InstructionSet *isa, const Kernel *matmul) {
     if (matmul->panel)
         return matmul->panel;
     int64_t vectors = ceil_div(n_size(matmul), isa->lanes);
-    if (m_size(matmul) == 1)
-        return (int)min_i64(vectors, ONE_ROW_VECTORS) * isa->lanes;
-    /* A last panel of one vector cannot keep the multipliers busy. */
-    if (vectors % isa->tile_vectors == 1 && vectors % 2 == 0 && vectors <= FEW_VECTORS)
-        return 2 * isa->lanes;
-    return (int)min_i64(vectors, isa->tile_vectors) * isa->lanes;
+    int most = m_size(matmul) == 1 ? SUMS_UNDER_WAY
+                                   : isa->tile_vectors - prefers_narrower(isa, matmul, vectors);
+    return (int)min_i64(vectors, most) * isa->lanes;
+}
+
+int tile_height(const InstructionSet *isa, int64_t columns) {
+    return isa->heights[min_i64(ceil_div(columns, isa->lanes), isa->tile_vectors)];
+}
+
+bool has_transposed_left(const Kernel *matmul) {
+    const int64_t *strides = matmul->accesses.items[0].strides;
+    return strides[m_axis(matmul)] == 1 && strides[k_axis(matmul)] != 1;
+}
+
+int64_t padded_row(int64_t floats) {
+    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
 int left_group(const InstructionSet *isa) {
-    return (int)max_i64(isa->lanes, isa->tile_rows);
+    return (int)max_i64(isa->lanes, isa->heights[1]);
 }
 
 bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
@@ -75,10 +109,6 @@ static bool has_stateful_epilogue(const Kernel *matmul) {
     return distant >= STATEFUL_EPILOGUE;
 }
 
-static int64_t up_to(int64_t most, int64_t floats) {
-    return floats <= most ? round_up(floats, LINE_FLOATS) : 0;
-}
-
 bool runs_transposed(const InstructionSet *isa, const Kernel *matmul) {
     int m = m_axis(matmul), n = n_axis(matmul);
     return matmul->placement == PLACE_IN_ROWS && !matmul->panel &&
@@ -87,19 +117,92 @@ bool runs_transposed(const InstructionSet *isa, const Kernel *matmul) {
            m_size(matmul) >= 2 * (int64_t)isa->lanes && k_size(matmul) >= TRANSPOSING_DEPTH;
 }
 
-Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
-    int64_t width = panel_width(isa, matmul), group = left_group(isa);
-    int64_t columns = n_size(matmul), depth = k_size(matmul);
-    bool left_is_transposed = matmul->accesses.items[0].strides[m_axis(matmul)] == 1;
-    Staging staging = {0};
+/* The size of equal parts, each a multiple of `unit` and at most `most`, unless one will do. */
+static int64_t block_size(int64_t size, int64_t most, int64_t unit) {
+    return size <= most ? size : even_part(size, most, unit);
+}
+
+static int64_t left_floats(const InstructionSet *isa, const Kernel *matmul, const Staging *block) {
+    if (has_transposed_left(matmul))
+        return round_up(round_up(block->rows, left_group(isa)) * block->depth, LINE_FLOATS);
+    return block->rows * padded_row(block->depth);
+}
+
+static bool is_kept(const InstructionSet *isa, const Kernel *matmul, int64_t rows) {
+    return !matmul->panel && matmul->accesses.items[1].strides[n_axis(matmul)] == 1 &&
+           !matmul->axes[n_axis(matmul)].extent.bound && rows / isa->tile_rows >= REUSES;
+}
+
+/* Where the multipliers outrun the cache, a copy costs more than fetching a line for each k, unless
+ * all those lines fall into one set. */
+static bool packs_left(const InstructionSet *isa, const Kernel *matmul, int64_t panels) {
+    int64_t stride = matmul->accesses.items[0].strides[k_axis(matmul)];
+    if (!has_transposed_left(matmul))
+        return matmul->placement == PLACE_ALONE;
+    if (isa->outruns_cache)
+        return panels >= REUSES && stride % L1_WAY == 0;
+    return matmul->placement == PLACE_ALONE ||
+           (panels >= REUSES && thrashes(matmul, 0, left_group(isa)));
+}
+
+/* Whether it gains more from a panel that stays in L1 than it loses to sums that come and go. */
+static bool goes_in_blocks_of_k(const InstructionSet *isa, const Kernel *matmul, int64_t rows,
+                                int64_t sums_row) {
+    if (2 * k_size(matmul) <= 3 * (int64_t)isa->block_depth)
+        return false;
+    return has_transposed_left(matmul) ||
+           (isa->outruns_cache && rows >= 2 * (int64_t)isa->tile_rows && sums_row <= NARROW_SUMS);
+}
+
+static Staging staging_in_rows(const InstructionSet *isa, const Kernel *matmul, int64_t rows,
+                               int64_t columns) {
+    int64_t width = panel_width(isa, matmul), group = left_group(isa), depth = k_size(matmul);
+    int64_t sums_row = padded_row(round_up(columns, width));
+    bool has_room = group * sums_row <= MOST_STAGED;
+    Staging staging = {rows, depth, .keeps_right = true};
+    if (has_room && goes_in_blocks_of_k(isa, matmul, rows, sums_row))
+        staging.depth = block_size(depth, isa->block_depth, MOST_UNROLLED);
+    bool stages_sums =
+        staging.depth < depth || (has_room && has_stateful_epilogue(matmul) &&
+                                  !(isa->outruns_cache && depth > PREFETCHING_DEPTH));
+    bool copies_left =
+        packs_left(isa, matmul, columns / width) && group * staging.depth <= MOST_STAGED;
+    int64_t most_rows = rows, cached_rows = MOST_STAGED / staging.depth;
+    if (copies_left || is_distant(matmul->accesses.items[0].buffer))
+        most_rows = copies_left ? cached_rows : max_i64(cached_rows, FEWEST_BLOCK_ROWS);
+    if (stages_sums)
+        most_rows = min_i64(most_rows, max_i64(MOST_STAGED / 2 / sums_row, FEWEST_BLOCK_ROWS));
+    staging.rows = block_size(rows, most_rows, group);
+
+    if (is_kept(isa, matmul, staging.rows) && thrashes(matmul, 1, width) &&
+        staging.depth * width <= MOST_STAGED)
+        staging.right = round_up(staging.depth * width, LINE_FLOATS);
+    staging.left = copies_left ? left_floats(isa, matmul, &staging) : 0;
+    staging.sums = stages_sums ? staging.rows * sums_row : 0;
+    return staging;
+}
+
+/* Its tile is one block of rows, and both operands are distant. */
+static Staging staging_alone(const InstructionSet *isa, const Kernel *matmul, int64_t rows,
+                             int64_t columns) {
+    int64_t width = panel_width(isa, matmul);
+    Staging staging = {rows, block_size(k_size(matmul), isa->block_depth, MOST_UNROLLED),
+                       .keeps_right = is_kept(isa, matmul, rows)};
+    staging.right = matmul->panel ? 0 : round_up(staging.depth * width, LINE_FLOATS);
+    if (packs_left(isa, matmul, columns / width))
+        staging.left = left_floats(isa, matmul, &staging);
+    staging.sums = rows * padded_row(round_up(columns, width));
+    return staging;
+}
+
+Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t rows, int64_t columns) {
     if (runs_transposed(isa, matmul))
-        return staging;
-    if (!matmul->panel && tile_rows / isa->tile_rows >= REUSES && thrashes(matmul, 1, width))
-        staging.right = up_to(MOST_STAGED, depth * width);
-    if (left_is_transposed && columns / width >= REUSES && thrashes(matmul, 0, group))
-        staging.left = up_to(MOST_STAGED, round_up(tile_rows, group) * depth);
-    if (has_stateful_epilogue(matmul) && !(isa->outruns_cache && depth > PREFETCHING_DEPTH))
-        staging.sums = up_to(2 * (int64_t)MOST_STAGED, tile_rows * round_up(columns, width));
+        return (Staging){rows, k_size(matmul)};
+    bool is_alone = matmul->placement == PLACE_ALONE;
+    Staging staging = (is_alone ? staging_alone : staging_in_rows)(isa, matmul, rows, columns);
+    bool has_blocks = staging.rows < rows || staging.depth < k_size(matmul);
+    staging.fetches_left =
+        (has_blocks || has_transposed_left(matmul)) && is_distant(matmul->accesses.items[0].buffer);
     return staging;
 }
 
@@ -137,13 +240,11 @@ static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
     }
     if (kernel->kind != KERNEL_MATMUL)
         return;
-    int64_t rows = m_size(kernel);
-    if (kernel->row_axis == m_axis(kernel))
-        rows = rows / workspace->task->rows * workspace->task->tile_rows;
-    Staging staging = staging_of(workspace->isa, kernel, rows);
-    int64_t in_rows = staging.right + staging.left + staging.sums;
-    workspace->floats =
-        max_i64(workspace->floats, kernel->placement == PLACE_ALONE ? WORKSPACE_END : in_rows);
+    int64_t sizes[MAX_AXES];
+    tile_sizes(workspace->isa, workspace->task, kernel, sizes);
+    Staging staging =
+        staging_of(workspace->isa, kernel, sizes[m_axis(kernel)], sizes[n_axis(kernel)]);
+    workspace->floats = max_i64(workspace->floats, staging.right + staging.left + staging.sums);
 }
 
 int64_t workspace_bytes(const Target *target, const Task *task) {

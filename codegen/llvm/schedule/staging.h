@@ -5,24 +5,34 @@
 
 #include "codegen/llvm/schedule/machine.h"
 
-/* The most that a matmul which is placed alone works on at once, and where in its workspace each
- * part goes, in floats. Rows there are padded. */
+enum { MOST_UNROLLED = 4 }; /* The values of k in one turn of a register tile's loop. */
+
+/* The most that a matmul works on at once. */
 enum {
-    BLOCK_DEPTH = 256,   /* A panel of this depth stays in L1. */
     BLOCK_ROWS = 256,    /* The left block stays in L2. */
     BLOCK_COLUMNS = 384, /* Whole panels of any width, and enough of them to pay for that block. */
-    WIDEST_PANEL = 128,  /* That of one row, with AVX-512. */
-    WORKSPACE_RIGHT = 0,
-    WORKSPACE_LEFT = WORKSPACE_RIGHT + BLOCK_DEPTH * WIDEST_PANEL,
-    WORKSPACE_SUMS = WORKSPACE_LEFT + (BLOCK_ROWS + 16) * (BLOCK_DEPTH + 16),
-    WORKSPACE_END = WORKSPACE_SUMS + BLOCK_ROWS * (BLOCK_COLUMNS + 32),
 };
 
 /* Whether the buffer, which may be NULL, is likely to be outside the core's own caches. */
 bool is_distant(const Buffer *buffer);
 
+/* Rows of memory, `stride` bytes apart. */
+typedef struct {
+    int64_t rows, row_bytes, stride;
+} Area;
+
+/* The cache lines that a register tile has the time to fetch. */
+int64_t fetches_per_tile(int64_t depth);
+
 /* The columns of a matmul that one register tile spans. */
 int panel_width(const InstructionSet *isa, const Kernel *matmul);
+/* The most rows that a register tile of so many columns can have. */
+int tile_height(const InstructionSet *isa, int64_t columns);
+/* Whether its left operand is adjacent along m, as a weight gradient's is. */
+bool has_transposed_left(const Kernel *matmul);
+/* The floats that a staged row takes: an odd number of cache lines, so that rows fall into all the
+ * sets of the cache. */
+int64_t padded_row(int64_t floats);
 /* The rows in a panel of a packed left operand. */
 int left_group(const InstructionSet *isa);
 /* Whether the next panel is fetched while this one's register tiles run. */
@@ -44,14 +54,18 @@ Lookahead lookahead_of(int width, int64_t k_stride, int64_t tiles, int unroll);
  */
 bool runs_transposed(const InstructionSet *isa, const Kernel *matmul);
 
-/* The floats of workspace that a matmul in row tiles uses, in this order. Each may be 0. */
 typedef struct {
-    int64_t right; /* One panel, which the first register tile packs for the others. */
-    int64_t left;  /* All of the tile's, packed before the first panel. */
-    int64_t sums;  /* All of the tile's, so that the epilogue can go along whole rows. */
+    int64_t rows, depth; /* Of the blocks that a tile goes through. */
+    /* The floats of workspace that it uses, in this order. Each may be 0. */
+    int64_t right;     /* One panel. */
+    int64_t left;      /* A block, copied before its first panel. */
+    int64_t sums;      /* Those of a block's rows. The epilogue then goes along whole rows. */
+    bool keeps_right;  /* The first register tile copies the panel for the others, as it goes. */
+    bool fetches_left; /* The next block is fetched during this one. */
 } Staging;
 
-Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows);
+/* For a tile of so many rows and columns. */
+Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t rows, int64_t columns);
 
 /* As Target has them. */
 int pack_panel(const Target *target, const Kernel *matmul, int64_t runs);

@@ -125,8 +125,7 @@ int64_t share_rows(const InstructionSet *isa, const Task *task) {
     return is_even && is_worthwhile && task->members == 1 ? half : task->tile_rows;
 }
 
-/* The size of equal parts, each a multiple of `unit` and at most `most`. */
-static int64_t even_part(int64_t size, int64_t most, int64_t unit) {
+int64_t even_part(int64_t size, int64_t most, int64_t unit) {
     int64_t parts = ceil_div(size, max_i64(most / unit, 1) * unit);
     return min_i64(size, round_up(ceil_div(size, parts), unit));
 }
@@ -142,7 +141,7 @@ static const struct {
     {BLOCK_ROWS / 2, BLOCK_COLUMNS / 8, 0},
 };
 
-void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
+static void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_sizes) {
     int n = n_axis(kernel), m = m_axis(kernel);
     int64_t columns = n_size(kernel), depth = k_size(kernel), batch = 1;
     for (int axis = 0; axis < n; axis++) {
@@ -164,4 +163,14 @@ void cut_alone(const InstructionSet *isa, const Kernel *kernel, int64_t *out_siz
             blocks[i].enough)
             break;
     }
+}
+
+void tile_sizes(const InstructionSet *isa, const Task *task, const Kernel *kernel,
+                int64_t *out_sizes) {
+    for (int axis = 0; axis < kernel->axis_count; axis++)
+        out_sizes[axis] = kernel->axes[axis].extent.size;
+    if (kernel->placement == PLACE_ALONE)
+        cut_alone(isa, kernel, out_sizes);
+    else if (kernel->row_axis != NO_VALUE)
+        out_sizes[kernel->row_axis] = out_sizes[kernel->row_axis] / task->rows * task->tile_rows;
 }

@@ -1,0 +1,31 @@
+/* Memory that is needed later. Each register tile of a matmul fetches a part, a line or two at each
+ * turn of its loop, so that the wait passes while it multiplies. All at once, they would take the
+ * room that the core has for misses, and the tile's own loads would wait for them. */
+#ifndef POLC_CODEGEN_LLVM_EMIT_ERRAND_H
+#define POLC_CODEGEN_LLVM_EMIT_ERRAND_H
+
+#include "codegen/llvm/emit/emit.h"
+#include "codegen/llvm/schedule/staging.h"
+
+typedef struct {
+    Value start;
+    Area area;
+    int64_t rows, lines; /* A part is some whole rows, or some lines of one. */
+    Value next_part;     /* A variable, or NULL if there is one part. */
+} Errand;
+
+typedef VEC(Errand) Errands;
+
+/* Adds one for the next so many `tiles`, each of which has time for `most_lines`. */
+void add_errand(Emitter *e, Errands *errands, Value start, Area area, int64_t tiles,
+                int64_t most_lines);
+
+typedef struct {
+    Value addresses; /* An array of them. */
+    int count;
+} Fetches;
+
+/* The lines of the next part of each, up to `most`. */
+Fetches list_fetches(Emitter *e, const Errands *errands, int64_t most);
+
+#endif
