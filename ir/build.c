@@ -289,6 +289,18 @@ Node *build_argsort(Builder *b, Node *x, int axis, int64_t count, bool descendin
     return build_node(b, OP_ARGSORT, type, &x, 1, (Attrs){.axis = axis, .reverse = descending});
 }
 
+Node *build_select(Builder *b, Node *keys, Node *ranks, int axis) {
+    if (keys->type.shape.dims[axis].size == 1)
+        return build_zeros(b, ranks->type);
+    return build_node(b, OP_SELECT, ranks->type, (Node *[]){keys, ranks}, 2, (Attrs){.axis = axis});
+}
+
+Node *build_shuffle(Builder *b, Node *draws, int axis) {
+    if (draws->type.shape.dims[axis].size == 1)
+        return build_zeros(b, draws->type);
+    return build_node(b, OP_SHUFFLE, draws->type, &draws, 1, (Attrs){.axis = axis});
+}
+
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs) {
     Type type = lhs->type;
     int last = type.shape.rank - 1;

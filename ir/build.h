@@ -68,6 +68,8 @@ Node *build_fold(Builder *b, Node *x, int axis, int64_t size, int64_t step);
 Node *build_reduce(Builder *b, Op combine, Node *x, unsigned axes);
 Node *build_prefix(Builder *b, Op combine, Node *x, int axis, bool reverse);
 Node *build_argsort(Builder *b, Node *x, int axis, int64_t count, bool descending);
+Node *build_select(Builder *b, Node *keys, Node *ranks, int axis);
+Node *build_shuffle(Builder *b, Node *draws, int axis);
 Node *build_matmul(Builder *b, Node *lhs, Node *rhs);
 Node *build_gather(Builder *b, Node *source, Node *indices, int axis);
 Node *build_scatter(Builder *b, Op combine, Node *base, Node *indices, Node *values, int axis);

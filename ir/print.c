@@ -122,6 +122,8 @@ static void print_attrs(const Printer *p, const Node *node) {
                     attrs->reverse ? " reverse" : "");
         break;
     case OP_ARGSORT:
+    case OP_SELECT:
+    case OP_SHUFFLE:
         text_printf(out, " axis=%d%s", attrs->axis, attrs->reverse ? " reverse" : "");
         break;
     case OP_READ: text_printf(out, " %s", attrs->state->name); break;

@@ -103,12 +103,18 @@ static bool can_combine(Op combine, Dtype dtype) {
            (combine == OP_ADD || combine == OP_MUL || combine == OP_MAX || combine == OP_MIN);
 }
 
-static bool valid_argsort(const Type *keys, const Type *positions, int axis) {
+static bool valid_order(const Node *node) {
+    const Type *keys = &node->inputs[0]->type, *positions = &node->type;
+    int axis = node->attrs.axis;
     if (!has_arithmetic(keys->dtype) || positions->dtype != I64 ||
         !equal_but_for(&keys->shape, &positions->shape, axis))
         return false;
     Dim all = keys->shape.dims[axis], kept = positions->shape.dims[axis];
-    return !all.bound && !kept.bound && kept.size <= all.size && all.size <= LONGEST_SORT;
+    if (all.bound || kept.bound || all.size > LONGEST_SORT)
+        return false;
+    return node->op == OP_ARGSORT
+               ? kept.size <= all.size
+               : type_equal(positions, &node->inputs[node->input_count - 1]->type);
 }
 
 static bool valid_reduce(const Type *from, const Shape *to, const Attrs *attrs) {
@@ -235,7 +241,9 @@ static bool valid_types(const Entry *entry, const Node *node) {
     case OP_ARGUMENT: return false;
     case OP_CALL_WORD: return is_scalar(node, I64) && index >= 0 && index < CALL_WORD_COUNT;
     case OP_CONCAT: return valid_concat(node);
-    case OP_ARGSORT: return valid_argsort(&inputs[0]->type, &node->type, attrs->axis);
+    case OP_ARGSORT:
+    case OP_SELECT:
+    case OP_SHUFFLE: return valid_order(node);
     case OP_READ: return type_equal(&node->type, &attrs->state->type);
     case OP_WRITE: return type_equal(&inputs[0]->type, &attrs->state->type);
     case OP_WRITE_AT: return valid_write_at(node);

@@ -126,6 +126,8 @@ static Node *map_value(const Mapper *m, Builder *b, Node *node) {
     case OP_FOLD:
     case OP_PREFIX:
     case OP_ARGSORT:
+    case OP_SELECT:
+    case OP_SHUFFLE:
     case OP_SCATTER: attrs.axis++; break;
     default: break;
     }

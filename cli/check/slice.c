@@ -85,7 +85,7 @@ static int64_t node_work(const Node *node) {
     int64_t elements = shape_elements(&node->type.shape);
     if (node->op == OP_REDUCE || node->op == OP_FOLD)
         return shape_elements(&node->inputs[0]->type.shape);
-    if (node->op == OP_ARGSORT)
+    if (node->op == OP_ARGSORT || node->op == OP_SELECT)
         return WORK_TO_SORT_A_KEY * shape_elements(&node->inputs[0]->type.shape);
     if (node->op != OP_MATMUL)
         return op_is(node->op, COSTLY) ? 10 * elements : elements;

@@ -193,7 +193,13 @@ static void print_instr(Nest *n, int position) {
     case INSTR_ACCUMULATE: print_write(n, instr); return;
     case INSTR_REDUCE:
     case INSTR_RUNNING:
-        print_update(n, value->text, instr->op, instr->dtype, n->values[instr->args[0]]);
+        if (instr_multiplies_in_double(instr)) {
+            const char *factor = declare(n, "const ", F32, n->values[instr->args[0]]).text;
+            print_line(p, "%s *= (double)%s;", value->text, factor);
+            *value = declare(n, "const ", F32, primary(string_format(c, "(float)%s", value->text)));
+        } else {
+            print_update(n, value->text, instr->op, instr->dtype, n->values[instr->args[0]]);
+        }
         return;
     case INSTR_REQUIRE:
         print_line(p, "%s;", checked(n, instr, n->values[instr->args[0]].text));
@@ -236,6 +242,17 @@ static void open_axes(Nest *n, int count, bool combined) {
             open_axis(n, axis);
 }
 
+static Expression declare_total(Nest *n, const Instr *instr) {
+    Printer *p = n->printer;
+    Scalar identity = scalar_identity(instr->op, instr->dtype);
+    if (!instr_multiplies_in_double(instr))
+        return declare(n, "", instr->dtype,
+                       constant_expression(p->compiler, instr->dtype, identity));
+    const char *name = local_name(p, "v%" PRId64, p->variables++);
+    print_line(p, "double %s = 1;", name);
+    return primary(name);
+}
+
 static void print_map(Nest *n) {
     Printer *p = n->printer;
     const Kernel *kernel = n->kernel;
@@ -243,9 +260,7 @@ static void print_map(Nest *n) {
     for (int i = 0; i < kernel->body.count; i++) {
         const Instr *instr = &kernel->body.items[i];
         if (instr->kind == INSTR_REDUCE || instr->kind == INSTR_RUNNING)
-            n->values[i] = declare(n, "", instr->dtype,
-                                   constant_expression(p->compiler, instr->dtype,
-                                                       scalar_identity(instr->op, instr->dtype)));
+            n->values[i] = declare_total(n, instr);
     }
     Nest outer = *n;
     int depth = p->depth;

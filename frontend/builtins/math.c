@@ -142,14 +142,35 @@ static Value prefix(Elaborator *e, const Value *args) {
     return tensor_value(e, build_prefix(&e->b, called_op(e), x, axis, false));
 }
 
-static Value first_in_order(Elaborator *e, const Value *args) {
-    Node *x = widened(&e->b, to_node(e, args[0]));
-    int axis = expect_axis(e, args[1], x->type.shape.rank);
-    Dim length = x->type.shape.dims[axis];
+static Dim expect_sortable(Elaborator *e, Dim length) {
     if (length.bound)
         FAIL(e, "cannot sort along a bounded dimension");
     if (length.size > LONGEST_SORT)
         FAIL(e, "cannot sort more than %d elements", LONGEST_SORT);
+    return length;
+}
+
+static Value positions_of_ranks(Elaborator *e, const Value *args) {
+    Node *x = widened(&e->b, to_node(e, args[0]));
+    int axis = expect_axis(e, args[1], x->type.shape.rank);
+    expect_sortable(e, x->type.shape.dims[axis]);
+    Node *ranks = build_cast(&e->b, to_node(e, args[2]), I64);
+    Shape shape = x->type.shape;
+    shape.dims[axis] = ranks->type.shape.rank ? ranks->type.shape.dims[axis] : (Dim){1, 0};
+    ranks = to_node_as(e, tensor_value(e, ranks), (Type){I64, shape});
+    return tensor_value(e, build_select(&e->b, x, ranks, axis));
+}
+
+static Value shuffle(Elaborator *e, const Value *args) {
+    Node *draws = to_node(e, args[0]);
+    expect_sortable(e, draws->type.shape.dims[0]);
+    return tensor_value(e, build_shuffle(&e->b, draws, 0));
+}
+
+static Value first_in_order(Elaborator *e, const Value *args) {
+    Node *x = widened(&e->b, to_node(e, args[0]));
+    int axis = expect_axis(e, args[1], x->type.shape.rank);
+    Dim length = expect_sortable(e, x->type.shape.dims[axis]);
     int64_t count = expect_int(e, args[2], "k");
     if (count < 1 || count > length.size)
         FAIL(e, "cannot take %" PRId64 " elements from dim %d of %s", count, axis,
@@ -216,6 +237,8 @@ const Builtin math_builtins[] = {
     {"cumprod", prefix, OP_MUL},
     {"_running_max", prefix, OP_MAX},
     {"_running_min", prefix, OP_MIN},
+    {"_positions_of_ranks", positions_of_ranks},
+    {"_shuffle", shuffle},
     {"_first_in_order", first_in_order},
     {"_reduced_count", reduced_count},
     {"detach", detach},

@@ -98,8 +98,8 @@ typedef enum {
     KERNEL_MATMUL,
     /* Copies a right operand (access 0) into panels (access 1). The axes end in n and k. */
     KERNEL_PACK,
-    /* An argsort of access 0 into access 1. The axes end in two ordered ones: that of the
-     * positions, then that of the keys. */
+    /* The `op`, an argsort, a select or a shuffle, of access 0 into access 1. A select's ranks are
+     * access 2. The axes end in two ordered ones: that of the positions, then that of the keys. */
     KERNEL_SORT,
 } KernelKind;
 
@@ -118,6 +118,7 @@ typedef struct Kernel {
     VEC(Access) accesses;
     VEC(Instr) body;
     Placement placement;
+    Op op;        /* Of a sort. */
     bool reverse; /* A sort puts the greatest first. An INSTR_RUNNING starts from the last. */
     /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
      * element (k, n) is at (n / panel * the stride along n + k) * panel + n % panel. If that stride
@@ -154,9 +155,14 @@ static inline int64_t k_size(const Kernel *kernel) {
     return kernel->axes[k_axis(kernel)].extent.size;
 }
 
-/* Whether it has no body, and only makes access 1 from access 0. */
+/* Whether it has no body, and only makes access 1 from its other accesses. */
 static inline bool kernel_is_bare(const Kernel *kernel) {
     return kernel->kind == KERNEL_PACK || kernel->kind == KERNEL_SORT;
+}
+
+/* How many of its first accesses belong to no instruction. */
+static inline int kernel_operand_count(const Kernel *kernel) {
+    return kernel_is_bare(kernel) ? kernel->accesses.count : kernel->kind == KERNEL_MATMUL ? 2 : 0;
 }
 
 /* Control flow is alike within a tile and between stages. */
@@ -257,6 +263,18 @@ static inline bool instr_can_fault(const Instr *instr) {
 static inline bool instr_writes(const Instr *instr) {
     return instr->kind == INSTR_STORE || instr->kind == INSTR_ACCUMULATE ||
            instr->kind == INSTR_REDUCE;
+}
+
+/* So that a product that leaves the range of f32 can come back. */
+static inline bool instr_multiplies_in_double(const Instr *instr) {
+    return instr->kind == INSTR_RUNNING && instr->op == OP_MUL && is_float(instr->dtype);
+}
+
+/* Such a write has an `at`, and is made only where args[1] is true. No two points that make it have
+ * the same place, so its axes may be parallel. Only a target that `divides_ordered_work` gets one.
+ */
+static inline bool instr_writes_alone(const Instr *instr) {
+    return instr_writes(instr) && instr->args[1] != NO_VALUE;
 }
 
 /* One with no other operand, no index and no access yet. */

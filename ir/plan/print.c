@@ -87,9 +87,11 @@ static void print_kernel(Text *out, const Kernel *kernel, int depth) {
         text_printf(out, "%s", axis == kernel->row_axis ? " rows" : roles[kernel->axes[axis].role]);
     }
     text_printf(out, "]%s%s", placements[kernel->placement], kernel->reverse ? " reversed" : "");
+    if (kernel->kind == KERNEL_SORT && kernel->op != OP_ARGSORT)
+        text_printf(out, " %s", op_name(kernel->op));
     if (kernel->panel)
         text_printf(out, " panel %d", kernel->panel);
-    for (int i = 0; kernel->kind != KERNEL_MAP && i < 2; i++) {
+    for (int i = 0; i < kernel_operand_count(kernel); i++) {
         text_printf(out, i ? ", " : " ");
         print_access(out, &kernel->accesses.items[i], NO_VALUE);
     }

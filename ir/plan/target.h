@@ -45,7 +45,8 @@ struct Target {
     bool sorts;
     /* The most elements that a worker should take a running sum through, or 0 for any number. */
     int64_t longest_run;
-    bool scatters_in_pieces; /* It has so many workers that they are worth a table each. */
+    /* It has so many workers that a long scatter or running product is worth several passes. */
+    bool divides_ordered_work;
     /* Whether its library can take the operands. NULL if it has none. */
     bool (*library_accepts)(const Kernel *matmul);
     /* The width of the panels that it wants a right operand in, or 0. They would serve so many

@@ -1,5 +1,6 @@
 #include "ir/reference/order.h"
 
+#include "base/numbers.h"
 #include "ir/reference/loops.h"
 
 #include <math.h>
@@ -14,8 +15,7 @@ static ScalarRun line_of(Array array, int axis, int64_t number) {
     return (ScalarRun){array_element(&array, number), array.strides[axis]};
 }
 
-void array_prefix(const Array *to, const Array *from, const Node *prefix, bool in_float32,
-                  double error) {
+void array_prefix(const Array *to, const Array *from, const Node *prefix, double error) {
     const Attrs *attrs = &prefix->attrs;
     Dtype dtype = prefix->type.dtype;
     int64_t length = from->sizes[attrs->axis];
@@ -27,8 +27,6 @@ void array_prefix(const Array *to, const Array *from, const Node *prefix, bool i
             int64_t i = attrs->reverse ? length - 1 - done : done;
             Scalar term = terms.data[i * terms.stride];
             total = scalar_compute(attrs->combine, dtype, (Scalar[]){total, term});
-            if (is_float(dtype) && attrs->combine == OP_MUL && in_float32)
-                total.f = (float)total.f;
             if (is_float(dtype) && attrs->combine == OP_ADD)
                 total.f += error * inexact_size(term.f);
             totals.data[i * totals.stride] = total;
@@ -60,7 +58,8 @@ static int by_float_key(const void *left, const void *right) {
 }
 
 /* A descending order is the ascending one read backward, if positions count downward in it. */
-void array_argsort(ArrayHeap *heap, const Array *to, const Array *keys, const Node *argsort) {
+void array_argsort(ArrayHeap *heap, const Array *to, const Array *keys, const Array *ranks,
+                   const Node *argsort) {
     int axis = argsort->attrs.axis;
     bool descending = argsort->attrs.reverse;
     int64_t length = keys->sizes[axis];
@@ -72,9 +71,30 @@ void array_argsort(ArrayHeap *heap, const Array *to, const Array *keys, const No
             entrants[i] = (Entrant){given.data[i * given.stride], {.i = descending ? -i : i}};
         qsort(entrants, (size_t)length, sizeof *entrants,
               is_float(argsort->inputs[0]->type.dtype) ? by_float_key : by_integer_key);
-        for (int64_t i = 0; i < to->sizes[axis]; i++)
+        ScalarRun wanted = ranks ? line_of(*ranks, axis, line) : (ScalarRun){0};
+        for (int64_t i = 0; i < to->sizes[axis]; i++) {
+            int64_t rank =
+                ranks ? min_i64(max_i64(wanted.data[i * wanted.stride].i, 0), length - 1) : i;
             positions.data[i * positions.stride].i =
-                llabs(entrants[descending ? length - 1 - i : i].position.i);
+                llabs(entrants[descending ? length - 1 - rank : rank].position.i);
+        }
     }
     array_release(&room);
+}
+
+/* floor(word * count / 2 ** 64), for a count below 2 ** 32. */
+static int64_t scale_word(uint64_t word, uint64_t count) {
+    return (int64_t)(((word >> 32) * count + ((word & UINT32_MAX) * count >> 32)) >> 32);
+}
+
+void array_shuffle(const Array *to, const Array *draws, int axis) {
+    for (int64_t line = 0; line < count_lines(draws, axis); line++) {
+        ScalarRun words = line_of(*draws, axis, line), order = line_of(*to, axis, line);
+        for (int64_t i = 0; i < draws->sizes[axis]; i++) {
+            int64_t other = scale_word((uint64_t)words.data[i * words.stride].i, (uint64_t)i + 1);
+            if (other < i)
+                order.data[i * order.stride] = order.data[other * order.stride];
+            order.data[other * order.stride].i = i;
+        }
+    }
 }

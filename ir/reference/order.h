@@ -4,10 +4,11 @@
 
 #include "ir/reference/array.h"
 
-/* With `in_float32`, a product is rounded at each factor, so that it overflows where compiled
- * code's does. A sum gains `error` as in array_add_error. */
-void array_prefix(const Array *to, const Array *from, const Node *prefix, bool in_float32,
-                  double error);
-void array_argsort(ArrayHeap *heap, const Array *to, const Array *keys, const Node *argsort);
+/* A sum gains `error` as in array_add_error. */
+void array_prefix(const Array *to, const Array *from, const Node *prefix, double error);
+/* With `ranks` it is a select. */
+void array_argsort(ArrayHeap *heap, const Array *to, const Array *keys, const Array *ranks,
+                   const Node *argsort);
+void array_shuffle(const Array *to, const Array *draws, int axis);
 
 #endif

@@ -252,8 +252,10 @@ static void fill(Reference *r, const Node *node, const Array *result, const Arra
         break;
     }
     case OP_REDUCE: reduce(r, node, result, x); break;
-    case OP_PREFIX: array_prefix(result, x, node, r->options.float32, r->call->extra_error); break;
-    case OP_ARGSORT: array_argsort(&r->heap, result, x, node); break;
+    case OP_PREFIX: array_prefix(result, x, node, r->call->extra_error); break;
+    case OP_ARGSORT: array_argsort(&r->heap, result, x, NULL, node); break;
+    case OP_SELECT: array_argsort(&r->heap, result, &x[0], &x[1], node); break;
+    case OP_SHUFFLE: array_shuffle(result, x, attrs->axis); break;
     case OP_MATMUL: multiply(r, result, &x[0], &x[1]); break;
     case OP_GATHER:
         array_clear(result);

@@ -70,3 +70,43 @@ bool indices_are_in_range(const Tensor *indices, Dim extent) {
     return is_fixed_index(indices) && !extent.bound && extreme_index(indices, -1) >= 0 &&
            extreme_index(indices, 1) < extent.size;
 }
+
+static const Node *behind_views(const Node *node) {
+    while (op_is(node->op, VIEW))
+        node = node->inputs[0];
+    return node;
+}
+
+static bool is_uniform(const Node *node) {
+    return node->op == OP_CONST || shape_elements(&behind_views(node)->type.shape) == 1;
+}
+
+static bool counts_up(const Node *node) {
+    for (int i = 0; node->op == OP_ADD && i < 2; i++)
+        if (is_uniform(node->inputs[i]))
+            return counts_up(node->inputs[1 - i]);
+    return node->op == OP_IOTA;
+}
+
+/* Whether it is x - x / capacity * capacity, for an x that counts up no more often than that. */
+static bool goes_round_once(const Node *node) {
+    const Node *multiple = node->op == OP_SUB ? node->inputs[1] : NULL;
+    if (!multiple || multiple->op != OP_MUL || multiple->inputs[0]->op != OP_DIV)
+        return false;
+    const Node *x = node->inputs[0], *quotient = multiple->inputs[0],
+               *capacity = multiple->inputs[1];
+    return counts_up(x) && quotient->inputs[0] == x && capacity->op == OP_CONST &&
+           node_is_splat(quotient->inputs[1], (double)capacity->attrs.value.i) &&
+           shape_elements(&node->type.shape) <= capacity->attrs.value.i;
+}
+
+bool indices_differ(const Lowering *l, const Node *indices, int axis) {
+    const Tensor *tensor = l->values[indices->id];
+    const Node *source = behind_views(indices);
+    if (tensor->kind == TENSOR_CONST || !tensor->access.strides[axis])
+        return false;
+    /* A view that needed a copy may hold an element twice. */
+    return tensor->kind == TENSOR_INDEX ||
+           (goes_round_once(source) && !l->uses[source->id].is_inlined &&
+            l->values[source->id]->access.buffer == tensor->access.buffer);
+}

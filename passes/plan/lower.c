@@ -92,7 +92,7 @@ static Tensor lower_scatter(Lowering *l, const Node *node) {
     bool is_in_place = l->uses[node->id].ends_base && buffer && buffer->is_mutable &&
                        buffer != indices->access.buffer && buffer != values->access.buffer;
     Tensor result = is_in_place ? *base : mutable_copy_of(l, node->inputs[0]);
-    emit_scatter(l, &result, indices, values, node);
+    emit_scatter(l, &result, node);
     return result;
 }
 
@@ -103,7 +103,7 @@ static void lower_write(Lowering *l, const Node *node) {
         return;
     }
     state = tensor_over(state.access.buffer, written_type(node), layout_row_major());
-    emit_scatter(l, &state, value_of(l, node->inputs[0]), value_of(l, node->inputs[1]), node);
+    emit_scatter(l, &state, node);
 }
 
 static Step *step_new(Lowering *l, StepKind kind) {
@@ -214,7 +214,9 @@ static Tensor lower_value(Lowering *l, const Node *node) {
     case OP_FOLD: return lower_fold(l, node);
     case OP_REDUCE: return lower_reduce(l, node);
     case OP_PREFIX: return lower_prefix(l, node);
-    case OP_ARGSORT: return lower_argsort(l, node);
+    case OP_ARGSORT:
+    case OP_SELECT:
+    case OP_SHUFFLE: return lower_order(l, node);
     case OP_MATMUL: return lower_matmul(l, node);
     case OP_GATHER: return lower_gather(l, node);
     case OP_SCATTER: return lower_scatter(l, node);

@@ -62,9 +62,9 @@ void finish_kernel(Lowering *l, Kernel *kernel);
 void finish_map(Lowering *l, Kernel *kernel, Layout layout);
 
 /* lower_scatter.c, lower_prefix.c and lower_sort.c */
-void emit_scatter(Lowering *l, const Tensor *to, const Tensor *indices, const Tensor *values,
-                  const Node *node);
+/* The node's last two operands are the indices and the values. */
+void emit_scatter(Lowering *l, const Tensor *to, const Node *node);
 Tensor lower_prefix(Lowering *l, const Node *node);
-Tensor lower_argsort(Lowering *l, const Node *node);
+Tensor lower_order(Lowering *l, const Node *node);
 
 #endif

@@ -12,10 +12,6 @@ static int body_axes(const Kernel *kernel) {
     return kernel->axis_count - (kernel->kind == KERNEL_MATMUL);
 }
 
-static int operand_count(const Kernel *kernel) {
-    return kernel->kind == KERNEL_MATMUL ? 2 : 0;
-}
-
 /* Reads through an access that adds up a step of each axis, as a dense tensor's does. */
 static Access dense_access(const Dim *dims, int count) {
     Access access = {0};
@@ -96,7 +92,7 @@ static bool meet_pointwise(const Kernel *first, const Kernel *second) {
         const Access *b = &second->accesses.items[later->access];
         if (b->buffer->space == SPACE_CALL)
             return false; /* A fault word, which `first` may raise without an access. */
-        for (int i = 0; i < operand_count(first); i++)
+        for (int i = 0; i < kernel_operand_count(first); i++)
             if (instr_writes(later) && first->accesses.items[i].buffer == b->buffer)
                 return false;
         FOR_EACH (earlier, first->body) {
@@ -215,7 +211,7 @@ void tidy_kernel(Compiler *c, Kernel *kernel, const bool *is_read) {
     }
     const bool *live = find_live(c, kernel, is_read);
     /* Accesses are in the order of their instructions, so they too can be packed in place. */
-    int kept = 0, kept_accesses = operand_count(kernel);
+    int kept = 0, kept_accesses = kernel_operand_count(kernel);
     for (int i = 0; i < kernel->body.count; i++) {
         if (!live[i])
             continue;

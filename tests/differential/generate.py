@@ -162,6 +162,9 @@ class Generator(Writer):
                 f"{self.random.choice(('cummax', 'cummin'))}({untied}, {axis})[0]", x.shape
             )
         count = self.random.choice((1, self.random.randint(1, size), size))
+        if self.chance(0.3):
+            ranked = self.random.choice((f"kthvalue({untied}, {count}", f"median({untied}"))
+            return self.let(f"{ranked}, {axis}, keepdim=true)[0]", replaced(x.shape, axis, 1))
         best = f"topk({untied}, {count}, {axis}, {self.random.choice(('true', 'false'))})"
         chosen = f"{best}[0]" if self.chance(0.7) else f"cos(f32({best}[1]))"
         return self.let(chosen, replaced(x.shape, axis, count))

@@ -17,7 +17,8 @@ SOURCE = Path(__file__).with_name("primitives.ir")
 ENTRIES = re.findall(r"^entry (\w+)", SOURCE.read_text(), re.MULTILINE)
 PRIMITIVES = set(re.findall(r'OP\(\w+, +"(\w+)"', (harness.ROOT / "ir" / "ops.def").read_text()))
 # Freezing refuses or replaces these, and the rest it leaves to the rules.
-NEVER_FROZEN = {"philox", "write", "write_at", "rank_sum", "print", "gradient", "table", "argument"}
+NEVER_FROZEN = {"write", "write_at", "rank_sum", "print", "gradient", "table", "argument"}
+NEVER_FROZEN |= {"philox", "shuffle"}  # Only draws have these.
 
 FLOATS = [0, 1e-6, -3e-5, 0.25, -0.5, 1, -1, 2, 7.5, -7.5, 300.7, -60, 1e19, -1e19]
 FLOATS += [np.inf, -np.inf, np.nan]

@@ -1,4 +1,4 @@
-"""Sorts, selections and prefixes at lengths that reach each of their algorithms."""
+"""Sorts, selections, shuffles and prefixes at lengths that reach each of their algorithms."""
 
 import itertools
 import re
@@ -58,6 +58,56 @@ def test_sorts_are_stable_in_both_directions(build, device):
         np.testing.assert_array_equal(actual, order.narrow(dim, 0, k), f"{x}, {dim}, {k}")
 
 
+def awkward_rows(random, length):
+    """Each thins out differently under the digits of a selection."""
+    ramp, close = np.arange(length), 1 + 1e-6 * random.integers(40, size=length)
+    close[:3] = -1e30, 1e30, 1e-30
+    rows = [float_keys(random, length), random.normal(size=length), close, ramp, -ramp]
+    rows += [np.minimum(ramp, length - ramp), ramp % 2, np.full(length, 3), ramp * np.nan]
+    rows.append(np.where(random.random(length) < 0.6, np.nan, ramp))
+    return np.float32(rows)
+
+
+def check_ranks(build, device, length):
+    random = np.random.default_rng(length)
+    inputs = {"x": awkward_rows(random, length), "i": integer_keys(random, length, 2)}
+    orders = {"x": inputs["x"].argsort(1, kind="stable"), "i": inputs["i"].argsort(0, "stable").T}
+    numbers, middle = (~np.isnan(inputs["x"])).sum(1), (length - 1) // 2
+    ranks = {
+        "median(x, 1)": np.where(numbers < length, numbers, middle),
+        "nanmedian(x, 1)": np.maximum(numbers - 1, 0) // 2,
+        f"kthvalue(x, {length})": length - 1,
+        "kthvalue(i, 2, 0)": 1,
+        "median(i, 0)": middle,
+    }
+    texts = [*(f"{text}[1]" for text in ranks), "nanquantile(x[1:], [0.5, 0.1, 0.11, 1.0], 1)"]
+    *positions, quantiles = evaluate(build, device, inputs, texts)
+    for actual, (text, rank) in zip(positions, ranks.items(), strict=True):
+        order = orders[text[text.index("(") + 1]]
+        np.testing.assert_array_equal(actual, order[np.arange(len(order)), rank], text)
+    expected = torch.from_numpy(inputs["x"][1:]).nanquantile(torch.tensor([0.5, 0.1, 0.11, 1]), 1)
+    np.testing.assert_allclose(quantiles, expected, rtol=1e-6, atol=1e-6)
+
+
+def test_a_rank_is_that_of_the_stable_sort(build, device):
+    check_ranks(build, device, 70)
+
+
+@pytest.mark.parametrize("length", [5, 64, 1000, 150_000])
+def test_ranks_at_each_length(build, length):
+    check_ranks(build, "cpu", length)
+
+
+def test_sorts_at_each_short_length(build):
+    random = np.random.default_rng(4)
+    inputs = {"x": awkward_rows(random, 70), "i": integer_keys(random, 10, 70)}
+    cases = [(x, n, n % 3 == 0) for x in inputs for n in (*range(2, 10), 31, 62, 63, 64, 65, 70)]
+    texts = [f"argsort({x}[:, :{n}], 1, {str(down).lower()})" for x, n, down in cases]
+    for actual, (x, n, down) in zip(evaluate(build, "cpu", inputs, texts), cases, strict=True):
+        order = torch.from_numpy(inputs[x])[:, :n].argsort(dim=1, descending=down, stable=True)
+        np.testing.assert_array_equal(actual, order, f"{x}, {n}")
+
+
 def test_a_long_sort_and_sum_have_the_same_bits_on_any_threads(build):
     random = np.random.default_rng(1)
     inputs = {"x": float_keys(random, 6, 30_000), "i": integer_keys(random, 100_000)}
@@ -74,8 +124,9 @@ def test_a_long_sort_and_sum_have_the_same_bits_on_any_threads(build):
     np.testing.assert_allclose(one["c"], inputs["p"].cumsum(dtype=np.float64), rtol=2e-7)
 
 
-def test_a_sort_needs_memory_in_proportion_to_its_keys(build, compiled_device):
-    model = build("entry f() { order = randperm(1000000); return order }")
+@pytest.mark.parametrize("work", ["randperm(1000000)", "argsort(x)", "median(x)"])
+def test_a_sort_needs_memory_in_proportion_to_its_keys(build, compiled_device, work):
+    model = build(f"entry f(x: f32[1000000]) {{ order = {work}; return order }}")
     plan = polc(model.path, "--emit", "plan", "--target", compiled_device).stdout
     assert sum(map(int, re.findall(r"(\d+) (?:scratch|local) bytes", plan))) < 64e6
 
@@ -123,6 +174,19 @@ def test_a_running_sum_over_a_bounded_dimension(build, device, length):
     np.testing.assert_array_equal(outputs["order"], x.argsort(1, kind="stable"))
 
 
+@pytest.mark.parametrize("length", [90, 1100])
+def test_a_running_product_leaves_the_range_of_floats_and_returns(build, device, length):
+    random = np.random.default_rng(5)
+    x = np.float32(np.exp(0.05 * random.normal(size=(6, length))) * random.choice([-1, 1], length))
+    x[0, 29:35], x[0, 62:68] = 1e30, 1e-30
+    x[1, 29:35], x[1, 62:68] = 1e-30, 1e30
+    x[2, 5], x[2, 32:] = 0, 3e38
+    x[3, 40], x[3, 70], x[4, 50] = np.inf, 0, np.nan
+    x[5] = np.where(np.arange(length) % 64 < 32, 8, 1 / 8)
+    (actual,) = evaluate(build, device, {"x": x}, ["cumprod(x, 1)"])
+    np.testing.assert_allclose(actual, torch.from_numpy(x).cumprod(1), rtol=1e-5, atol=1e-37)
+
+
 def test_a_zero_outweighs_factors_that_overflow(build, device):
     x = np.full((3, 40), 1e30, np.float32)
     x[:, 7] = 0
@@ -142,11 +206,38 @@ def test_every_short_permutation_is_as_likely(build):
     assert ((counts - draws / 24) ** 2).sum() / (draws / 24) < 50  # Chi-square: p is 0.001.
 
 
+def test_a_long_permutation_favours_no_place(build):
+    size, parts = 100_000, 10
+    order = build(f"entry f() {{ o = randperm({size}); return o }}").run("f", {}).outputs["o"]
+    np.testing.assert_array_equal(np.sort(order), np.arange(size))
+    counts, even = np.histogram2d(order, np.arange(size), parts)[0], size / parts**2
+    assert ((counts - even) ** 2).sum() / even < 126  # Chi-square: p is 0.001.
+
+
 def test_a_permutation_is_the_same_on_every_device(build, compiled_device):
-    model = build("entry f() { order = randperm(50); return order }")
-    order = model.run("f", {}, device=compiled_device).outputs["order"]
-    assert sorted(order) == list(range(50))
-    assert order.tolist() == model.run("f", {}, device="reference").outputs["order"].tolist()
+    model = build("""entry f(x: f32[N <= 40]) {
+        long, bounded = randperm(700), randperm(N)
+        short = vmap(lambda _: randperm(3))(arange(50))
+        return long, bounded, short }""")
+    orders, expected = (
+        model.run("f", {"x": np.zeros(23, np.float32)}, device=device).outputs
+        for device in (compiled_device, "reference")
+    )
+    for name, order in orders.items():
+        assert (np.sort(order) == np.arange(order.shape[-1])).all()
+        np.testing.assert_array_equal(order, expected[name], name)
+
+
+def test_normal_draws_are_box_and_mullers(build, device):
+    """A draw's stream follows from its place in the entry, so these two have the same bits."""
+    drawn = (
+        build(f"entry f() {{ x = {text}; return x }}").run("f", {}, device=device).outputs["x"]
+        for text in ("randn(20000)", "randint(2 ** 32, [20000])", "rand(20000)")
+    )
+    normal, low_bits, fraction = drawn
+    radius = np.sqrt(-2 * np.log(1 - np.float64(fraction)))
+    turns = (low_bits % 2**23 + 0.25) / 2**23  # Its last bit is lost, which is worth 2e-7 radians.
+    assert (abs(normal - radius * np.cos(2 * np.pi * turns)) <= 6e-7 * radius).all()
 
 
 @pytest.mark.parametrize("k", [0, 5])

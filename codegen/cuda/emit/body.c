@@ -204,6 +204,8 @@ static void emit_write(Emitter *e, const Instr *instr, int position) {
     const char *element = emit_element(e, instr, position);
     const char *guard =
         instr_can_fault(instr) ? string_format(e->compiler, "if (ok%d) ", position) : "";
+    if (instr_writes_alone(instr))
+        guard = string_format(e->compiler, "%sif (v%d) ", guard, instr->args[1]);
     if (instr->kind == INSTR_STORE)
         emit_line(e, "%s%s = v%d;", guard, element, instr->args[0]);
     else
@@ -241,8 +243,10 @@ static void emit_instr(Emitter *e, const Instr *instr, int position) {
                   instr->args[0]);
         break;
     case INSTR_RUNNING:
-        value = string_format(e->compiler, "r%d = op_%s(r%d, v%d)", position, op_name(instr->op),
-                              position, instr->args[0]);
+        value = instr_multiplies_in_double(instr)
+                    ? string_format(e->compiler, "(float)(r%d *= v%d)", position, instr->args[0])
+                    : string_format(e->compiler, "r%d = op_%s(r%d, v%d)", position,
+                                    op_name(instr->op), position, instr->args[0]);
         break;
     case INSTR_REQUIRE:
         emit_require(e, instr, string_format(e->compiler, "v%d", instr->args[0]),

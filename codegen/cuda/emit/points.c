@@ -32,7 +32,9 @@ static void declare_totals(Emitter *e) {
     const Kernel *kernel = e->tiling->kernel;
     FOR_EACH (instr, kernel->body)
         if (instr->kind == INSTR_REDUCE || instr->kind == INSTR_RUNNING)
-            emit_line(e, "%s r%td = %s;", value_type(instr->dtype), instr - kernel->body.items,
+            emit_line(e, "%s r%td = %s;",
+                      instr_multiplies_in_double(instr) ? "double" : value_type(instr->dtype),
+                      instr - kernel->body.items,
                       literal(e->compiler, instr->dtype, scalar_identity(instr->op, instr->dtype)));
 }
 

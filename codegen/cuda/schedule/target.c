@@ -132,7 +132,7 @@ Target describe_gpu(const CudaMachine *machine) {
                     .work_per_nanosecond = 500,
                     .divides_lone_kernels = true,
                     .longest_run = WARP, /* A guess: a thread's piece is one cache line. */
-                    .scatters_in_pieces = true,
+                    .divides_ordered_work = true,
                     .library_accepts = library_accepts,
                     .tile_rows = tile_rows,
                     .accepts_prologue = accepts_prologue,

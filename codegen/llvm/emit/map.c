@@ -226,8 +226,9 @@ static bool sums_in_double(const Map *m, const Instr *instr) {
     for (int range = m->result_depth; range < m->nest.range_count; range++)
         chain *=
             ceil_div(m->nest.ranges[range].size, range == m->vectors.range ? m->vectors.lanes : 1);
-    return instr->op == OP_ADD && is_float(instr->dtype) &&
-           (chain > LONG_CHAIN || instr->kind == INSTR_RUNNING);
+    return instr_multiplies_in_double(instr) ||
+           (instr->op == OP_ADD && is_float(instr->dtype) &&
+            (chain > LONG_CHAIN || instr->kind == INSTR_RUNNING));
 }
 
 static Value with_precision(Emitter *e, Value value, LLVMTypeRef element) {

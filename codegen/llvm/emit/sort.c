@@ -1,25 +1,27 @@
-/* A sort is a call into the runtime for each row. */
+/* A sort, a selection or a shuffle is a call into the runtime for each row. */
 #include "codegen/llvm/emit/nest.h"
 
 enum { POSITIONS, KEYS }; /* The ranges of a row. */
 
-/* The arguments are those of a CpuSort. */
+/* The arguments are those in runtime/cpu_sort.h, which differ only in the last. */
 static void emit_row(Emitter *e, const Nest *row) {
+    const Kernel *kernel = row->kernel;
     const Stream *keys = &row->streams[0], *positions = &row->streams[1];
     Value arguments[] = {keys->base,
                          integer(e, keys->strides[KEYS]),
                          row->ranges[KEYS].extent,
-                         integer(e, row->kernel->reverse),
                          positions->base,
                          row->ranges[POSITIONS].extent,
-                         row->workspace};
+                         row->workspace,
+                         kernel->op == OP_SELECT ? row->streams[2].base
+                                                 : integer(e, kernel->reverse)};
+    int count = COUNT(arguments) - (kernel->op == OP_SHUFFLE);
     LLVMTypeRef types[COUNT(arguments)];
-    for (int i = 0; i < COUNT(arguments); i++)
+    for (int i = 0; i < count; i++)
         types[i] = LLVMTypeOf(arguments[i]);
-    Dtype dtype = row->kernel->accesses.items[0].buffer->dtype;
-    const char *name = is_float(dtype) ? "polc_sort_f32" : "polc_sort_i64";
-    call(e, function_declare(e, name, e->nothing, types, COUNT(types)), arguments,
-         COUNT(arguments));
+    const char *name = string_format(e->compiler, "polc_%s_%s", op_name(kernel->op),
+                                     dtype_name(kernel->accesses.items[0].buffer->dtype));
+    call(e, function_declare(e, name, e->nothing, types, count), arguments, count);
 }
 
 void emit_sort(Emitter *e, const Nest *nest) {

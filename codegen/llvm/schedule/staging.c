@@ -231,13 +231,17 @@ typedef struct {
     int64_t floats;
 } Workspace;
 
+static int64_t sort_bytes(const Kernel *sort) {
+    return sort->op == OP_SHUFFLE  ? shuffle_workspace_bytes(k_size(sort))
+           : sort->op == OP_SELECT ? select_workspace_bytes(k_size(sort))
+                                   : sort_workspace_bytes(k_size(sort), n_size(sort));
+}
+
 static void grow_workspace(Kernel *kernel, int64_t repeats, void *context) {
     (void)repeats;
     Workspace *workspace = context;
-    if (kernel->kind == KERNEL_SORT) {
-        int64_t bytes = sort_workspace_bytes(k_size(kernel), n_size(kernel));
-        workspace->floats = max_i64(workspace->floats, bytes / (int64_t)sizeof(float));
-    }
+    if (kernel->kind == KERNEL_SORT)
+        workspace->floats = max_i64(workspace->floats, sort_bytes(kernel) / (int64_t)sizeof(float));
     if (kernel->kind != KERNEL_MATMUL)
         return;
     int64_t sizes[MAX_AXES];

@@ -17,6 +17,7 @@ enum {
     LONGEST_TURN = 160, /* In instructions. On Zen 3 a longer loop only spills. */
     COSTLY_LENGTH = 16, /* The instructions of a costly op. */
     MANY_VECTORS = 16,  /* Beside so many, a partial one costs little. */
+    SAFE_FACTORS = 8,   /* A double holds the product of any so many floats. */
     FEW_POINTS = 512,   /* A map with fewer is not worth more code. */
 };
 
@@ -88,17 +89,25 @@ static bool goes_one_by_one(const MapLoops *loops, int range) {
     const Instr *running = kernel_running(loops->kernel);
     AxisRole role = loops->ranges[range].role;
     if (role != AXIS_ORDERED)
-        return role == AXIS_REDUCED && running && running->op == OP_MUL;
+        return role == AXIS_REDUCED && running && running->op == OP_MUL &&
+               !is_float(running->dtype);
     FOR_EACH (instr, loops->kernel->body)
         if (instr_writes(instr) && !index_varies_along(loops, instr, range))
             return true;
     return false;
 }
 
+static int64_t most_lanes(const MapLoops *loops, int index) {
+    const MapRange *range = &loops->ranges[index];
+    const Instr *running = kernel_running(loops->kernel);
+    bool multiplies = range->role == AXIS_REDUCED && running && instr_multiplies_in_double(running);
+    return multiplies ? min_i64(range->size, SAFE_FACTORS) : range->size;
+}
+
 static Vectors cheapest_vectors(const InstructionSet *isa, const MapLoops *loops) {
     Vectors best = {NO_VALUE, 1};
     for (int index = loops->range_count - 1; index >= 0; index--) {
-        Vectors vectors = {index, lanes_for(isa, loops->ranges[index].size)};
+        Vectors vectors = {index, lanes_for(isa, most_lanes(loops, index))};
         if (!goes_one_by_one(loops, index) && cost_of(loops, vectors) < cost_of(loops, best))
             best = vectors;
     }

@@ -51,6 +51,16 @@ static bool is_within(const Scope *scope, const Scope *outer) {
     return scope != NULL;
 }
 
+/* Whether all its points write, each to a place of its own, and they are as many as the places. */
+static bool permutes(const BufferUse *write) {
+    if (!write->takes_part || write->takes_part->kind != INSTR_CONST || !write->takes_part->value.i)
+        return false;
+    int64_t points = 1;
+    for (int axis = 0; axis < write->kernel->axis_count; axis++)
+        points *= write->access->strides[axis] ? 1 : write->kernel->axes[axis].extent.size;
+    return points == write->access->indirect_extent.size;
+}
+
 /* The elements that `write` is sure to have filled as far as `read` can tell, which is NULL for the
  * end. A loop that is still open has made only one step, unless both move on with it, and an arm
  * that has ended does half of what its branch must.
@@ -58,7 +68,8 @@ static bool is_within(const Scope *scope, const Scope *outer) {
 static double filled_elements(const BufferUse *write, const BufferUse *read) {
     const Scope *scope = read ? read->scope : NULL;
     Footprint footprint = use_footprint(write);
-    double elements = write->reads || write->access->indirect_extent.size ? 0 : 1;
+    bool may_miss = write->access->indirect_extent.size && !permutes(write);
+    double elements = write->reads || may_miss ? 0 : 1;
     for (const Scope *around = write->scope; around; around = around->outer)
         if (read && around->loop && is_within(scope, around) &&
             read->access->loop_strides[around->loop->depth] !=

@@ -23,6 +23,8 @@ static bool points_meet(const BufferUse *use, const Footprint *a, const Footprin
 
 /* What the two uses race between, or NULL. Each worker has its own copy of a prologue's buffers. */
 static const char *racers(const BufferUse *write, const BufferUse *other) {
+    if (write == other && write->takes_part)
+        return NULL; /* Only the lowering that made it knows where its indices lead. */
     Footprint a = use_footprint(write), b = use_footprint(other);
     unsigned shared = same_steps(write, false);
     if (write->task != other->task)

@@ -42,15 +42,17 @@ static void add_use(Verifier *v, BufferUse use) {
 
 static void list_kernel(Verifier *v, const Task *task, const Scope *scope, const Kernel *kernel) {
     check_form(v, task, kernel);
-    for (int i = 0; kernel->kind != KERNEL_MAP && i < 2; i++) {
+    for (int i = 0; i < kernel_operand_count(kernel); i++) {
         bool writes = kernel_is_bare(kernel) && i == 1;
         add_use(v, (BufferUse){&kernel->accesses.items[i], !writes, writes, kernel, task, scope});
     }
     FOR_EACH (instr, kernel->body)
         if (instr->access != NO_VALUE) {
             bool reads = instr->kind == INSTR_LOAD || instr->kind == INSTR_ACCUMULATE;
+            const Instr *takes_part =
+                instr_writes_alone(instr) ? &kernel->body.items[instr->args[1]] : NULL;
             add_use(v, (BufferUse){&kernel->accesses.items[instr->access], reads,
-                                   instr_writes(instr), kernel, task, scope});
+                                   instr_writes(instr), kernel, task, scope, takes_part});
         }
 }
 

@@ -20,9 +20,10 @@ typedef struct Scope {
 typedef struct {
     const Access *access;
     bool reads, writes;
-    const Kernel *kernel; /* NULL for a branch's condition, and for a sum over the ranks. */
-    const Task *task;     /* NULL between stages. */
-    const Scope *scope;   /* NULL at the top. */
+    const Kernel *kernel;    /* NULL for a branch's condition, and for a sum over the ranks. */
+    const Task *task;        /* NULL between stages. */
+    const Scope *scope;      /* NULL at the top. */
+    const Instr *takes_part; /* The condition of a write that is made alone, or NULL. */
     const Stage *stage;
     Moment moment;
 } BufferUse;

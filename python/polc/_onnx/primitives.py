@@ -88,6 +88,7 @@ def _prefix(w: Writer, node: Node) -> str:
     limits = (-np.inf, np.inf) if node.dtype == "f32" else (-(2**63), 2**63 - 1)
     identity = {"mul": 1, "max": limits[0], "min": limits[1]}[node.combine]
     shape = node.shape[:axis] + node.shape[axis + 1 :]
+    in_double = node.combine == "mul" and node.dtype == "f32"
     with w.subgraph() as nodes:
         arguments = [w.new_name("argument") for _ in range(2)]
         combined = FORMULAS[node.combine](w, node, *arguments)
@@ -95,15 +96,19 @@ def _prefix(w: Writer, node: Node) -> str:
     inputs, outputs = (
         [declaration(name, node.dtype, shape) for name in names] for names in (arguments, results)
     )
+    start = w.expand(w.constant(identity, node.dtype), shape)
+    if in_double:
+        start, x = (w.op("Cast", each, to=TensorProto.DOUBLE) for each in (start, x))
+        for port in inputs + outputs:
+            port.type.tensor_type.elem_type = TensorProto.DOUBLE
     along = {f"scan_{side}_axes": [axis] for side in ("input", "output")}
     along |= {f"scan_{side}_directions": [node.reverse] for side in ("input", "output")}
     body = helper.make_graph(nodes, w.new_name("graph"), inputs, outputs)
-    start = w.expand(w.constant(identity, node.dtype), shape)
-    return w.op_with_results(2, "Scan", start, x, body=body, num_scan_inputs=1, **along)[1]
+    running = w.op_with_results(2, "Scan", start, x, body=body, num_scan_inputs=1, **along)[1]
+    return w.op("Cast", running, to=TensorProto.FLOAT) if in_double else running
 
 
-@rule("argsort")
-def _argsort(w: Writer, node: Node) -> str:
+def _first_in_order(w: Writer, node: Node, count: int) -> str:
     """TopK does not say where NaN goes. A double has room for it above a float's infinity."""
     keys = w[node.inputs[0]]
     if node.inputs[0].dtype == "f32":
@@ -118,8 +123,20 @@ def _argsort(w: Writer, node: Node) -> str:
             w.op("Add", infinity, infinity),
             w.op("Min", wide, infinity),
         )
-    count = w.ints([node.size(node.axis)])
-    return w.op_with_results(2, "TopK", keys, count, axis=node.axis, largest=node.reverse)[1]
+    wanted = w.ints([count])
+    return w.op_with_results(2, "TopK", keys, wanted, axis=node.axis, largest=node.reverse)[1]
+
+
+@rule("argsort")
+def _argsort(w: Writer, node: Node) -> str:
+    return _first_in_order(w, node, node.size(node.axis))
+
+
+@rule("select")
+def _select(w: Writer, node: Node) -> str:
+    length = node.inputs[0].size(node.axis)
+    ranks = w.op("Clip", w[node.inputs[1]], w.ints(0), w.ints(length - 1))
+    return w.op("GatherElements", _first_in_order(w, node, length), ranks, axis=node.axis)
 
 
 def _gemm(w: Writer, product: Node, *bias: str) -> str:
