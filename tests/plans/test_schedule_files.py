@@ -5,7 +5,7 @@ import pytest
 import harness
 
 DQN = harness.MODELS / "dqn.ir"
-CPU = "--target", "cpu"
+CPU = "--target", "cpu", "--cpu", "x86-64-v3"
 
 
 def artifact_bytes(folder, model, *flags):
