@@ -1,5 +1,6 @@
 #include "python/native/route.h"
 
+#include "python/native/arrays.h"
 #include "python/native/streams.h"
 #include "runtime/operand.h"
 
@@ -182,7 +183,7 @@ bool route_borrow(Route *route, PyObject *value, const Request *request) {
 PyObject *route_new_output(const Route *route, const polc_tensor_info *info,
                            const npy_intp *shape) {
     if (!route->torch)
-        return PyArray_SimpleNew(info->ndim, shape, numpy_type(info->dtype));
+        return new_array(info->ndim, shape, numpy_type(info->dtype), info->dtype.bits / 8);
     PyObject *options = PyTuple_GET_ITEM(hook(route->torch, EMPTY_OPTIONS), info->dtype.code);
     PyObject *sizes = PyArray_IntTupleFromIntp(info->ndim, shape);
     PyObject *tensor =

@@ -332,3 +332,12 @@ def test_a_record_is_a_mapping_or_an_earlier_output():
     ]:
         with pytest.raises(TypeError, match=message):
             model.f(*arguments, **keywords)
+
+
+def test_a_large_output_starts_a_cache_line_and_is_an_ordinary_array():
+    model = polc.compile(source="entry f(x: f32[9000]) { y = x + 1; return y }")
+    outputs = [model.f(np.zeros(9000, np.float32)).y for _ in range(8)]
+    assert all(y.ctypes.data % 64 == 0 and y.flags.owndata for y in outputs)
+    outputs[0].resize(20_000, refcheck=False)
+    assert outputs[0].sum() == 9000
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
