@@ -22,6 +22,7 @@ FUNCTIONS = {
     "sqrt": (np.sqrt, 0.5),
 }
 POWER_BOUND = 1.5
+BASES = [2.0, 10.0, 0.5, 1.0, -3.0, 1e-30]  # A constant one may have code of its own.
 
 MAGNITUDES = [0, 0.5, 1, 2, 3, np.pi, np.pi / 2, TINY, 3.4e38, np.inf, np.nan]
 THRESHOLDS = [87.3, 87.4, 88.72, 88.73, 104, 1e5, 1.1e5]
@@ -32,7 +33,8 @@ SOURCE = "\n".join(
         f"entry f(x: f32[{COUNT}], y: f32[{COUNT}]) {{",
         *(f"  {name}_x = {name}(x)" for name in FUNCTIONS),
         "  power = x ** y",
-        f"  return {', '.join(f'{name}_x' for name in FUNCTIONS)}, power",
+        f"  powers = stack([base ** x for base in {BASES}])",
+        f"  return {', '.join(f'{name}_x' for name in FUNCTIONS)}, power, powers",
         "}",
     ]
 )
@@ -68,3 +70,5 @@ def test_error_bounds_and_special_values(run_on_each_cpu):
     for name, (function, bound) in FUNCTIONS.items():
         assert_within(outputs[f"{name}_x"], function(np.float64(x)), bound, name)
     assert_within(outputs["power"], np.float64(x) ** np.float64(y), POWER_BOUND, "power")
+    for base, powers in zip(np.float32(BASES), outputs["powers"], strict=True):
+        assert_within(powers, np.float64(base) ** np.float64(x), POWER_BOUND, f"{base} ** x")

@@ -72,7 +72,9 @@ static Reduced reduce(Emitter *e, Value x, double unit_high, double unit_low) {
     double rounder = is_double ? DOUBLE_ROUNDER : FLOAT_ROUNDER;
     Value shifted = times_plus(e, x, 1 / (unit_high + unit_low), real_like(e, x, rounder));
     Value whole = plus(e, shifted, -rounder);
-    Value rest = times_plus(e, whole, -unit_low, times_plus(e, whole, -unit_high, x));
+    Value rest = times_plus(e, whole, -unit_high, x);
+    if (unit_low != 0)
+        rest = times_plus(e, whole, -unit_low, rest);
     if (is_double)
         return (Reduced){convert(e, LLVMTrunc, convert(e, LLVMBitCast, shifted, e->i64), e->i32),
                          convert(e, LLVMFPTrunc, rest, e->f32)};
@@ -93,14 +95,25 @@ static Value small_expm1(Emitter *e, Value r) {
     return multiply_add(e, square, polynomial(e, r, fit, COUNT(fit)), r);
 }
 
+/* (1 + excess) * 2 ** whole. It takes two factors, since the power itself may be out of range. */
+static Value in_octave(Emitter *e, Value excess, Value whole) {
+    Value half = with_bits(e, LLVMAShr, whole, 1), first = power_of_two(e, half);
+    Value partial = multiply_add(e, excess, first, first);
+    return multiply(e, partial, power_of_two(e, subtract(e, whole, half)));
+}
+
 /* Takes floats or doubles, and gives floats. */
 static Value emit_exp(Emitter *e, Value x) {
     Reduced parts = reduce(e, clamp(e, x, EXP_LOWEST, EXP_HIGHEST), LN2_HIGH, LN2_LOW);
-    /* Two factors, since the power itself may be out of range. */
-    Value half = with_bits(e, LLVMAShr, parts.whole, 1);
-    Value first = power_of_two(e, half);
-    Value partial = multiply_add(e, small_expm1(e, parts.rest), first, first);
-    return multiply(e, partial, power_of_two(e, subtract(e, parts.whole, half)));
+    return in_octave(e, small_expm1(e, parts.rest), parts.whole);
+}
+
+static Value emit_exp2(Emitter *e, Value x) {
+    static const double fit[] = {0.693147203,   0.240226479,   0.0555033247,
+                                 0.00961843736, 0.00133988744, 0.000153533619};
+    Reduced parts = reduce(e, clamp(e, x, EXP_LOWEST / M_LN2, EXP_HIGHEST / M_LN2), 1, 0);
+    Value excess = multiply(e, parts.rest, polynomial(e, parts.rest, fit, COUNT(fit)));
+    return in_octave(e, excess, parts.whole);
 }
 
 /* The whole number nearest to x / unit, and 2 ** (whole + shift), which must be in range. */
@@ -157,19 +170,25 @@ static Value emit_sigmoid(Emitter *e, Value x) {
     return divide(e, sum, multiply_add(e, octave.power, subtract(e, q, r), sum));
 }
 
+/* erf(a) = -expm1(-z), where z = -log(erfc(a)) is smooth enough for one polynomial. */
 static Value emit_erf(Emitter *e, Value x) {
-    static const double near_fit[] = {1.12837917,    -0.376126267,   0.112835947,  -0.026854212,
-                                      0.00518908742, -0.00080168643, 7.8758751e-05};
-    /* log(erfc(1 + t)), for t from 0 to 3. */
-    static const double far_fit[] = {-1.84960551,    -2.6389677,      -0.843104742,
-                                     -0.0415757404,  0.010077808,     -0.00205430096,
-                                     0.000320239568, -3.29608318e-05, 1.63715145e-06};
-    Value one = real_like(e, x, 1), size = magnitude(e, x);
-    Value near = multiply(e, x, polynomial(e, multiply(e, x, x), near_fit, COUNT(near_fit)));
-    Value t = plus(e, at_most(e, size, real_like(e, x, 4)), -1);
-    Value far = subtract(e, one, emit_exp(e, polynomial(e, t, far_fit, COUNT(far_fit))));
-    Value signed_far = with_sign_of(e, far, x);
-    return choose(e, less(e, size, one), near, signed_far);
+    static const double fit[] = {0.128379172,     0.636619384,     0.102777818,
+                                 -0.0191530232,   -0.000160465325, 0.00166709229,
+                                 -0.000632870447, 0.000117650259,  -9.25722975e-06};
+    Value a = at_most(e, magnitude(e, x), real_like(e, x, 4)); /* From there on it rounds to 1. */
+    Value larger = times(e, a, 16); /* So that the smaller term of a tiny z is not flushed. */
+    Value exponent =
+        times(e, multiply_add(e, larger, polynomial(e, a, fit, COUNT(fit)), larger), -1.0 / 16);
+    Octave octave = nearest_octave(e, exponent, M_LN2, 0);
+    Value excess = small_expm1(e, times_plus(e, octave.whole, -M_LN2, exponent));
+    return with_sign_of(e, multiply_add(e, octave.power, excess, plus(e, octave.power, -1)), x);
+}
+
+/* base ** y, for a positive and finite base other than 1. */
+static Value power_of_constant(Emitter *e, double base, Value y) {
+    if (base == 2)
+        return emit_exp2(e, y);
+    return emit_exp(e, times(e, convert(e, LLVMFPExt, y, e->f64), log(base)));
 }
 
 /* ---- Logarithms ------------------------------------------------------------------------------ */
@@ -257,7 +276,21 @@ static Value is_whole(Emitter *e, Value x) {
     return equal(e, intrinsic(e, "llvm.floor", &x, 1), x);
 }
 
+/* The base of a power, if that is a constant that needs no special cases; or 0. */
+static double ordinary_base(Op op, Value *operands) {
+    Value first = operands[0];
+    if (op != OP_POW || !LLVMIsAConstant(first))
+        return 0;
+    LLVMBool loses_bits = false;
+    double base = LLVMConstRealGetDouble(
+        lane_count(first) > 1 ? LLVMGetAggregateElement(first, 0) : first, &loses_bits);
+    return base > 0 && base != 1 && isnormal((float)base) ? base : 0;
+}
+
 static Value emit_pow(Emitter *e, Value *operands) {
+    double base = ordinary_base(OP_POW, operands);
+    if (base > 0)
+        return power_of_constant(e, base, operands[1]);
     Value x = magnitude(e, operands[0]), y = operands[1];
     Value logarithm = positive_log(e, x, e->f64);
     Value size = emit_exp(e, multiply(e, logarithm, convert(e, LLVMFPExt, y, e->f64)));
@@ -335,7 +368,7 @@ Value emit_costly_inline(Emitter *e, Op op, Value *operands) {
 
 Value emit_costly(Emitter *e, Op op, Value *operands) {
     int lanes = lane_count(operands[0]), count = op_input_count(op);
-    if (!is_called(op) && lanes > 1)
+    if ((!is_called(op) && lanes > 1) || ordinary_base(op, operands) > 0)
         return emit_costly_inline(e, op, operands);
     /* A call costs these little, and saves compiling them again. */
     LLVMTypeRef type = LLVMTypeOf(operands[0]);
