@@ -39,6 +39,9 @@ CALLS = {
     "diagonal(a, -2)": [[4, 3]],
     "trace(a)": [[2, 3]],
     "cdist(a, b, 1)": [[2, 3, 4], [5, 4]],
+    "cdist(a, b)": [[2, 3, 9], [26, 9]],
+    "cdist(a, b, compute_mode='use_mm_for_euclid_dist')": [[3, 9], [2, 4, 9]],
+    "cdist(a + 99, a + 99, 2, 'donot_use_mm_for_euclid_dist')": [[26, 4]],
 }
 
 
@@ -96,3 +99,20 @@ def test_a_wrong_call_is_explained(tmp_path, call, words):
     path = tmp_path / "model.ir"
     path.write_text(f"entry f(x: f32[2, 3]) {{ y = {call}; return y }}")
     assert words in refusal(path, "-o", tmp_path / "model.so")
+
+
+def test_many_distances_take_little_memory(build):
+    x, other = torch.randn(2, 203, 64), torch.randn(400, 64)
+    inputs = {"x": x.requires_grad_(), "other": other.requires_grad_()}
+    model = build(f"""entry f({signature(inputs)}) {{
+        y = cdist(x, other, 3)
+        by_x, by_other = grad(sum(y * y), x), grad(sum(y * y), other)
+        return y, by_x, by_other }}""")
+    y = torch.cdist(x, other, 3)
+    by_x, by_other = torch.autograd.grad((y * y).sum(), [x, other])
+    outputs = model.run("f", arrays(inputs), device="cpu").outputs
+    assert_all_close(outputs, {"y": y, "by_x": by_x, "by_other": by_other}, 5e-5)
+    more = build("""entry f(x: f32[4096, 64], other: f32[400, 64]) {
+        by_other = grad(sum(cdist(x, other, 3) ** 2), other)
+        return by_other }""")
+    assert more.explain()["entries"]["f"]["scratch_bytes"] < 4096 * 400 * 64 * 4 / 8

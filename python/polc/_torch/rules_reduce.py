@@ -140,6 +140,10 @@ def distance(x: Expr, other: Expr, p: float) -> Expr:
 
 @rule("_cdist_forward")
 def distances(x: Expr, x2: Expr, p: float, compute_mode: int | None) -> Expr:
+    if compute_mode:
+        return lib.cdist(
+            x, x2, p, f"{'use' if compute_mode == 1 else 'donot_use'}_mm_for_euclid_dist"
+        )
     return lib.cdist(x, x2, p)
 
 
