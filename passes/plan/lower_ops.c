@@ -225,19 +225,33 @@ Tensor lower_matmul(Lowering *l, const Node *node) {
     return result;
 }
 
-Tensor lower_concat(Lowering *l, const Node *node) {
-    const Tensor *leader = NULL;
-    for (int i = 0; i < node->input_count && !leader; i++)
-        if (tensor_is_full(operand_of(l, node, i)))
-            leader = operand_of(l, node, i);
-    Tensor result = tensor_new(l->planner, node->type, layout_following(leader));
-    Tensor slot = result;
-    for (int i = 0; i < node->input_count; i++) {
-        const Tensor *part = operand_of(l, node, i);
-        emit_copy(l, &slot, part);
-        slot.access.offset +=
-            part->type.shape.dims[node->attrs.axis].size * slot.access.strides[node->attrs.axis];
+/* The first part that has a layout of its own, or NULL. */
+static const Tensor *leading_part(const Lowering *l, const Node *concat) {
+    for (int i = 0; i < concat->input_count; i++) {
+        const Node *part = concat->inputs[i];
+        const Tensor *tensor =
+            l->uses[part->id].is_inlined ? leading_part(l, part) : operand_of(l, concat, i);
+        if (tensor && tensor_is_full(tensor))
+            return tensor;
     }
+    return NULL;
+}
+
+static void copy_parts(Lowering *l, const Node *concat, Tensor slot) {
+    int axis = concat->attrs.axis;
+    for (int i = 0; i < concat->input_count; i++) {
+        const Node *part = concat->inputs[i];
+        if (l->uses[part->id].is_inlined)
+            copy_parts(l, part, slot);
+        else
+            emit_copy(l, &slot, operand_of(l, concat, i));
+        slot.access.offset += part->type.shape.dims[axis].size * slot.access.strides[axis];
+    }
+}
+
+Tensor lower_concat(Lowering *l, const Node *node) {
+    Tensor result = tensor_new(l->planner, node->type, layout_following(leading_part(l, node)));
+    copy_parts(l, node, result);
     return result;
 }
 

@@ -51,7 +51,9 @@ void repeat_expansions(Planner *p) {
             Expansion *expansion = &expansions[access->buffer->id];
             if (!expansion->copy)
                 continue;
-            if (expansion->last_read && matmuls > expansion->last_read + 1)
+            /* Neighbours share a tile, and so a copy, unless one of them is split into groups. */
+            bool is_apart = matmuls > expansion->last_read + 1 || m_axis(kernel) > 1;
+            if (expansion->last_read && is_apart)
                 append_kernel(p, &result, repeat_copy(p, expansion));
             expansion->last_read = matmuls;
             access->buffer = expansion->current;

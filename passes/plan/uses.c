@@ -74,12 +74,18 @@ static void note_reader(Analysis *a, const Node *reader, const Node *node) {
     a->uses[node->inputs[0]->id].is_read_in_place[node->attrs.index] |= !copies;
 }
 
+static bool can_inline(const Node *node, const Node *host) {
+    if (host->op == OP_CONCAT)
+        return node->op == OP_CONCAT;
+    return op_is(node->op, ELEMENTWISE);
+}
+
 static void analyse_region(Analysis *a, const Nesting *nesting);
 
 static void analyse_node(Analysis *a, const Nesting *nesting, const Node *node) {
     const Facts *facts = &a->facts[node->id];
     NodeUse *use = &a->uses[node->id];
-    use->is_inlined = op_is(node->op, ELEMENTWISE) && facts->host && !facts->is_shared &&
+    use->is_inlined = facts->host && !facts->is_shared && can_inline(node, facts->host) &&
                       a->facts[facts->host->id].guests++ < MAX_INLINED;
     if (node->op == OP_READ) {
         int next_write = a->next_writes[node->attrs.state->index];
@@ -90,7 +96,7 @@ static void analyse_node(Analysis *a, const Nesting *nesting, const Node *node) 
     for (int i = node_region_count(node) - 1; i >= 0; i--)
         analyse_region(a, &(Nesting){nesting, node->regions[i], node});
 
-    bool can_host = op_is(node->op, ELEMENTWISE) || node->op == OP_REDUCE;
+    bool can_host = op_is(node->op, ELEMENTWISE) || node->op == OP_REDUCE || node->op == OP_CONCAT;
     const Node *host = use->is_inlined ? facts->host : can_host ? node : NULL;
     int when = use->is_inlined || op_is(node->op, VIEW) ? facts->last_use : facts->end;
     for (int i = 0; i < node->input_count; i++) {

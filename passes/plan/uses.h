@@ -5,7 +5,9 @@
 #include "ir/graph.h"
 
 typedef struct {
-    bool is_inlined;     /* Element-wise, and computed inside the one kernel that uses it. */
+    /* Element-wise, and computed inside the one kernel that uses it; or a concat, whose parts go
+     * straight into the one concat that uses it. */
+    bool is_inlined;
     bool needs_snapshot; /* A read that is still in use when its state is next written. */
     bool ends_base;      /* A scatter that is the last use of a carry, or of another scatter. */
     /* Of a scan, by result: whether a kernel can read it as it lies. An output cannot, nor can a

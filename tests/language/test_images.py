@@ -24,6 +24,8 @@ CONVOLUTIONS = """
     convolution(X(2, 3, 8, 8), X(3, 3, 3, 3), stride=3, padding='valid')
     convolution(X(2, 9, 3, 3), X(2, 9, 1, 1), X(2))
     convolution(X(2, 4, 4, 3, 5), X(6, 2, 2, 2, 3), X(6), [2, 1, 1], 1, [2, 1, 1], 2)
+    convolution(X(2, 8, 5, 4, 5), X(9, 8, 2, 3, 2), X(9), [1, 2, 1], [1, 0, 2], [2, 1, 3])
+    convolution(X(8, 3, 8, 8), X(16, 8, 3, 3, 3), padding=1)
     transposed_convolution(X(2, 4, 5), X(4, 3, 3), X(6), 3, 2, 1, 2, 2)
     transposed_convolution(X(5, 1, 1), X(5, 9, 3, 2), stride=2, output_padding=1)
     transposed_convolution(X(2, 8, 3, 3), X(8, 1, 4, 3), stride=2, padding=1, groups=8)
