@@ -75,6 +75,9 @@ GROUPS = {
     "targets": TARGETS,
 }
 
+# The tests compare these with the exact answer, which takes less work.
+OWN_TWINS = {"floor(log10(10.0 ** (k % 11)))"}
+
 WIDTH = 32  # Of what the modules take.
 
 

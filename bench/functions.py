@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -111,13 +111,22 @@ def _expression_cases(source: str, python: str, rows: int, columns: int) -> Iter
     lines = [f"out = {source}", "total = sum(out * slopes)"]
     lines += [f"by_{name} = grad(total, {name})" for name in reals]
     lines.append(f"return out, {', '.join(f'by_{name}' for name in reals)}")
-    yield Case(
-        labels | {"pass": "both"},
-        {**inputs, "slopes": slopes},
-        "; ".join(lines),
-        lambda: torch.autograd.grad(forward(), targets, slopes, allow_unused=True),
-        modules,
-    )
+    gradients = partial(_gradients, forward, targets, slopes)
+    if any(x is not None and _overlap(x, slopes) for x in gradients()):
+        gradients = partial(_copied, gradients, slopes)
+    inputs = {**inputs, "slopes": slopes}
+    yield Case(labels | {"pass": "both"}, inputs, "; ".join(lines), gradients, modules)
+
+
+def _gradients(forward: Callable[[], Any], targets: list[Any], slopes: Any) -> Any:
+    import torch
+
+    return torch.autograd.grad(forward(), targets, slopes, allow_unused=True)
+
+
+def _copied(gradients: Callable[[], Any], slopes: Any) -> Any:
+    """For those that are only views of the slopes."""
+    return [x.clone() if x is not None and _overlap(x, slopes) else x for x in gradients()]
 
 
 def _optimizer_case(name: str, source: str, rows: int, columns: int) -> Case:
@@ -146,7 +155,8 @@ def _cases(prefixes: tuple[str, ...]) -> Iterator[Case]:
         for group, pairs in (twins.GROUPS | groups).items():
             for source, python in pairs:
                 if group.startswith(prefixes) or source.startswith(prefixes):
-                    yield from _expression_cases(source, python, *shape)
+                    twin = source if source in function_cases.OWN_TWINS else python
+                    yield from _expression_cases(source, twin, *shape)
         for n, source in enumerate(_optimizers()):
             if "optimizers".startswith(prefixes) or source.startswith(prefixes):
                 yield _optimizer_case(f"{size}{n}", source, *shape)
