@@ -38,6 +38,8 @@ struct Target {
     double kernel_nanoseconds, work_per_nanosecond;
     /* It divides a task of one kernel along whichever axes suit it, and ignores the tiles. */
     bool divides_lone_kernels;
+    /* It reads a matrix of so many elements faster in whole rows than in strips. 0 for never. */
+    int64_t streamed_elements;
     /* A matmul with up to so many columns may run faster as a sum of products. */
     int few_columns;
     /* Whether it runs a KERNEL_SORT. If not, a sort becomes maps that merge longer and longer runs.

@@ -25,6 +25,9 @@ enum {
     SHORTEST_ROW = 16,
     /* Too few results to share out. A sum with so few is split from half the usual length. */
     FEW_RESULTS = 16,
+    /* So many pieces become the rows of a task. With eight terms each, their sums cost little. */
+    BANDS = 16,
+    SHORTEST_BAND = 8,
 };
 
 typedef struct {
@@ -144,6 +147,20 @@ static bool is_long_sum_with_few_results(const Kernel *kernel, int innermost) {
            kernel->axes[innermost].extent.size >= SHORTEST_ROW;
 }
 
+/* A sum down the columns of a large matrix that the entry is given. Tiles of its columns would each
+ * read a little of every page. */
+static bool goes_down_given_matrix(const Target *target, const Kernel *kernel, int axis) {
+    if (kernel->kind != KERNEL_MAP || !target->streamed_elements ||
+        kernel_points(kernel) < target->streamed_elements)
+        return false;
+    FOR_EACH (access, kernel->accesses)
+        if (access->buffer && access->strides[axis] == kernel_role_points(kernel, AXIS_PARALLEL) &&
+            access->strides[axis] > 1 &&
+            (access->buffer->space == SPACE_INPUT || access->buffer->space == SPACE_STATE))
+            return true;
+    return false;
+}
+
 /* Blocks of a large result give the workers enough to do, and need no memory for partial sums. */
 static bool is_large_matmul(const Schedule *schedule, const Kernel *kernel) {
     if (kernel->kind != KERNEL_MATMUL ||
@@ -180,6 +197,9 @@ static void emit_sum(const Splitter *s, Kernel *kernel) {
         }
     }
     int64_t pieces = length >= LONG_SUM ? count_pieces(s, kernel, length) : 1;
+    if (pieces < BANDS && outermost == innermost && length >= (int64_t)BANDS * SHORTEST_BAND &&
+        goes_down_given_matrix(s->planner->target, kernel, longest))
+        pieces = BANDS;
     if (outermost != innermost && is_sum_of_long_rows(kernel, outermost))
         split_outer_axes(s, kernel, outermost + 1);
     else if (pieces >= FEWEST_PIECES)

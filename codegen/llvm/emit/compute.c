@@ -69,7 +69,17 @@ static Value divide_as_floats(Emitter *e, Value x, Value y) {
                   LLVMBuildFPToSI(e->builder, floored, LLVMTypeOf(x), ""));
 }
 
+/* The n for which each lane is 2 ** n, if that is known; or -1. */
+static int known_exponent(Value x) {
+    int64_t value = 0;
+    Value lane = LLVMIsAConstant(x) && lane_count(x) > 1 ? LLVMGetAggregateElement(x, 0) : x;
+    bool is_power = is_constant(lane, &value) && value > 0 && (value & (value - 1)) == 0;
+    return is_power ? __builtin_ctzll((uint64_t)value) : -1;
+}
+
 static Value floor_divide(Emitter *e, Value x, Value y) {
+    if (known_exponent(y) >= 0)
+        return LLVMBuildAShr(e->builder, x, integer_like(e, x, known_exponent(y)), "");
     if (element_type(x) != e->i64 && !LLVMIsAConstant(y))
         return divide_as_floats(e, x, y);
     Value zero = zero_like(x), one = integer_like(e, x, 1);
@@ -115,7 +125,7 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
     case OP_LT: return less(e, x, y);
     case OP_LE:
         return on_floats ? LLVMBuildFCmp(builder, LLVMRealOLE, x, y, "")
-                         : LLVMBuildICmp(builder, LLVMIntSLE, x, y, "");
+                         : LLVMBuildNot(builder, less(e, y, x), "");
     case OP_AND: return LLVMBuildAnd(builder, x, y, "");
     case OP_OR: return LLVMBuildOr(builder, x, y, "");
     case OP_XOR: return LLVMBuildXor(builder, x, y, "");

@@ -20,10 +20,9 @@ typedef struct {
     int accesses[MOST_STRIPS], count;
 } Crosswise;
 
-static int adjacent_range(const Nest *nest, const Instr *instr) {
+static int adjacent_range(const Nest *nest, const Instr *instr, int64_t shortest) {
     for (int range = 0; range < nest->range_count; range++)
-        if (nest_stream(nest, instr)->strides[range] == 1 &&
-            nest->ranges[range].last >= LINE_FLOATS)
+        if (nest_stream(nest, instr)->strides[range] == 1 && nest->ranges[range].last >= shortest)
             return range;
     return NO_VALUE;
 }
@@ -35,13 +34,13 @@ static Crosswise find_crosswise(const Nest *nest) {
         return found;
     FOR_EACH (instr, kernel->body)
         if (instr->kind == INSTR_STORE && found.across == NO_VALUE)
-            found.across = adjacent_range(nest, instr);
+            found.across = adjacent_range(nest, instr, LINE_FLOATS);
     FOR_EACH (instr, kernel->body) {
         if (found.across == NO_VALUE || found.count == MOST_STRIPS || instr->kind != INSTR_LOAD ||
             instr->at != NO_VALUE || !is_float(instr->dtype) ||
             nest_stream(nest, instr)->strides[found.across] <= 1)
             continue;
-        int down = adjacent_range(nest, instr);
+        int down = adjacent_range(nest, instr, LINE_FLOATS / 2);
         if (down == NO_VALUE || nest->ranges[down].size > LONGEST_STRIP ||
             (found.count && down != found.down))
             continue;
@@ -94,7 +93,8 @@ static int banded_range(const Nest *nest) {
         nest->ranges[down].size <= 2 * BAND_ROWS || nest->ranges[down].size > LONG_CHAIN)
         return NO_VALUE;
     FOR_EACH (instr, kernel->body) {
-        int across = instr->kind == INSTR_LOAD ? adjacent_range(nest, instr) : NO_VALUE;
+        int across =
+            instr->kind == INSTR_LOAD ? adjacent_range(nest, instr, LINE_FLOATS) : NO_VALUE;
         if (across != NO_VALUE && across != down && nest->ranges[across].size >= LONG_ROW &&
             nest_stream(nest, instr)->strides[down] >= LONG_ROW &&
             kernel->accesses.items[instr->access].buffer->elements >= UNCACHED)
@@ -117,18 +117,19 @@ void emit_lone_map(Emitter *e, const Nest *nest) {
         emit_bands(e, nest, banded);
         return;
     }
-    Crosswise crosswise = find_crosswise(nest);
+    Nest ordered = nest_copy(e->compiler, nest);
+    merge_ranges(e, &ordered);
+    Crosswise crosswise = find_crosswise(&ordered);
     if (!crosswise.count) {
         emit_map(e, nest);
         return;
     }
     int order[MAX_AXES], outer = 0;
-    for (int range = 0; range < nest->range_count; range++)
+    for (int range = 0; range < ordered.range_count; range++)
         if (range != crosswise.down && range != crosswise.across)
             order[outer++] = range;
     order[outer] = crosswise.down;
     order[outer + 1] = crosswise.across;
-    Nest ordered = nest_copy(e->compiler, nest);
-    nest_select(&ordered, order, nest->range_count);
+    nest_select(&ordered, order, ordered.range_count);
     emit_outer_loops(e, &ordered, outer, emit_strips);
 }

@@ -274,9 +274,14 @@ Value multiply(Emitter *e, Value a, Value b) {
     return LLVMBuildBinOp(e->builder, is_integral(a) ? LLVMMul : LLVMFMul, a, b, "");
 }
 
+static bool is_signed(Value value) {
+    return LLVMGetIntTypeWidth(element_type(value)) > 8;
+}
+
 Value less(Emitter *e, Value a, Value b) {
-    return is_integral(a) ? LLVMBuildICmp(e->builder, LLVMIntSLT, a, b, "")
-                          : LLVMBuildFCmp(e->builder, LLVMRealOLT, a, b, "");
+    if (!is_integral(a))
+        return LLVMBuildFCmp(e->builder, LLVMRealOLT, a, b, "");
+    return LLVMBuildICmp(e->builder, is_signed(a) ? LLVMIntSLT : LLVMIntULT, a, b, "");
 }
 
 Value equal(Emitter *e, Value a, Value b) {
@@ -302,7 +307,7 @@ Value multiply_add(Emitter *e, Value a, Value b, Value c) {
 
 Value resized(Emitter *e, Value x, int bits) {
     LLVMTypeRef element = LLVMIntTypeInContext(e->context, (unsigned)bits);
-    return LLVMBuildIntCast2(e->builder, x, lanes_of(element, lane_count(x)), true, "");
+    return LLVMBuildIntCast2(e->builder, x, lanes_of(element, lane_count(x)), is_signed(x), "");
 }
 
 Value scaled(Emitter *e, Value index, int64_t stride) {

@@ -101,7 +101,7 @@ Value at_most(Emitter *e, Value a, Value limit);
 Value at_least(Emitter *e, Value a, Value limit);
 /* a * b + c, rounded once where the CPU can. */
 Value multiply_add(Emitter *e, Value a, Value b, Value c);
-/* A signed integer, in so many bits. */
+/* An integer in so many bits. Here and in comparisons, only bytes have no sign. */
 Value resized(Emitter *e, Value x, int bits);
 Value scaled(Emitter *e, Value index, int64_t stride);
 /* The address `offset` elements on. */

@@ -4,10 +4,10 @@
 
 #include "base/numbers.h"
 #include "codegen/llvm/emit/compute.h"
+#include "codegen/llvm/emit/lookahead.h"
 #include "codegen/llvm/emit/memory.h"
 #include "codegen/llvm/emit/scatter.h"
 #include "codegen/llvm/emit/vmath.h"
-#include "codegen/llvm/schedule/staging.h"
 #include "codegen/llvm/schedule/widths.h"
 #include "ir/faults.h"
 #include "ir/scalar.h"
@@ -16,8 +16,6 @@ enum { SHORT_BODY = 8 }; /* Worth emitting twice, to spare the whole vectors the
 
 /* Worth compiling a long op again, so that what is the same at each point leaves the loop. */
 enum { MANY_POINTS = 64 << 10 };
-
-enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
 
 typedef struct {
     int depth; /* The loops around it. */
@@ -146,40 +144,10 @@ static Value apply_index(Map *m, const Instr *instr, Lanes *lanes) {
     return is_good;
 }
 
-/* The hardware fetches ahead within a run, but not from one short run to the next one far away. */
-static void prefetch_later_run(Map *m, const Instr *instr, const Lanes *lanes) {
-    int across = m->vectors.range,
-        down = across == m->nest.range_count - 1 ? across - 1 : across + 1;
-    if (instr->kind != INSTR_LOAD || !is_float(instr->dtype) || lanes->stride != 1 || down < 0 ||
-        !is_distant(m->nest.kernel->accesses.items[instr->access].buffer))
-        return;
-    int64_t stride = nest_stream(&m->nest, instr)->strides[down];
-    int64_t run = down < across ? m->nest.ranges[across].size : lanes->lanes;
-    int64_t runs_ahead = ceil_div(RUN_AHEAD, run);
-    if (stride < LONG_STRIDE || run >= min_i64(LONG_RUN, stride) ||
-        m->nest.ranges[down].size < 4 * runs_ahead)
-        return;
-    for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS) {
-        Value offset = integer(m->emitter, runs_ahead * stride + lane);
-        prefetch(m->emitter, advance(m->emitter, m->emitter->f32, lanes->address, offset), INTO_L2);
-    }
-}
-
-/* Nor from one step of a recurrence to the next, with a matmul between them. */
-static void prefetch_next_step(Map *m, const Instr *instr, const Lanes *lanes) {
-    Emitter *e = m->emitter;
-    int64_t distance = nest_stream(&m->nest, instr)->to_next_step;
-    if (!distance || !is_float(instr->dtype) || lanes->stride != 1 || lanes->offsets)
-        return;
-    for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS)
-        prefetch(e, advance(e, e->f32, lanes->address, integer(e, distance + lane)), INTO_L2);
-}
-
 static Value emit_load(Map *m, const Instr *instr, bool varies) {
     Lanes lanes = lanes_at(m, instr, varies);
     if (instr->at == NO_VALUE) {
-        prefetch_later_run(m, instr, &lanes);
-        prefetch_next_step(m, instr, &lanes);
+        prefetch_for(m->emitter, &m->nest, m->vectors, instr, &lanes);
         return load_lanes(m->emitter, &lanes);
     }
     Value is_good = apply_index(m, instr, &lanes);
@@ -196,7 +164,7 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
         lanes.mask = both(e, lanes.mask, is_good);
     else if (is_good)
         branch = if_begin(e, is_good);
-    prefetch_next_step(m, instr, &lanes);
+    prefetch_for(e, &m->nest, m->vectors, instr, &lanes);
     Value value = operand(m, instr, instr->args[0], varies);
     update_lanes(e, &lanes, instr->kind == INSTR_ACCUMULATE ? instr->op : REPLACE, value);
     if (branch.next)
@@ -275,7 +243,33 @@ static Value emit_running(Map *m, const Instr *instr, Value variable) {
     return sums_in_double(m, instr) ? with_precision(e, running, e->f32) : running;
 }
 
+/* The product in `product + constant`, or NULL. */
+static const Instr *product_plus_constant(const Map *m, const Instr *sum) {
+    if (sum->kind != INSTR_COMPUTE || sum->op != OP_ADD || !is_float(sum->dtype) ||
+        m->body[sum->args[1]].kind != INSTR_CONST)
+        return NULL;
+    const Instr *product = &m->body[sum->args[0]];
+    return product->kind == INSTR_COMPUTE && product->op == OP_MUL ? product : NULL;
+}
+
+/* The product in (a * x + b) * x + c, or NULL. Only a polynomial's steps are rounded once: other
+ * arithmetic has PyTorch's bits. */
+static const Instr *horner_product(const Map *m, const Instr *sum) {
+    const Instr *outer = product_plus_constant(m, sum);
+    for (int i = 0; outer && i < 2; i++) {
+        const Instr *inner = product_plus_constant(m, &m->body[outer->args[i]]);
+        if (inner && (inner->args[0] == outer->args[1 - i] || inner->args[1] == outer->args[1 - i]))
+            return outer;
+    }
+    return NULL;
+}
+
 static Value emit_operation(Map *m, const Instr *instr, bool varies) {
+    const Instr *product = horner_product(m, instr);
+    if (product)
+        return multiply_add(m->emitter, operand(m, product, product->args[0], varies),
+                            operand(m, product, product->args[1], varies),
+                            operand(m, instr, instr->args[1], varies));
     Value operands[COUNT(instr->args)] = {0};
     for (int i = 0; i < op_input_count(instr->op); i++)
         operands[i] = operand(m, instr, instr->args[i], varies);
@@ -389,6 +383,27 @@ static void emit_range(Map *m, int depth) {
     }
 }
 
+/* The condition without which the reduced loops have nothing to do, or NULL. That is so if they
+ * only sum `where(condition, term, 0)`, and the condition is known outside them. */
+static Value condition_for_terms(const Map *m) {
+    int condition = NO_VALUE;
+    for (int i = 0; i < m->count; i++) {
+        const Instr *instr = &m->body[i];
+        bool has_effect = instr_writes(instr) || instr_can_fault(instr);
+        if (!has_effect || m->slots[i].depth <= m->result_depth)
+            continue;
+        if (instr->kind != INSTR_REDUCE || instr->op != OP_ADD || condition != NO_VALUE)
+            return NULL;
+        const Instr *term = &m->body[instr->args[0]];
+        if (term->kind != INSTR_COMPUTE || term->op != OP_WHERE ||
+            m->body[term->args[2]].kind != INSTR_CONST || m->body[term->args[2]].value.i != 0)
+            return NULL;
+        condition = term->args[0];
+    }
+    bool is_known = condition != NO_VALUE && m->slots[condition].depth <= m->result_depth;
+    return is_known ? m->slots[condition].value : NULL;
+}
+
 static void emit_depth(Map *m, int depth) {
     if (depth == m->result_depth)
         start_totals(m);
@@ -400,8 +415,12 @@ static void emit_depth(Map *m, int depth) {
         if (slot->value && !slot->varies)
             slot->wide = splat(m->emitter, slot->value, m->vectors.lanes);
     }
+    Value condition = depth == m->result_depth ? condition_for_terms(m) : NULL;
+    Branch branch = condition ? if_begin(m->emitter, any_lane(m->emitter, condition)) : (Branch){0};
     if (depth < m->nest.range_count)
         emit_range(m, depth);
+    if (condition)
+        if_end(m->emitter, &branch);
     if (depth == m->result_depth)
         store_totals(m);
 }

@@ -1,6 +1,7 @@
 #include "codegen/llvm/emit/memory.h"
 
 #include "codegen/llvm/emit/compute.h"
+#include "codegen/llvm/schedule/vectors.h"
 
 #include <stdlib.h>
 
@@ -85,12 +86,41 @@ static Lanes turned_forward(Emitter *e, const Lanes *lanes) {
                    .mask = lanes->mask ? reversed(e, lanes->mask) : NULL};
 }
 
+static Value load_raw(Emitter *e, const Lanes *from);
+
+static bool are_close(const Emitter *e, const Lanes *lanes) {
+    return lanes->lanes > 1 && !lanes->offsets && is_short_stride(lanes->stride) &&
+           (!lanes->mask || e->machine->isa->has_masks);
+}
+
+/* Loads whole vectors, of which the last ends with the last lane's element, and picks from them. */
+static Value load_close_lanes(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    int lanes = from->lanes, stride = (int)from->stride, picks[MAX_LANES], wanted[MAX_LANES];
+    Value picked = LLVMGetPoison(type);
+    for (int part = 0; part < stride; part++) {
+        int first = part < stride - 1 ? part * lanes : (stride - 1) * (lanes - 1);
+        for (int lane = 0; lane < lanes; lane++) {
+            int place = lane * stride - first, element = first + lane;
+            picks[lane] = place >= 0 && place < lanes ? lanes + place : lane;
+            wanted[lane] = element % stride ? lanes : element / stride;
+        }
+        Value start = advance(e, LLVMGetElementType(type), from->address, integer(e, first));
+        Lanes run = {from->dtype, start, lanes, 1};
+        if (from->mask)
+            run.mask = shuffle(e, from->mask, LLVMConstNull(LLVMTypeOf(from->mask)), wanted, lanes);
+        picked = shuffle(e, picked, load_raw(e, &run), picks, lanes);
+    }
+    return picked;
+}
+
 static Value load_raw(Emitter *e, const Lanes *from) {
     if (go_backward(from)) {
         Lanes forward = turned_forward(e, from);
         return reversed(e, load_raw(e, &forward));
     }
     LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
+    if (are_close(e, from))
+        return load_close_lanes(e, from, type);
     if (separate_lanes(e, from))
         return load_separately(e, from, type);
     if (!are_adjacent(from))

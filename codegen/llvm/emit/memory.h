@@ -1,4 +1,5 @@
-/* Loads and stores of any stride, which never touch an element whose lane is off. */
+/* Loads and stores of any stride, which never touch an element whose lane is off. A load may read
+ * what lies between its lanes. */
 #ifndef POLC_CODEGEN_LLVM_EMIT_MEMORY_H
 #define POLC_CODEGEN_LLVM_EMIT_MEMORY_H
 

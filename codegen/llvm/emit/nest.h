@@ -54,7 +54,9 @@ Value used_size(Emitter *e, const Entry *entry, Value call_words, Dim dim);
 typedef void NestEmitter(Emitter *e, const Nest *nest);
 void emit_outer_loops(Emitter *e, const Nest *nest, int count, NestEmitter *inner);
 
-/* vectorise.c: merges the loops of a map, and orders them around the one that runs across lanes. */
+/* vectorise.c: joins each loop of a map to the next, if all its streams run on into that. */
+void merge_ranges(Emitter *e, Nest *nest);
+/* Also orders them around the one that runs across lanes. */
 Vectors vectorise(Emitter *e, Nest *nest);
 
 /* map.c, matmul.c, pack.c and sort.c. */

@@ -17,7 +17,7 @@ static bool continues_into(const Nest *nest, int outer, int inner) {
     return true;
 }
 
-static void merge_ranges(Emitter *e, Nest *nest) {
+void merge_ranges(Emitter *e, Nest *nest) {
     int kept[MAX_AXES], count = 0;
     for (int index = 0; index < nest->range_count; index++) {
         Range *range = &nest->ranges[index];
@@ -46,6 +46,20 @@ static int order_ranges(Nest *nest, int across_lanes) {
         }
     nest_select(nest, order, count);
     return position;
+}
+
+/* Whether the first range is the pieces of a sum, and the rows of the second are each one run. */
+static bool has_pieces_of_rows(const Nest *nest) {
+    if (nest->range_count != 3 || nest->ranges[1].role != AXIS_PARALLEL ||
+        nest->ranges[2].role != AXIS_REDUCED)
+        return false;
+    FOR_EACH (instr, nest->kernel->body) {
+        const int64_t *strides = instr->kind == INSTR_LOAD ? nest_stream(nest, instr)->strides : 0;
+        if (strides && strides[2] == 1 && strides[0] == nest->ranges[2].size &&
+            strides[1] > strides[0])
+            return nest->ranges[0].role == AXIS_PARALLEL;
+    }
+    return false;
 }
 
 static MapLoops describe_loops(Compiler *c, const Nest *nest) {
@@ -103,6 +117,8 @@ Vectors vectorise(Emitter *e, Nest *nest) {
     if (kernel_running(nest->kernel))
         prepare_run(e, nest);
     merge_ranges(e, nest);
+    if (has_pieces_of_rows(nest))
+        nest_select(nest, (int[]){1, 0, 2}, 3);
     MapLoops loops = describe_loops(e->compiler, nest);
     Vectors vectors = choose_vectors(e->machine->isa, &loops);
     vectors.range = order_ranges(nest, vectors.range);

@@ -55,6 +55,7 @@ Target describe_cpu(const InstructionSet *isa) {
                     .candidate_count = COUNT(candidates),
                     .init_schedule = &candidates[0].schedule,
                     .local_bytes = LOCAL_BYTES,
+                    .streamed_elements = 512 << 10, /* More than L2 holds. */
                     .few_columns = isa->lanes / 2,
                     .sorts = true,
                     .kernel_nanoseconds = 4,

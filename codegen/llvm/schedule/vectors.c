@@ -46,16 +46,22 @@ static bool index_varies_along(const MapLoops *loops, const Instr *instr, int ra
            varies_along(loops, &loops->kernel->body.items[instr->at], range);
 }
 
+bool is_short_stride(int64_t stride) {
+    return stride > 1 && stride <= FEWEST_LANES;
+}
+
 static double access_cost(const MapLoops *loops, const Instr *instr, Vectors vectors) {
     if (vectors.range == NO_VALUE && instr_writes(instr) && instr->at != NO_VALUE)
         return LONE_SCATTER;
     if (vectors.range == NO_VALUE || instr->kind == INSTR_INDEX ||
         !varies_along(loops, instr, vectors.range))
         return 0.5;
-    bool is_adjacent = llabs(strides_of(loops, instr)[vectors.range]) == 1 &&
-                       !index_varies_along(loops, instr, vectors.range);
-    if (is_adjacent)
+    int64_t stride = strides_of(loops, instr)[vectors.range];
+    bool is_regular = !index_varies_along(loops, instr, vectors.range);
+    if (is_regular && llabs(stride) == 1)
         return 1;
+    if (is_regular && is_short_stride(stride) && !instr_writes(instr))
+        return 1.5 * (double)stride;
     return vectors.lanes * (instr_writes(instr) || dtype_bytes(instr->dtype) == 1 ? 2.0 : 1.0);
 }
 

@@ -24,6 +24,8 @@ typedef struct {
 } Vectors;
 
 Vectors choose_vectors(const InstructionSet *isa, const MapLoops *loops);
+/* Whether lanes so far apart are picked from whole vectors, and not loaded one by one. */
+bool is_short_stride(int64_t stride);
 /* Whether the op's code is so long that it is a function of its own. */
 bool is_called(Op op);
 

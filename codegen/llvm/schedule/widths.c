@@ -107,12 +107,53 @@ static Interval interval_of(const Kernel *kernel, const Instr *instr, const Inte
     }
 }
 
-/* Beside floats, integers take the same lanes, so that nothing is packed and unpacked. */
-static int least_width(const Kernel *kernel) {
+static bool has_floats(const Kernel *kernel) {
     FOR_EACH (instr, kernel->body)
         if (is_float(instr->dtype))
-            return 32;
-    return 16;
+            return true;
+    return false;
+}
+
+/* Of its i64 operands and its i64 result. */
+static Interval held_by(const Instr *body, int position, const Interval *known) {
+    const Instr *instr = &body[position];
+    Interval held = instr->dtype == I64 ? known[position] : (Interval){0, 0};
+    for (int j = 0; j < COUNT(instr->args); j++)
+        if (instr->args[j] != NO_VALUE && body[instr->args[j]].dtype == I64)
+            held = hull(held, known[instr->args[j]]);
+    return held;
+}
+
+/* Whether the low byte of its result depends on no other byte of its operands. */
+static bool wraps_around(const Instr *instr) {
+    Op op = instr->op;
+    if (instr->kind != INSTR_COMPUTE || op == OP_CAST)
+        return instr->kind == INSTR_COMPUTE && instr->dtype != BOOL;
+    return op == OP_NEG || op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_AND ||
+           op == OP_OR || op == OP_XOR || op == OP_WHERE;
+}
+
+static bool fits_bytes(const Instr *instr, Interval held) {
+    bool assumes_sign = instr->op == OP_DIV || instr->op == OP_ABS || instr->op == OP_SHR;
+    return instr->kind == INSTR_COMPUTE && !assumes_sign && held.least >= 0 &&
+           held.most <= UINT8_MAX;
+}
+
+/* Goes backward, to find the values of which nothing reads more than the low byte. */
+static void narrow_to_bytes(Compiler *c, const Kernel *kernel, const Interval *known, int *widths) {
+    const Instr *body = kernel->body.items;
+    bool *is_read_whole = NEW_ARRAY(c, bool, kernel->body.count);
+    for (int i = kernel->body.count - 1; i >= 0; i--) {
+        const Instr *instr = &body[i];
+        bool reads_whole = !wraps_around(instr) || (is_read_whole[i] && instr->dtype != U8);
+        if (!reads_whole || fits_bytes(instr, held_by(body, i, known)))
+            widths[i] = 8;
+        for (int j = 0; j < COUNT(instr->args); j++)
+            if (instr->args[j] != NO_VALUE)
+                is_read_whole[instr->args[j]] |= reads_whole;
+        if (instr->at != NO_VALUE)
+            is_read_whole[instr->at] = true;
+    }
 }
 
 static bool works_on_all_bits(const Instr *instr) {
@@ -122,14 +163,15 @@ static bool works_on_all_bits(const Instr *instr) {
 const int *integer_widths(Compiler *c, const Kernel *kernel) {
     const Instr *body = kernel->body.items;
     Interval *known = NEW_ARRAY(c, Interval, kernel->body.count);
-    int *widths = NEW_ARRAY(c, int, kernel->body.count), least = least_width(kernel);
+    int *widths = NEW_ARRAY(c, int, kernel->body.count);
+    /* Beside floats, integers take the same lanes, so that nothing is packed and unpacked. */
+    bool is_beside_floats = has_floats(kernel);
     for (int i = 0; i < kernel->body.count; i++) {
         known[i] = interval_of(kernel, &body[i], known);
-        Interval held = body[i].dtype == I64 ? known[i] : (Interval){0, 0};
-        for (int j = 0; j < COUNT(body[i].args); j++)
-            if (body[i].args[j] != NO_VALUE && body[body[i].args[j]].dtype == I64)
-                held = hull(held, known[body[i].args[j]]);
-        widths[i] = works_on_all_bits(&body[i]) ? 64 : (int)max_i64(least, bits_for(held));
+        int needed = works_on_all_bits(&body[i]) ? 64 : bits_for(held_by(body, i, known));
+        widths[i] = is_beside_floats && needed < 32 ? 32 : needed;
     }
+    if (!is_beside_floats)
+        narrow_to_bytes(c, kernel, known, widths);
     return widths;
 }

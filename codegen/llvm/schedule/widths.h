@@ -5,7 +5,8 @@
 
 #include "ir/plan/plan.h"
 
-/* By instruction: 16, 32 or 64 bits, which hold its i64 operands and its i64 result, signed. */
+/* By instruction: 16, 32 or 64 bits, which hold its i64 operands and its i64 result with a sign; or
+ * 8, which hold them without one, or else all of them that is ever read. */
 const int *integer_widths(Compiler *c, const Kernel *kernel);
 
 #endif
