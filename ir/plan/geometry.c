@@ -178,3 +178,21 @@ void kernel_split_last_axis(Kernel *kernel, int64_t piece) {
     FOR_EACH (access, kernel->accesses)
         access->strides[outer] = piece * access->strides[outer + 1];
 }
+
+bool kernel_refine_rows(Kernel *map) {
+    int rows = map->row_axis, next = rows + 1;
+    if (map->kind != KERNEL_MAP || next == map->axis_count ||
+        map->axes[next].role != AXIS_PARALLEL || map->axes[rows].extent.bound ||
+        map->axes[next].extent.bound)
+        return false;
+    Kernel merged = *map;
+    merged.axes[next].extent.size *= map->axes[rows].extent.size;
+    merged.axes[rows].extent.size = 1;
+    FOR_EACH (access, map->accesses)
+        if (access->strides[rows] != access->strides[next] * map->axes[next].extent.size ||
+            row_period(map, access, rows) != row_period(&merged, access, next))
+            return false;
+    map->axes[next] = merged.axes[next];
+    kernel_remove_axis(map, rows);
+    return true;
+}

@@ -35,5 +35,8 @@ void kernel_remove_axis(Kernel *kernel, int removed);
 void kernel_insert_axis(Kernel *kernel, int position, Axis axis);
 /* Makes two axes of the last: its pieces, and then `piece` indices within each. */
 void kernel_split_last_axis(Kernel *kernel, int64_t piece);
+/* Takes a map's next axis into its row axis, if every access goes on evenly from one to the other.
+ */
+bool kernel_refine_rows(Kernel *map);
 
 #endif

@@ -40,6 +40,8 @@ void place_matmuls(Planner *p);
 void repeat_expansions(Planner *p);
 /* Gives each kernel the axis along which it lines up with its neighbours. */
 void infer_row_axes(Planner *p);
+/* Gives a map with few rows more and shorter ones, where its axes allow. */
+void refine_rows(Planner *p);
 /* Copies right operands into the panels that the target wants. */
 void pack_operands(Planner *p);
 /* Merges kernels that visit the same points, and drops the stores that this makes dead. */
@@ -55,6 +57,8 @@ void fold_small_stages(Planner *p);
 void divide_into_passes(Planner *p);
 /* Gives each tile one member of an ensemble, in the tasks that keep them apart. */
 void separate_members(Planner *p);
+/* Takes runs of maps through a large tile in strips. */
+void divide_into_strips(Planner *p);
 /* Sizes the tiles, and moves what never leaves one into local memory. */
 void tile_tasks(Planner *p);
 /* Fixes the offsets of scratch, which stages reuse, and of the cache. */

@@ -8,6 +8,7 @@
 enum {
     FEWEST_SHARED_ROWS = 4, /* Rather a barrier than fewer tiles than this. */
     MANY_USERS = 32,        /* More writers and readers than any layer has of one buffer. */
+    BULKY_STEP = 8, /* Times a tile's usual work. Attention over 400 positions has as much. */
 };
 
 typedef struct {
@@ -101,6 +102,22 @@ static bool starves_workers(const Schedule *schedule, const Units *units, const 
     return kernel && shared < min_i64(schedule->fewest_tiles, max_i64(a->rows, b->rows));
 }
 
+/* A row of it fills a cache, as a head of attention over a long sequence does. */
+static bool is_bulky_loop(const Schedule *schedule, const Unit *unit) {
+    return schedule->tile_work && unit->step->kind == STEP_LOOP && unit->rows > 1 &&
+           unit->work / unit->step->control.count / unit->rows >= BULKY_STEP * schedule->tile_work;
+}
+
+/* Such a loop shares no tile, which might then hold several of its rows. Between its barriers, nor
+ * does a kernel with a few long rows, such as the copy of each sequence into heads. */
+static bool swells_tiles(const Schedule *schedule, const Units *units, const Unit *a,
+                         const Unit *b) {
+    int64_t coarser = min_i64(a->rows, b->rows), finer = max_i64(a->rows, b->rows);
+    return units->has_bulky_loop &&
+           (is_bulky_loop(schedule, a) || is_bulky_loop(schedule, b) ||
+            (coarser < schedule->task_tiles && finer / coarser > schedule->tile_rows));
+}
+
 static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_period) {
     if (a->stage || b->stage || a->is_alone || b->is_alone)
         return false;
@@ -113,7 +130,8 @@ static bool lines_up(const Unit *a, int64_t a_period, const Unit *b, int64_t b_p
 static void add_edge(Planner *p, Units *units, User from, User to) {
     Unit *earlier = &units->items[from.unit], *later = &units->items[to.unit];
     bool needs_barrier = !lines_up(earlier, from.period, later, to.period) ||
-                         starves_workers(p->schedule, units, earlier, later);
+                         starves_workers(p->schedule, units, earlier, later) ||
+                         swells_tiles(p->schedule, units, earlier, later);
     PUSH(p->compiler, earlier->after, (Edge){to.unit, needs_barrier});
     PUSH(p->compiler, later->before, (Edge){from.unit, needs_barrier});
 }
@@ -148,6 +166,8 @@ Units analyse_steps(Planner *p, const Steps *steps, Phase phase) {
     for (int i = 0; i < steps->count; i++) {
         units.items[i] = describe(p, steps->items[i], phase);
         units.has_lone_unit |= phase == AFTER_FUSION && units.items[i].is_alone;
+        units.has_bulky_loop |=
+            phase == AFTER_FUSION && is_bulky_loop(p->schedule, &units.items[i]);
     }
     if (!p->users)
         p->users = NEW_ARRAY(p->compiler, BufferUsers, p->plan->buffers.count);

@@ -31,7 +31,8 @@ struct Unit {
 typedef struct {
     Unit *items;
     int count;
-    bool has_lone_unit; /* Then the block has barriers, whatever else it holds. */
+    bool has_lone_unit;  /* Then the block has barriers, whatever else it holds. */
+    bool has_bulky_loop; /* Likewise. */
 } Units;
 
 typedef VEC(int) Indices;

@@ -23,12 +23,15 @@ static const struct {
     {"plan-fuse", fuse_kernels},
     /* After fusion, which leaves few maps to move. */
     {"plan-join", join_loops},
+    /* After fusion, which matches kernels by their axes. */
+    {"plan-refine", refine_rows},
     {"plan-stages", form_stages},
     {"plan-prologues", fold_small_stages},
     /* These two come after prologues, which copy kernels that must still cover all of their axes.
      */
     {"plan-accumulate", divide_into_passes},
     {"plan-members", separate_members},
+    {"plan-strips", divide_into_strips},
     /* Once tasks are final: only then is it known which buffers stay within one. */
     {"plan-tiles", tile_tasks},
     {"plan", place_buffers},

@@ -189,3 +189,16 @@ void infer_row_axes(Planner *p) {
         spread_backward(&inference, true);
     }
 }
+
+static void refine(Kernel *kernel, int64_t repeats, void *context) {
+    (void)repeats;
+    const Schedule *schedule = context;
+    while (kernel->row_axis != NO_VALUE &&
+           kernel->axes[kernel->row_axis].extent.size < schedule->task_tiles &&
+           kernel_refine_rows(kernel))
+        continue;
+}
+
+void refine_rows(Planner *p) {
+    stages_visit(&p->plan->stages, refine, &p->plan->schedule);
+}

@@ -66,6 +66,7 @@ def test_blocks_of_small_integers_are_exact(run_on_each_cpu, m, n, k, stride):
     rng = np.random.default_rng(0)
     shapes = {"rows": (m, k), "columns": (k, stride), "right": (k, n), "bias": (m, n)}
     inputs = {name: rng.integers(-3, 4, shape).astype("f") for name, shape in shapes.items()}
-    outputs, expected = run_on_each_cpu(BLOCKS, "f", inputs, dict(M=m, N=n, K=k, STRIDE=stride))
+    sizes = {"M": m, "N": n, "K": k, "STRIDE": stride}
+    outputs, expected = run_on_each_cpu(BLOCKS, "f", inputs, sizes)
     for name, values in outputs.items():
         np.testing.assert_array_equal(values, expected[name])

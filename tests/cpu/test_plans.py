@@ -57,3 +57,25 @@ def test_the_patches_of_a_convolution_are_not_kept(build):
     update = cpu_entry(build, harness.ROOT / "bench" / "models" / "atari.ir", "update")
     patch_bytes = 4 * 80 * (20 * 20 * 256 + 9 * 9 * 512 + 7 * 7 * 576)
     assert update["scratch_bytes"] < patch_bytes
+
+
+NORMED = """
+const B = 0
+const T = 0
+module net = sequential(linear(8, 256), layer_norm(256), linear(256, 24))
+param position: f32[T, 8] = randn(T, 8)
+optimizer opt = sgd([net, position], lr=0.1)
+
+entry update(x: f32[B, T, 8]) {
+  loss = mean(softmax(net(x + position)) ** 2)
+  minimize(loss, opt)
+  return loss
+}
+"""
+
+
+@pytest.mark.parametrize(("batch", "steps"), [(2, 1024), (8, 360)])
+def test_maps_in_strips_match_the_reference(build, batch, steps):
+    model = build(NORMED, {"B": batch, "T": steps})
+    assert "for t0 in" in plan_of(model.path, "update", f"-DB={batch}", f"-DT={steps}")
+    assert "ok" in model.check("cpu", "--steps", 1).stdout

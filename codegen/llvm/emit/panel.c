@@ -197,6 +197,15 @@ static Stream sums_on_stack(Emitter *e, int rows, int width) {
     return (Stream){sums, {[M] = width, [N] = 1}};
 }
 
+/* Whether the epilogue only stores the sums, in whole vectors. The register tile can do that. */
+static bool only_stores(const InstructionSet *isa, const Nest *tile) {
+    const Instr *body = tile->kernel->body.items;
+    return tile->kernel->body.count == 2 && body[0].kind == INSTR_PRODUCT &&
+           body[1].kind == INSTR_STORE && body[1].at == NO_VALUE &&
+           nest_stream(tile, &body[1])->strides[N] == 1 &&
+           range_is_multiple(&tile->ranges[N], isa->lanes);
+}
+
 static Value packed_left_row(Emitter *e, const Panel *panel, Value row) {
     Value within = LLVMBuildURem(e->builder, row, integer(e, panel->left_group), "");
     Value group_start = scaled(e, subtract(e, row, within), panel->nest.ranges[K].size);
@@ -251,6 +260,9 @@ static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
         tile.sums = panel->sums;
         tile.sums.base =
             advance(e, e->f32, tile.sums.base, scaled(e, loop.index, tile.sums.strides[M]));
+        emit_sums_at(e, &tile, loop.index);
+    } else if (only_stores(e->machine->isa, &tile.nest)) {
+        tile.sums = tile.nest.streams[2];
         emit_sums_at(e, &tile, loop.index);
     } else {
         tile.sums = sums_on_stack(e, tile.heights.sizes[0], panel->width);
