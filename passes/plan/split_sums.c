@@ -132,11 +132,15 @@ static void split_outer_axes(const Splitter *s, const Kernel *kernel, int first_
     emit_total(s, kernel, partials, pieces);
 }
 
-/* As a sum over [batch, time] or [batch, height, width] is. */
-static bool is_sum_of_long_rows(const Kernel *kernel, int outermost) {
+/* As a sum over [batch, time] or [batch, height, width] is. One with many results is long enough
+ * if its terms would leave the cache before a later stage. */
+static bool is_sum_of_long_rows(const Schedule *schedule, const Kernel *kernel, int outermost) {
     int64_t rows = kernel->axes[outermost].extent.size;
     int64_t points = kernel_role_points(kernel, AXIS_REDUCED);
-    return points >= LONG_SUM && rows >= FEWEST_ROWS && points / rows >= SHORTEST_ROW &&
+    bool is_large = schedule->cached_bytes &&
+                    kernel_points(kernel) * (int64_t)sizeof(float) > schedule->cached_bytes;
+    return (points >= LONG_SUM || is_large) && rows >= FEWEST_ROWS &&
+           points / rows >= SHORTEST_ROW &&
            rows * result_access(kernel)->buffer->elements <= MOST_PARTIALS;
 }
 
@@ -179,11 +183,27 @@ static bool can_split(const Kernel *kernel) {
            kernel->axis_count < MAX_AXES;
 }
 
+/* A sum over a few long sequences becomes one over all their positions, which splits into pieces.
+ */
+static void merge_few_rows(Kernel *kernel) {
+    const Axis *axes = kernel->axes;
+    bool merges = kernel->axis_count >= 2 && axes[0].role == AXIS_REDUCED &&
+                  axes[1].role == AXIS_REDUCED && axes[0].extent.size < FEWEST_ROWS &&
+                  axes[0].extent.size * axes[1].extent.size >= LONG_SUM;
+    FOR_EACH (access, kernel->accesses)
+        merges &= access->strides[0] == access->strides[1] * axes[1].extent.size;
+    if (!merges)
+        return;
+    kernel->axes[1].extent.size *= axes[0].extent.size;
+    kernel_remove_axis(kernel, 0);
+}
+
 static void emit_sum(const Splitter *s, Kernel *kernel) {
     if (!can_split(kernel) || is_large_matmul(s->planner->schedule, kernel)) {
         append_kernel(s->planner, s->steps, kernel);
         return;
     }
+    merge_few_rows(kernel);
     int longest = 0, outermost = NO_VALUE, innermost = 0;
     int64_t length = 0;
     for (int axis = 0; axis < kernel->axis_count; axis++) {
@@ -200,7 +220,7 @@ static void emit_sum(const Splitter *s, Kernel *kernel) {
     if (pieces < BANDS && outermost == innermost && length >= (int64_t)BANDS * SHORTEST_BAND &&
         goes_down_given_matrix(s->planner->target, kernel, longest))
         pieces = BANDS;
-    if (outermost != innermost && is_sum_of_long_rows(kernel, outermost))
+    if (outermost != innermost && is_sum_of_long_rows(s->planner->schedule, kernel, outermost))
         split_outer_axes(s, kernel, outermost + 1);
     else if (pieces >= FEWEST_PIECES)
         split_long_axis(s, kernel, longest, pieces);
