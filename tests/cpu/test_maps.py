@@ -77,5 +77,5 @@ def test_rows_that_a_mask_leaves_out_of_a_sum(run_on_each_cpu):
 
 def test_sums_along_and_down_a_matrix_that_no_cache_holds(run_on_each_cpu):
     x = np.float32(np.random.default_rng(0).integers(-3, 4, (263, 2100)))
-    sums = ["x @ x[0]", "x[:, 0] @ x", "sum(x, 0)", "amax(x, 0)", "sum(x)", "triu(t(x), -2)"]
+    sums = ["x @ x[0]", "x[:, 0] @ x", "sum(x, 0)", "amax(x, 0)", "sum(x)"]
     assert_as_reference(run_on_each_cpu, sums, {"x": x})

@@ -53,6 +53,7 @@ v.expand(3, -1); x[:, :1].expand([2, 3, 5]); v.expand_as(z); broadcast_to(v, [2,
 cat([x, i, y[:, :1]], dim=-1); stack([x, y]); stack([x, y, p], -1); chunk(z, 2, dim=-1)[1]
 chunk(x, 2)[1]; split(x, [1, 3], 1)[1]; split(x, 3, dim=1)[1]; unbind(z, 1)[2]; narrow(z, 2, -3, 2)
 flip(z, [0, 2]); roll(x, 1, 1); x.repeat(2, 1, 3); repeat_interleave(x, 2, 1); tril(x); triu(x, 1)
+tril(x.repeat(1, 9), -1); triu(x.repeat(9, 1), -2); triu(x.repeat(9, 1), 9)
 pad(x, [1, 2, 0, 1], value=3.0); z.unfold(2, 2, 1); zeros([2, 3]); ones(2, 3); full([2], 7); eye(3)
 zeros_like(i); ones_like(x); full_like(x, 2); arange(4); arange(2, 11, 3); arange(1, 0, -0.25)
 arange(3.0); linspace(-1, 1, 5); linspace(2, 3, 1); tensor([[1, 2], [3, 4]]); tensor([1, 2.5])
