@@ -3,6 +3,7 @@
 POLC_RSL_ENVS=4096 makes it the full size.
 """
 
+import copy
 import os
 
 import numpy as np
@@ -71,6 +72,15 @@ def rollout_of(storage):
     return {name: x.flatten(0, 1).squeeze(-1) for name, x in columns.items()}
 
 
+def nudged_update(ppo):
+    """The weights after an update whose old log-probabilities are off in their last bit."""
+    twin = copy.deepcopy(ppo)
+    logp = twin.storage.actions_log_prob
+    logp.copy_(torch.nextafter(logp, logp + torch.randn_like(logp)))
+    twin.update()
+    return weights_of(twin)
+
+
 @pytest.mark.parametrize("rate", [1e-3, 1e-5], ids=["falling", "rising"])
 def test_one_whole_update(build, monkeypatch, rate):
     ppo, order = make_ppo(rate), torch.randperm(T * ENVS)
@@ -84,6 +94,8 @@ def test_one_whole_update(build, monkeypatch, rate):
 
     rates = dict.fromkeys(["actor_opt.lr", "critic_opt.lr"], np.float32(rate))
     result = model.run("update", arrays(rollout), state=arrays(before | {"order": order}) | rates)
+    # Among so many rows, some lie within a rounding of the clip, and rsl_rl differs from itself.
+    nudged = nudged_update(ppo) if ENVS > 1000 else None
     losses, _ = ppo.update()
     assert result.outputs["lr"] == pytest.approx(ppo.learning_rate, rel=1e-5)
     assert ppo.learning_rate != rate
@@ -91,4 +103,5 @@ def test_one_whole_update(build, monkeypatch, rate):
     assert result.outputs["value_loss"] == pytest.approx(losses["value"], rel=1e-4)
     for name, after in weights_of(ppo).items():
         change = result.state[name] - before[name].numpy()
-        assert_close(name, change, after - before[name], tolerance=1e-3)
+        spread = (nudged[name] - after).norm() / (after - before[name]).norm() if nudged else 0
+        assert_close(name, change, after - before[name], tolerance=max(1e-3, float(spread)))
