@@ -49,6 +49,8 @@ struct Target {
     int64_t longest_run;
     /* It has so many workers that a long scatter or running product is worth several passes. */
     bool divides_ordered_work;
+    /* So many random draws are faster apart from the costly ops that follow them. 0 for never. */
+    int64_t lone_draws;
     /* Whether its library can take the operands. NULL if it has none. */
     bool (*library_accepts)(const Kernel *matmul);
     /* The width of the panels that it wants a right operand in, or 0. They would serve so many

@@ -48,6 +48,8 @@ void pack_operands(Planner *p);
 void fuse_kernels(Planner *p);
 /* Moves maps into the loop of maps beside them, and fuses them there. */
 void join_loops(Planner *p);
+/* Gives random bits a map of their own, where costly work follows them. */
+void separate_draws(Planner *p);
 /* Groups steps into tasks and stages, with as few barriers as their dependences allow. */
 void form_stages(Planner *p);
 /* Merges each stage that does little into the next, as far as the target accepts prologues. */

@@ -25,6 +25,8 @@ static const struct {
     {"plan-join", join_loops},
     /* After fusion, which matches kernels by their axes. */
     {"plan-refine", refine_rows},
+    /* After the last fusion, which would undo it. */
+    {"plan-draws", separate_draws},
     {"plan-stages", form_stages},
     {"plan-prologues", fold_small_stages},
     /* These two come after prologues, which copy kernels that must still cover all of their axes.

@@ -325,22 +325,37 @@ static Value high_word(Emitter *e, Value x) {
     return with_bits(e, LLVMLShr, x, 32);
 }
 
+enum { PHILOX_ROUNDS = 10 };
+
+/* Beside the key itself, which is mostly outside the loop. LLVM would not move them there. */
+static void schedule_keys(Emitter *e, Value key, Value out_keys[PHILOX_ROUNDS][2]) {
+    static const int64_t bumps[] = {0x9E3779B9, 0xBB67AE85};
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef home = LLVMIsAInstruction(key) ? LLVMGetInstructionParent(key) : here;
+    if (home != here)
+        LLVMPositionBuilderBefore(e->builder, LLVMGetBasicBlockTerminator(home));
+    Value halves[] = {key, high_word(e, key)};
+    for (int round = 0; round < PHILOX_ROUNDS; round++)
+        for (int half = 0; half < 2; half++)
+            out_keys[round][half] = with_bits(e, LLVMAdd, halves[half], round * bumps[half]);
+    LLVMPositionBuilderAtEnd(e->builder, here);
+}
+
 /* Each word sits in the low half of 64 bits, where the widening multiply takes it from. */
 static Value emit_philox(Emitter *e, Value *operands) {
-    static const int64_t multipliers[] = {0xD2511F53, 0xCD9E8D57},
-                         bumps[] = {0x9E3779B9, 0xBB67AE85};
-    Value keys[] = {operands[0], high_word(e, operands[0])};
+    static const int64_t multipliers[] = {0xD2511F53, 0xCD9E8D57};
+    Value keys[PHILOX_ROUNDS][2];
+    schedule_keys(e, operands[0], keys);
     Value words[] = {operands[2], high_word(e, operands[2]), operands[1], NULL};
     words[3] = high_word(e, operands[1]);
-    for (int round = 0; round < 10; round++) {
+    for (int round = 0; round < PHILOX_ROUNDS; round++) {
         Value products[2];
         for (size_t half = 0; half < 2; half++)
             products[half] = with_bits(e, LLVMMul, low_word(e, words[2 * half]), multipliers[half]);
         for (size_t half = 0; half < 2; half++) {
-            Value mixed = LLVMBuildXor(e->builder, words[2 * half + 1], keys[half], "");
+            Value mixed = LLVMBuildXor(e->builder, words[2 * half + 1], keys[round][half], "");
             words[2 * half] = LLVMBuildXor(e->builder, high_word(e, products[1 - half]), mixed, "");
             words[2 * half + 1] = products[1 - half];
-            keys[half] = with_bits(e, LLVMAdd, keys[half], bumps[half]);
         }
     }
     Value high = with_bits(e, LLVMShl, words[1], 32);

@@ -58,6 +58,7 @@ Target describe_cpu(const InstructionSet *isa) {
                     .streamed_elements = 512 << 10, /* More than L2 holds. */
                     .few_columns = isa->lanes / 2,
                     .sorts = true,
+                    .lone_draws = 1024, /* A quarter faster on Ice Lake. */
                     .kernel_nanoseconds = 4,
                     .work_per_nanosecond = 4,
                     .pack_panel = pack_panel,

@@ -161,10 +161,24 @@ static int registers_for_points(const MapLoops *loops, Vectors vectors, int leng
     return 1;
 }
 
+/* Each round of a draw waits for a multiplication. On Ice Lake a second register gains a tenth. */
+static bool draws_in_pairs(const MapLoops *loops, Vectors vectors) {
+    const MapRange *range = &loops->ranges[vectors.range];
+    bool draws = false;
+    FOR_EACH (instr, loops->kernel->body)
+        if (instr->kind == INSTR_COMPUTE && instr->op == OP_PHILOX)
+            draws = true;
+        else if (!widens_well(loops, instr, vectors))
+            return false;
+    return draws && range->role == AXIS_PARALLEL && range->size >= FEW_POINTS;
+}
+
 /* The registers that one vector spans. */
 static int registers_for(const MapLoops *loops, Vectors vectors) {
     bool reduces = false;
     int length = 0;
+    if (draws_in_pairs(loops, vectors))
+        return 2;
     FOR_EACH (instr, loops->kernel->body) {
         if (!widens_well(loops, instr, vectors))
             return 1;
