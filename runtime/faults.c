@@ -34,13 +34,45 @@ static bool find_bad_index(const Operand *operand, const char *data, int axis, i
                                   : find_in_row(data, step, count, false, limit, out_index);
 }
 
+/* Its elements if they are int64 and lie in one run; otherwise 0. */
+static int64_t count_dense_words(const Operand *operand) {
+    int64_t count = operand->info->dtype.bits == 64;
+    for (int axis = operand->info->ndim - 1; axis >= 0; axis--)
+        count *=
+            operand->shape[axis] == 1 || operand->strides[axis] == count ? operand->shape[axis] : 0;
+    return count;
+}
+
+/* A bad index, or its distance from the last good one, is negative. This goes backward, which
+ * leaves in cache what the entry will read first. */
+static bool are_surely_good(const Operand *operand) {
+    typedef uint64_t Pair __attribute__((vector_size(16), aligned(1), may_alias));
+    enum { LINE = 8, AHEAD = 4096 };
+    const char *data = operand->data;
+    uint64_t last = (uint64_t)operand->info->index_limit - 1;
+    int64_t count = count_dense_words(operand), index;
+    Pair signs = {0};
+    if (!count)
+        return false;
+    for (; count >= LINE; count -= LINE) {
+        const Pair *pairs = (const Pair *)(data + (count - LINE) * (int64_t)sizeof index);
+        if (count * (int64_t)sizeof index > 2 * (int64_t)AHEAD)
+            __builtin_prefetch((const char *)pairs - AHEAD);
+#pragma GCC unroll LINE
+        for (int i = 0; i < LINE / 2; i++)
+            signs |= pairs[i] | (last - pairs[i]);
+    }
+    return !((signs[0] | signs[1]) >> 63) &&
+           !find_in_row(data, sizeof index, count, true, last + 1, &index);
+}
+
 bool check_index_inputs(const Artifact *artifact, const DeviceCall *call, polc_status *status) {
     const polc_info *info = artifact->api.info;
     int32_t count = call->entry < info->entry_count ? info->entries[call->entry]->input_count : 0;
     for (int32_t i = 0; i < count; i++) {
         const Operand *input = &call->inputs[i];
         int64_t index;
-        if (input->info->index_limit > 0 && !input->on_device &&
+        if (input->info->index_limit > 0 && !input->on_device && !are_surely_good(input) &&
             find_bad_index(input, input->data, 0, &index))
             return FAIL(status, POLC_INDEX_OUT_OF_RANGE,
                         "input '%s' holds the index %" PRId64 ", which is out of range [0, %" PRId64

@@ -65,8 +65,25 @@ static void prefetch_next_pages(Emitter *e, const Lanes *lanes) {
     }
 }
 
+/* A gather or a scatter takes so many instructions for each line of its streams that the core does
+ * not get to their next loads in time. */
+static bool feeds_indexing(const Nest *nest, const Instr *load) {
+    bool indexes = false;
+    FOR_EACH (instr, nest->kernel->body)
+        indexes |= instr->at != NO_VALUE && nest->kernel->body.items[instr->at].kind == INSTR_LOAD;
+    return indexes && load->kind == INSTR_LOAD && is_distant(buffer_of(nest, load));
+}
+
+static void prefetch_along(Emitter *e, const Lanes *lanes) {
+    LLVMTypeRef type = memory_type(e, lanes->dtype);
+    for (int lane = 0; lane < lanes->lanes; lane += CACHE_LINE / dtype_bytes(lanes->dtype))
+        prefetch(e, advance(e, type, lanes->address, integer(e, RUN_AHEAD + lane)), INTO_L1);
+}
+
 void prefetch_for(Emitter *e, const Nest *nest, Vectors vectors, const Instr *instr,
                   const Lanes *lanes) {
+    if (lanes->stride == 1 && feeds_indexing(nest, instr))
+        prefetch_along(e, lanes);
     if (!is_float(instr->dtype) || lanes->stride != 1 || lanes->offsets)
         return;
     /* A matmul comes between one step of a recurrence and the next. */

@@ -155,6 +155,18 @@ static Value emit_load(Map *m, const Instr *instr, bool varies) {
     return is_good ? choose(m->emitter, is_good, value, LLVMConstNull(LLVMTypeOf(value))) : value;
 }
 
+static Lanes source_of(Map *m, int position) {
+    const Kernel *kernel = m->nest.kernel;
+    const Instr *load = &m->body[position];
+    if (load->kind != INSTR_LOAD || load->at != NO_VALUE || !m->slots[position].varies)
+        return (Lanes){0};
+    for (int i = 0; i < kernel->accesses.count; i++)
+        if (kernel_writes(kernel, i) &&
+            kernel->accesses.items[i].buffer == kernel->accesses.items[load->access].buffer)
+            return (Lanes){0};
+    return lanes_at(m, load, true);
+}
+
 static void emit_store(Map *m, const Instr *instr, bool varies) {
     Emitter *e = m->emitter;
     Lanes lanes = lanes_at(m, instr, varies);
@@ -166,7 +178,11 @@ static void emit_store(Map *m, const Instr *instr, bool varies) {
         branch = if_begin(e, is_good);
     prefetch_for(e, &m->nest, m->vectors, instr, &lanes);
     Value value = operand(m, instr, instr->args[0], varies);
-    update_lanes(e, &lanes, instr->kind == INSTR_ACCUMULATE ? instr->op : REPLACE, value);
+    Sources sources = {0};
+    if (lanes.offsets)
+        sources = (Sources){source_of(m, instr->at), source_of(m, instr->args[0]),
+                            m->nest.kernel->accesses.items[instr->access].indirect_stride};
+    update_lanes(e, &lanes, instr->kind == INSTR_ACCUMULATE ? instr->op : REPLACE, value, &sources);
     if (branch.next)
         if_end(e, &branch);
 }

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+enum { FORWARDED_OFFSETS = 4 }; /* Ice Lake is slow to load from a wider store that is under way. */
+
 LLVMTypeRef memory_type(const Emitter *e, Dtype dtype) {
     return register_type(e, dtype == BOOL ? U8 : dtype);
 }
@@ -39,11 +41,15 @@ static Value call_masked(Emitter *e, const char *name, LLVMTypeRef type, Value a
 }
 
 /* Lanes that are off read lane 0's element, so a CPU without gathers needs no branches. */
-static Value gather(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+static Value readable_offsets(Emitter *e, const Lanes *from) {
     Value offsets = lane_offsets(e, from);
-    if (from->mask)
-        offsets = choose(e, from->mask, offsets, LLVMConstNull(LLVMTypeOf(offsets)));
-    Value addresses = advance(e, memory_type(e, from->dtype), from->address, offsets);
+    return from->mask ? choose(e, from->mask, offsets, LLVMConstNull(LLVMTypeOf(offsets)))
+                      : offsets;
+}
+
+static Value gather(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    Value addresses =
+        advance(e, memory_type(e, from->dtype), from->address, readable_offsets(e, from));
     return call_masked(e, "llvm.masked.gather", type, addresses,
                        (Value[]){addresses, alignment_of(e, from->dtype), all_lanes(e, from->lanes),
                                  LLVMGetPoison(type)});
@@ -67,6 +73,28 @@ static Value load_separately(Emitter *e, const Lanes *from, LLVMTypeRef type) {
         Value element =
             LLVMBuildLoad2(e->builder, LLVMGetElementType(type), lane_address(e, from, lane), "");
         vector = LLVMBuildInsertElement(e->builder, vector, element, integer(e, lane), "");
+    }
+    return vector;
+}
+
+/* One by one, which beats the gathers of Ice Lake and of AMD. The offsets go through the stack,
+ * where each takes a load and none of the few ports that shuffle. */
+static Value load_by_offsets(Emitter *e, const Lanes *from, LLVMTypeRef type) {
+    LLVMTypeRef element = LLVMGetElementType(type);
+    Value offsets = readable_offsets(e, from), vector = LLVMGetPoison(type);
+    Value slot = variable_new(e, LLVMTypeOf(offsets));
+    for (int first = 0; first < from->lanes; first += FORWARDED_OFFSETS) {
+        Value picks = ramp(e->i32, FORWARDED_OFFSETS, first, 1);
+        Value piece = LLVMBuildShuffleVector(e->builder, offsets, offsets, picks, "");
+        Value place = advance(e, e->i64, slot, integer(e, first));
+        LLVMSetVolatile(LLVMBuildStore(e->builder, piece, place), true);
+    }
+    for (int lane = 0; lane < from->lanes; lane++) {
+        Value offset = load_scalar(e, I64, advance(e, e->i64, slot, integer(e, lane)));
+        LLVMSetVolatile(offset, true);
+        Value value =
+            LLVMBuildLoad2(e->builder, element, advance(e, element, from->address, offset), "");
+        vector = LLVMBuildInsertElement(e->builder, vector, value, integer(e, lane), "");
     }
     return vector;
 }
@@ -119,6 +147,8 @@ static Value load_raw(Emitter *e, const Lanes *from) {
         return reversed(e, load_raw(e, &forward));
     }
     LLVMTypeRef type = lanes_of(memory_type(e, from->dtype), from->lanes);
+    if (from->offsets)
+        return load_by_offsets(e, from, type);
     if (are_close(e, from))
         return load_close_lanes(e, from, type);
     if (separate_lanes(e, from))
