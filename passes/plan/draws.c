@@ -101,5 +101,6 @@ void separate_draws(Planner *p) {
     if (!p->target->lone_draws)
         return;
     separate_in_block(p, unstaged_steps(p, &p->plan->stages));
+    p->users = NULL; /* It has no room for the new buffers. */
     forget_controls(p);
 }

@@ -263,11 +263,18 @@ static bool is_whole_scratch_buffer(const Tensor *tensor) {
            access_equal(&whole.access, &tensor->access);
 }
 
+static bool is_scatter(const Node *node) {
+    while (node->op == OP_RESHAPE)
+        node = node->inputs[0];
+    return node->op == OP_SCATTER;
+}
+
 static void lower_output(Lowering *l, int index) {
     const Entry *entry = l->planner->plan->entry;
     const Tensor *value = value_of(l, entry->body->results.items[index]);
     /* A collective reads scratch, at an offset, and nothing else. */
-    if (is_whole_scratch_buffer(value) && !value->access.buffer->is_mutable) {
+    if (is_whole_scratch_buffer(value) &&
+        (!value->access.buffer->is_mutable || is_scatter(entry->body->results.items[index]))) {
         value->access.buffer->space = SPACE_OUTPUT;
         value->access.buffer->index = index;
         return;

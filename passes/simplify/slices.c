@@ -127,6 +127,19 @@ static Node *slice_concat(Builder *b, Node *concat, Cut cut) {
     return build_concat(b, parts.items, parts.count, cut.axis);
 }
 
+/* A flip only reads by other strides, so each part of it may as well do so for itself. */
+static bool is_flip(const Node *node, int axis) {
+    if (node->op != OP_GATHER || node->attrs.axis != axis)
+        return false;
+    const Node *indices = node->inputs[1];
+    while (op_is(indices->op, VIEW))
+        indices = indices->inputs[0];
+    Dim length = node->inputs[0]->type.shape.dims[axis];
+    return indices->op == OP_SUB && indices->inputs[1]->op == OP_IOTA && !length.bound &&
+           dim_equal(indices->type.shape.dims[0], length) &&
+           node_is_splat(indices->inputs[0], (double)(length.size - 1));
+}
+
 Node *simplify_slice(Builder *b, Node *node) {
     Node *x = node->inputs[0];
     const Attrs *attrs = &node->attrs;
@@ -145,6 +158,8 @@ Node *simplify_slice(Builder *b, Node *node) {
     }
     if (x->op == OP_CONCAT && x->attrs.axis == cut.axis)
         return slice_concat(b, x, cut);
+    if (is_flip(x, cut.axis))
+        return build_gather(b, x->inputs[0], cut_view(b, x->inputs[1], cut), cut.axis);
     return can_narrow(b, x, cut.axis) ? narrow(b, x, cut, 0) : narrow_groups(b, node, cut);
 }
 
