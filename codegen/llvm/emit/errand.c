@@ -11,28 +11,28 @@ static int64_t count_parts(const Errand *errand) {
            ceil_div(row_lines(&errand->area), errand->lines);
 }
 
-void add_errand(Emitter *e, Errands *errands, Value start, Area area, int64_t tiles,
-                int64_t most_lines) {
+void add_errand(Emitter *e, Errands *errands, Value start, Area area, Runners runners) {
     if (area.stride == area.row_bytes)
         area = (Area){1, area.rows * area.row_bytes};
     Errand errand = {start, area};
-    errand.lines = min_i64(ceil_div(row_lines(&area), max_i64(tiles / area.rows, 1)), most_lines);
-    errand.rows = min_i64(ceil_div(area.rows, tiles), most_lines / errand.lines);
-    if (tiles > 1) {
+    int64_t tiles_per_row = max_i64(runners.tiles / area.rows, 1);
+    errand.lines = min_i64(ceil_div(row_lines(&area), tiles_per_row), runners.lines);
+    errand.rows = min_i64(ceil_div(area.rows, runners.tiles), runners.lines / errand.lines);
+    if (runners.tiles > 1) {
         errand.next_part = variable_new(e, e->i64);
-        variable_set(e, errand.next_part, integer(e, 0));
+        variable_set(e, errand.next_part, integer(e, -runners.after));
     }
     PUSH(e->compiler, *errands, errand);
 }
 
-/* Once it is done, it goes on fetching its last part. */
+/* Before its time it fetches its first part, and afterwards its last. */
 static Value take_part(Emitter *e, const Errand *errand) {
     Value start = LLVMBuildPtrToInt(e->builder, errand->start, e->i64, "");
     if (!errand->next_part)
         return start;
     Value next = variable_get(e, errand->next_part);
     variable_set(e, errand->next_part, add(e, next, integer(e, 1)));
-    Value part = at_most(e, next, integer(e, count_parts(errand) - 1));
+    Value part = at_most(e, at_least(e, next, integer(e, 0)), integer(e, count_parts(errand) - 1));
     Value pieces = integer(e, ceil_div(row_lines(&errand->area), errand->lines));
     Value down =
         scaled(e, LLVMBuildUDiv(e->builder, part, pieces, ""), errand->rows * errand->area.stride);

@@ -16,9 +16,14 @@ typedef struct {
 
 typedef VEC(Errand) Errands;
 
-/* Adds one for the next so many `tiles`, each of which has time for `most_lines`. */
-void add_errand(Emitter *e, Errands *errands, Value start, Area area, int64_t tiles,
-                int64_t most_lines);
+/* The register tiles that share an errand. */
+typedef struct {
+    int64_t tiles;
+    int64_t lines; /* The most that each has time for. */
+    int64_t after; /* So many others come first. */
+} Runners;
+
+void add_errand(Emitter *e, Errands *errands, Value start, Area area, Runners runners);
 
 typedef struct {
     Value addresses; /* An array of them. */

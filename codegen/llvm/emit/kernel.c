@@ -46,6 +46,10 @@ static uint64_t hash_nest(Compiler *c, const Nest *nest) {
                                  instr->at,      instr->value.i, instr->is_in_range};
         hash = hash_ints(hash, facts, COUNT(facts));
     }
+    FOR_EACH (errand, nest->errands) {
+        const int64_t facts[] = {errand->area.rows, errand->area.row_bytes, errand->area.stride};
+        hash = hash_ints(hash, facts, COUNT(facts));
+    }
     return hash;
 }
 
@@ -73,6 +77,8 @@ static Places list_arguments(Compiler *c, Nest *nest) {
             PUSH(c, places, &nest->fault_marks[i]);
     if (nest->workspace)
         PUSH(c, places, &nest->workspace);
+    FOR_EACH (errand, nest->errands)
+        PUSH(c, places, &errand->start);
     return places;
 }
 

@@ -9,6 +9,10 @@
 #include "codegen/llvm/schedule/staging.h"
 #include "ir/plan/geometry.h"
 
+#include <string.h>
+
+enum { MOST_RUNNERS = 128 }; /* At a line for each turn, they fetch all that a sequel may need. */
+
 static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
     return advance(e, e->f32, nest->workspace, integer(e, offset));
 }
@@ -115,8 +119,8 @@ static void fetch_next_left(Emitter *e, Rows *rows, Value k) {
     Area area = strides[M] == 1 ? (Area){depth, count * bytes, strides[K] * bytes}
                                 : (Area){count, depth * bytes, strides[M] * bytes};
     Value next = next_block(e, rows, 0, k, count < m_size(nest->kernel) ? count * strides[M] : 0);
-    add_errand(e, &rows->errands, next, area, count_register_tiles(e, nest),
-               fetches_per_tile(depth));
+    add_errand(e, &rows->errands, next, area,
+               (Runners){count_register_tiles(e, nest), fetches_per_tile(depth)});
 }
 
 static void emit_block(Emitter *e, Rows rows, Value k) {
@@ -146,12 +150,15 @@ static void emit_block(Emitter *e, Rows rows, Value k) {
 
 static void emit_rows(Emitter *e, const Nest *nest, Staging staging) {
     Rows rows = {nest, staging};
+    FOR_EACH (errand, nest->errands)
+        PUSH(e->compiler, rows.errands, *errand);
     if (staging.sums) {
         rows.sums = (Stream){workspace_at(e, nest, staging.right + staging.left),
                              {[M] = staging.sums / staging.rows, [N] = 1}};
         int64_t blocks = ceil_div(nest->ranges[K].size, staging.depth);
-        fetch_for_epilogue(e, &rows.errands, nest, blocks * count_register_tiles(e, nest),
-                           fetches_per_tile(staging.depth));
+        fetch_for_epilogue(
+            e, &rows.errands, nest,
+            (Runners){blocks * count_register_tiles(e, nest), fetches_per_tile(staging.depth)});
     }
     Loop blocks = repeat_begin(e, integer(e, 0), nest->ranges[K].extent, staging.depth);
     emit_block(e, rows, blocks.index);
@@ -190,8 +197,28 @@ static void emit_transposed(Emitter *e, const Nest *whole) {
     loop_end(e, &loop);
 }
 
+/* They fall to the last register tiles, so that what they fetch is still there when it is needed.
+ */
+static void start_errands(Emitter *e, Nest *nest) {
+    int batch_ranges = nest->range_count - 3;
+    Nest one = *nest;
+    memmove(one.ranges, &one.ranges[batch_ranges], 3 * sizeof(Range));
+    Staging staging =
+        staging_of(e->machine->isa, nest->kernel, one.ranges[M].size, one.ranges[N].size);
+    int64_t tiles = count_register_tiles(e, &one) * ceil_div(one.ranges[K].size, staging.depth);
+    for (int range = 0; range < batch_ranges; range++)
+        tiles *= nest->ranges[range].size;
+    Runners runners = {min_i64(tiles, MOST_RUNNERS), fetches_per_tile(staging.depth)};
+    runners.after = tiles - runners.tiles;
+    nest->errands = (Errands){0};
+    FOR_EACH (errand, one.errands)
+        add_errand(e, &nest->errands, errand->start, errand->area, runners);
+}
+
 void emit_matmul(Emitter *e, const Nest *nest) {
     bool is_transposed = runs_transposed(e->machine->isa, nest->kernel);
-    emit_outer_loops(e, nest, nest->range_count - 3,
+    Nest started = *nest;
+    start_errands(e, &started);
+    emit_outer_loops(e, &started, nest->range_count - 3,
                      is_transposed ? emit_transposed : emit_in_blocks);
 }

@@ -2,7 +2,7 @@
 #ifndef POLC_CODEGEN_LLVM_EMIT_NEST_H
 #define POLC_CODEGEN_LLVM_EMIT_NEST_H
 
-#include "codegen/llvm/emit/emit.h"
+#include "codegen/llvm/emit/errand.h"
 #include "codegen/llvm/schedule/vectors.h"
 
 enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in float32. */
@@ -36,6 +36,7 @@ typedef struct {
      * that kernels which differ only in their source lines share a function. */
     Value *fault_marks;
     Value workspace; /* Only a matmul and a sort have one. */
+    Errands errands; /* Of a matmul, for the kernels after it. */
     Value resumes;   /* If not NULL, whether its reductions go on from what their results hold. */
 } Nest;
 

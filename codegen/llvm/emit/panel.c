@@ -137,15 +137,14 @@ static bool is_worth_prefetching(const Nest *nest, int position) {
            !(buffer->space == SPACE_STATE && kernel_writes(nest->kernel, position));
 }
 
-void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, int64_t tiles,
-                        int64_t most_lines) {
+void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, Runners runners) {
     for (int i = 2; i < nest->kernel->accesses.count; i++) {
         if (!is_worth_prefetching(nest, i))
             continue;
         int64_t bytes = dtype_bytes(nest->kernel->accesses.items[i].buffer->dtype);
         Area area = {nest->ranges[M].size, nest->ranges[N].size * bytes,
                      nest->streams[i].strides[M] * bytes};
-        add_errand(e, errands, nest->streams[i].base, area, tiles, most_lines);
+        add_errand(e, errands, nest->streams[i].base, area, runners);
     }
 }
 
@@ -153,7 +152,7 @@ static Fetches fetches_of(Emitter *e, const Tile *tile) {
     int64_t most = fetches_per_tile(tile->nest.ranges[K].size);
     Errands errands = {0};
     if (!tile->panel->sums.base)
-        fetch_for_epilogue(e, &errands, &tile->nest, 1, most);
+        fetch_for_epilogue(e, &errands, &tile->nest, (Runners){1, most});
     FOR_EACH (errand, tile->panel->errands)
         PUSH(e->compiler, errands, *errand);
     return list_fetches(e, &errands, most);

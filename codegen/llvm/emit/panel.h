@@ -27,8 +27,7 @@ typedef struct {
 
 void emit_panel(Emitter *e, const Panel *panel);
 /* Adds errands for what the epilogue needs from afar, over the nest's ranges M and N. */
-void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, int64_t tiles,
-                        int64_t most_lines);
+void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, Runners runners);
 /* The body, as a map over the nest's ranges M and N. */
 void emit_epilogue(Emitter *e, const Nest *nest, Stream products);
 

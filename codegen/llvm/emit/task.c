@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/emit/kernel.h"
 #include "codegen/llvm/emit/memory.h"
-#include "codegen/llvm/schedule/staging.h"
+#include "codegen/llvm/schedule/sequel.h"
 #include "codegen/llvm/schedule/tiles.h"
 #include "runtime/cpu_code.h"
 
@@ -133,14 +133,31 @@ static int64_t to_next_step(const TaskCode *t, const Access *access) {
     return access->loop_strides[t->loop->depth] * (t->loop->reverse ? -1 : 1);
 }
 
-static void emit_kernel_step(const TaskCode *t, const Kernel *kernel) {
+static Errands errands_after(const TaskCode *t, const Steps *steps, int position) {
     Emitter *e = t->emitter;
+    Errands errands = {0};
+    Needs needs = needs_after(e->compiler, e->machine->isa, t->task, steps, position);
+    FOR_EACH (need, needs) {
+        Nest nest = {t->entry, need->kernel, .range_count = need->kernel->axis_count,
+                     .call_words = space_address(t, SPACE_CALL, 0)};
+        Value starts[MAX_AXES] = {0};
+        cut_ranges(t, &nest, starts);
+        PUSH(e->compiler, errands, (Errand){access_base(t, need->access, starts), need->area});
+    }
+    return errands;
+}
+
+static void emit_kernel_step(const TaskCode *t, const Steps *steps, int position) {
+    Emitter *e = t->emitter;
+    const Kernel *kernel = steps->items[position]->kernel;
     Nest nest = {t->entry, kernel, .range_count = kernel->axis_count,
                  .streams = NEW_ARRAY(e->compiler, Stream, kernel->accesses.count + 1),
                  .call_words = space_address(t, SPACE_CALL, 0)};
     if (kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_SORT)
         nest.workspace =
             advance(e, e->i8, t->parameters[LOCAL], integer(e, t->task->workspace_offset));
+    if (kernel->kind == KERNEL_MATMUL)
+        nest.errands = errands_after(t, steps, position);
     Value starts[MAX_AXES] = {0};
     cut_ranges(t, &nest, starts);
     Branch guards[MAX_AXES];
@@ -188,7 +205,7 @@ static void emit_if_step(TaskCode *t, const Step *step) {
 static void emit_inline(TaskCode *t, const Steps *steps) {
     FOR_EACH (step, *steps)
         switch ((*step)->kind) {
-        case STEP_KERNEL: emit_kernel_step(t, (*step)->kernel); break;
+        case STEP_KERNEL: emit_kernel_step(t, steps, (int)(step - steps->items)); break;
         case STEP_LOOP: emit_loop_step(t, *step); break;
         case STEP_IF: emit_if_step(t, *step); break;
         case STEP_RANK_SUM: fail_internal(t->emitter->compiler, "a collective is within a task");

@@ -95,8 +95,32 @@ static Value small_expm1(Emitter *e, Value r) {
     return multiply_add(e, square, polynomial(e, r, fit, COUNT(fit)), r);
 }
 
+/* x * 2 ** whole, by the instruction that AVX-512 has for it, a register at a time. */
+static Value scale_by_registers(Emitter *e, Value x, Value whole) {
+    enum { CURRENT_ROUNDING = 4 };
+    int lanes = e->machine->isa->lanes, count = lane_count(x), picks[MAX_LANES];
+    Value scale = intrinsic_of(e, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0), result = x;
+    Value all = LLVMConstAllOnes(LLVMInt16TypeInContext(e->context));
+    Value rounding = LLVMConstInt(e->i32, CURRENT_ROUNDING, false);
+    for (int first = 0; first < count; first += lanes) {
+        for (int lane = 0; lane < count; lane++)
+            picks[lane] = first + lane;
+        Value part = shuffle(e, x, x, picks, lanes), power = shuffle(e, whole, whole, picks, lanes);
+        part = call(e, scale, (Value[]){part, power, part, all, rounding}, 5);
+        for (int lane = 0; lane < count; lane++)
+            picks[lane] = lane % lanes;
+        part = shuffle(e, part, part, picks, count);
+        for (int lane = 0; lane < count; lane++)
+            picks[lane] = lane / lanes == first / lanes ? count + lane : lane;
+        result = shuffle(e, result, part, picks, count);
+    }
+    return result;
+}
+
 /* (1 + excess) * 2 ** whole. It takes two factors, since the power itself may be out of range. */
 static Value in_octave(Emitter *e, Value excess, Value whole) {
+    if (e->machine->isa->has_scaling && lane_count(whole) % e->machine->isa->lanes == 0)
+        return scale_by_registers(e, plus(e, excess, 1), convert(e, LLVMSIToFP, whole, e->f32));
     Value half = with_bits(e, LLVMAShr, whole, 1), first = power_of_two(e, half);
     Value partial = multiply_add(e, excess, first, first);
     return multiply(e, partial, power_of_two(e, subtract(e, whole, half)));

@@ -18,7 +18,7 @@ static const InstructionSet instruction_sets[] = {
     [AVX512] = {X86, "+avx512f,+avx512dq,+avx512bw,+avx512vl,+evex512",
                 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_vectors = 4,
                 .heights = {0, 8, 8, 8, 6}, .tile_rows = 8, .block_depth = 128, .has_masks = true,
-                .outruns_cache = true},
+                .has_scaling = true, .outruns_cache = true},
     [NEON] = {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "neon", .lanes = 4,
               .tile_vectors = 3, .heights = {0, 8, 8, 8}, .tile_rows = 8, .block_depth = 256},
 };
