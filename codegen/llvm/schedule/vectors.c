@@ -94,9 +94,8 @@ static double cost_of(const MapLoops *loops, Vectors vectors) {
 static bool goes_one_by_one(const MapLoops *loops, int range) {
     const Instr *running = kernel_running(loops->kernel);
     AxisRole role = loops->ranges[range].role;
-    if (role != AXIS_ORDERED)
-        return role == AXIS_REDUCED && running && running->op == OP_MUL &&
-               !is_float(running->dtype);
+    if (role != AXIS_ORDERED) /* Vectors multiply i64 several times as slowly as scalars. */
+        return running && running->op == OP_MUL && !is_float(running->dtype);
     FOR_EACH (instr, loops->kernel->body)
         if (instr_writes(instr) && !index_varies_along(loops, instr, range))
             return true;
