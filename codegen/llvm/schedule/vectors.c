@@ -80,7 +80,7 @@ static double cost_of(const MapLoops *loops, Vectors vectors) {
             per_step += vectors.range == NO_VALUE ? SUM_LATENCY : 1;
             per_result += sums_lanes ? LANE_SUM : access_cost(loops, instr, vectors);
         } else if (instr->kind == INSTR_RUNNING) {
-            per_step += sums_lanes ? LANE_SUM : SUM_LATENCY;
+            per_step += sums_lanes ? LANE_SUM : is_float(instr->dtype) ? SUM_LATENCY : 0.5;
         } else if (instr->kind == INSTR_COMPUTE) {
             per_step += op_is(instr->op, COSTLY) ? COSTLY_OP : 0.5;
         } else if (strides_of(loops, instr)) {
