@@ -22,17 +22,14 @@ static int crowded_draw(const Kernel *kernel) {
     return NO_VALUE;
 }
 
-/* A new buffer with an element for each point, and the rows outermost. */
+/* A new buffer with an element for each point, in the order of the kernel's axes. */
 static Access room_for_bits(Planner *p, const Kernel *kernel) {
     Access access = {buffer_new(p, SPACE_SCRATCH, I64, kernel_points(kernel))};
     int64_t stride = 1;
-    for (int axis = kernel->axis_count - 1; axis >= 0; axis--)
-        if (axis != kernel->row_axis) {
-            access.strides[axis] = stride;
-            stride *= kernel->axes[axis].extent.size;
-        }
-    if (kernel->row_axis != NO_VALUE)
-        access.strides[kernel->row_axis] = stride;
+    for (int axis = kernel->axis_count - 1; axis >= 0; axis--) {
+        access.strides[axis] = stride;
+        stride *= kernel->axes[axis].extent.size;
+    }
     return access;
 }
 

@@ -93,7 +93,7 @@ def test_a_rank_is_that_of_the_stable_sort(build, device):
     check_ranks(build, device, 70)
 
 
-@pytest.mark.parametrize("length", [5, 64, 1000, 150_000])
+@pytest.mark.parametrize("length", [5, 64, 1000, 4100, 150_000])
 def test_ranks_at_each_length(build, length):
     check_ranks(build, "cpu", length)
 
@@ -106,6 +106,20 @@ def test_sorts_at_each_short_length(build):
     for actual, (x, n, down) in zip(evaluate(build, "cpu", inputs, texts), cases, strict=True):
         order = torch.from_numpy(inputs[x])[:, :n].argsort(dim=1, descending=down, stable=True)
         np.testing.assert_array_equal(actual, order, f"{x}, {n}")
+
+
+def test_long_sorts_and_selections_of_close_or_ordered_keys(build):
+    random = np.random.default_rng(6)
+    steps = random.integers(900, size=5000)
+    rows = [steps, steps % 2, 2**63 - 1 - steps, -(2**63) + steps, np.sort(steps) * 9, steps * 3]
+    inputs = {"i": np.int64([*rows, np.append(steps[1:], 5000)]), "x": awkward_rows(random, 5000)}
+    cases = [(x, k, down) for x in inputs for k in (3, 40, 5000) for down in (False, True)]
+    texts = [f"topk({x}, {k}, 1, {str(down).lower()})[1]" for x, k, down in cases]
+    *orders, medians = evaluate(build, "cpu", inputs, [*texts, "median(i, 1)[1]"])
+    for actual, (x, k, down) in zip(orders, cases, strict=True):
+        order = torch.from_numpy(inputs[x]).argsort(dim=1, descending=down, stable=True)
+        np.testing.assert_array_equal(actual, order[:, :k], f"{x}, {k}, {down}")
+    np.testing.assert_array_equal(medians, inputs["i"].argsort(kind="stable")[:, 2499])
 
 
 def test_a_long_sort_and_sum_have_the_same_bits_on_any_threads(build):
