@@ -9,7 +9,6 @@ enum {
     MOST_CHOICES = 8, /* The widest panel, and each halving of it. */
     LONG_DEPTH = 64,  /* From here on, unrolling gains more than its code costs. */
     PAIRED_ROWS = 6,
-    FILLING_ROWS = 4,
 };
 
 /* The sizes that a range is covered with, from the largest down. */
@@ -218,10 +217,10 @@ static Choices heights_for(const InstructionSet *isa, const Panel *panel, int64_
     if (height != PAIRED_ROWS)
         return choices_for(rows, height);
     int64_t span = panel->left_group ? min_i64(panel->left_group, rows->size) : rows->size;
-    if (!range_is_multiple(rows, FILLING_ROWS))
-        return choices_for(rows, panel->left_group ? FILLING_ROWS : PAIRED_ROWS);
-    return span < 2 * PAIRED_ROWS ? (Choices){{FILLING_ROWS}, 1}
-                                  : (Choices){{PAIRED_ROWS, FILLING_ROWS}, 2, .has_pairs = true};
+    if (!range_is_multiple(rows, SHORT_TILE_ROWS))
+        return choices_for(rows, panel->left_group ? SHORT_TILE_ROWS : PAIRED_ROWS);
+    return span < 2 * PAIRED_ROWS ? (Choices){{SHORT_TILE_ROWS}, 1}
+                                  : (Choices){{PAIRED_ROWS, SHORT_TILE_ROWS}, 2, .has_pairs = true};
 }
 
 static Value height_at(Emitter *e, const Panel *panel, const Choices *heights, Value row) {
@@ -233,8 +232,8 @@ static Value height_at(Emitter *e, const Panel *panel, const Choices *heights, V
         remaining =
             at_most(e, remaining, subtract(e, group, LLVMBuildURem(e->builder, row, group, "")));
     }
-    return choose(e, equal(e, remaining, integer(e, 2 * (int64_t)FILLING_ROWS)),
-                  integer(e, FILLING_ROWS), pick(e, heights, remaining));
+    return choose(e, equal(e, remaining, integer(e, 2 * (int64_t)SHORT_TILE_ROWS)),
+                  integer(e, SHORT_TILE_ROWS), pick(e, heights, remaining));
 }
 
 static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {

@@ -28,7 +28,7 @@ typedef struct {
     Value member;                /* NULL if there is only one. */
     Value tile;                  /* Among those of the member. */
     Value tiles_at_once;         /* NULL if it is always 1. */
-    const Control *loop;         /* The innermost one that is open within the task, or NULL. */
+    const Step *loop;            /* The innermost one that is open within the task, or NULL. */
     Value steps[MAX_LOOP_DEPTH]; /* Of the loops open within the task; the frame has the others. */
 } TaskCode;
 
@@ -128,21 +128,31 @@ static void cut_ranges(const TaskCode *t, Nest *nest, Value *out_starts) {
 }
 
 static int64_t to_next_step(const TaskCode *t, const Access *access) {
-    if (!t->loop || !is_distant(access->buffer))
-        return 0;
-    return access->loop_strides[t->loop->depth] * (t->loop->reverse ? -1 : 1);
+    const Control *control = &t->loop->control;
+    return access->loop_strides[control->depth] * (control->reverse ? -1 : 1);
+}
+
+static bool has_matmul(const Steps *steps) {
+    FOR_EACH (step, *steps)
+        if ((*step)->kernel && (*step)->kernel->kind == KERNEL_MATMUL)
+            return true;
+    return false;
 }
 
 static Errands errands_after(const TaskCode *t, const Steps *steps, int position) {
     Emitter *e = t->emitter;
     Errands errands = {0};
-    Needs needs = needs_after(e->compiler, e->machine->isa, t->task, steps, position);
+    bool is_body = t->loop && steps == &t->loop->bodies[0];
+    Sequence sequence = {e->machine->isa, t->task, steps, is_body ? &t->loop->control : NULL};
+    Needs needs = needs_after(e->compiler, &sequence, position);
     FOR_EACH (need, needs) {
         Nest nest = {t->entry, need->kernel, .range_count = need->kernel->axis_count,
                      .call_words = space_address(t, SPACE_CALL, 0)};
         Value starts[MAX_AXES] = {0};
         cut_ranges(t, &nest, starts);
-        PUSH(e->compiler, errands, (Errand){access_base(t, need->access, starts), need->area});
+        Access access = *need->access;
+        access.offset += need->is_in_next_step ? to_next_step(t, &access) : 0;
+        PUSH(e->compiler, errands, (Errand){access_base(t, &access, starts), need->area});
     }
     return errands;
 }
@@ -160,6 +170,7 @@ static void emit_kernel_step(const TaskCode *t, const Steps *steps, int position
         nest.errands = errands_after(t, steps, position);
     Value starts[MAX_AXES] = {0};
     cut_ranges(t, &nest, starts);
+    bool fetches_ahead = t->loop && !has_matmul(steps);
     Branch guards[MAX_AXES];
     int guard_count = 0;
     for (int axis = 0; axis < kernel->axis_count; axis++)
@@ -169,7 +180,8 @@ static void emit_kernel_step(const TaskCode *t, const Steps *steps, int position
         const Access *access = &kernel->accesses.items[i];
         nest.streams[i].base = access_base(t, access, starts);
         memcpy(nest.streams[i].strides, access->strides, sizeof access->strides);
-        nest.streams[i].to_next_step = to_next_step(t, access);
+        if (fetches_ahead && is_distant(access->buffer))
+            nest.streams[i].to_next_step = to_next_step(t, access);
     }
     emit_kernel_call(e, &nest);
     while (guard_count)
@@ -184,8 +196,8 @@ static void emit_loop_step(TaskCode *t, const Step *step) {
     Loop loop = repeat_begin(e, integer(e, 0), integer(e, control->count), 1);
     t->steps[control->depth] =
         control->reverse ? subtract(e, integer(e, control->count - 1), loop.index) : loop.index;
-    const Control *outer = t->loop;
-    t->loop = control;
+    const Step *outer = t->loop;
+    t->loop = step;
     emit_steps(t, &step->bodies[0]);
     t->loop = outer;
     t->steps[control->depth] = NULL;
@@ -273,13 +285,9 @@ static int64_t count_tiles(const TaskCode *t) {
 }
 
 CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const char *symbol) {
-    TaskCode t = {
-        e,
-        entry,
-        task,
-        symbol,
-        &(int){0},
-        .share = alone_kernel(task) ? task->tile_rows : share_rows(e->machine->isa, task)};
+    TaskCode t = {e,         entry,
+                  task,      symbol,
+                  &(int){0}, .share = alone_kernel(task) ? task->tile_rows : share_rows(task)};
     CpuTaskCode code = {task, symbol, count_tiles(&t), task->members * steps_cost(&task->steps)};
     LLVMTypeRef types[] = {e->pointer, e->pointer, e->i64, e->i64};
     Function function = function_begin(e, symbol, e->nothing, types, PARAMETER_COUNT);

@@ -6,7 +6,11 @@
 
 enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
-enum { MOST_TILE_VECTORS = 4 };
+enum {
+    MOST_TILE_VECTORS = 4,
+    SHORT_TILE_ROWS =
+        4, /* The fewest with which a wide register tile keeps the multipliers busy. */
+};
 
 typedef struct {
     const char *architecture, *triple;

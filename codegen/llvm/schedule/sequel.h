@@ -10,12 +10,19 @@ typedef struct {
     const Kernel *kernel;
     const Access *access;
     Area area;
+    bool is_in_next_step; /* Of the loop. */
 } Need;
 
 typedef VEC(Need) Needs;
 
+typedef struct {
+    const InstructionSet *isa;
+    const Task *task;
+    const Steps *steps;
+    const Control *loop; /* That they are the body of, or NULL. */
+} Sequence;
+
 /* What the matmul at `position` should fetch, in the order of use. */
-Needs needs_after(Compiler *c, const InstructionSet *isa, const Task *task, const Steps *steps,
-                  int position);
+Needs needs_after(Compiler *c, const Sequence *sequence, int position);
 
 #endif

@@ -151,7 +151,7 @@ static bool goes_in_blocks_of_k(const InstructionSet *isa, const Kernel *matmul,
     if (2 * k_size(matmul) <= 3 * (int64_t)isa->block_depth)
         return false;
     return has_transposed_left(matmul) ||
-           (isa->outruns_cache && rows >= 2 * (int64_t)isa->tile_rows && sums_row <= NARROW_SUMS);
+           (isa->outruns_cache && rows >= isa->tile_rows && sums_row <= NARROW_SUMS);
 }
 
 static Staging staging_in_rows(const InstructionSet *isa, const Kernel *matmul, int64_t rows,

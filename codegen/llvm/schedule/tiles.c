@@ -51,6 +51,7 @@ typedef struct {
     const Schedule *schedule;
     int64_t cost, minor_cost;
     int64_t multiple; /* Of rows, to fill register tiles and vectors. */
+    int64_t quarter;  /* Likewise for the quarter of a tile, whose register tiles may be short. */
     int64_t usual;    /* Rows that make fetching the operands worthwhile. */
     int64_t run;      /* Rows that make a pass over memory worthwhile, where rows are adjacent. */
 } TaskNeeds;
@@ -86,13 +87,15 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
                 needs->usual = max_i64(needs->usual, DISTANT_RUN / factor);
     }
     needs->multiple = max_i64(needs->multiple, unit / gcd(unit, factor));
+    unit = kernel->kind == KERNEL_MATMUL ? gcd(unit, SHORT_TILE_ROWS) : unit;
+    needs->quarter = max_i64(needs->quarter, unit / gcd(unit, factor));
 }
 
 /* Whether tiles of so many rows are handed out by quarters, each of whole register tiles. */
-static bool is_quartered(const InstructionSet *isa, const Task *task, int64_t rows) {
+static bool is_quartered(const Task *task, int64_t rows) {
     int64_t tiles = task->rows / rows;
     return task->members == 1 && task->rows % rows == 0 && tiles <= QUARTERED_TILES &&
-           rows % (4 * (int64_t)isa->tile_rows) == 0 &&
+           rows % (4 * (int64_t)SHORT_TILE_ROWS) == 0 &&
            steps_cost(&task->steps) / (4 * tiles) >= TILE_WORK / 2;
 }
 
@@ -105,6 +108,7 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
                        steps_cost(&task->steps),
                        minor_cost(&task->steps),
                        .multiple = 1,
+                       .quarter = 1,
                        .usual = 1};
     steps_visit(&task->steps, add_needs, &needs);
     int64_t worthwhile = schedule->tile_work / (needs.cost / task->rows + 1);
@@ -112,20 +116,21 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
                            min_i64(needs.usual, task->members * task->rows / schedule->task_tiles));
     if (task->members * needs.cost < schedule->task_tiles / 2 * schedule->tile_work)
         rows = max_i64(rows, needs.run);
-    rows = round_up(max_i64(rows, 1), needs.multiple);
+    int64_t least = round_up(max_i64(rows, 1), needs.quarter);
+    rows = round_up(least, needs.multiple);
     int64_t cached = schedule->cached_bytes / (local_bytes_per_row + 1);
     /* Where only the other threads want small tiles, one that is alone takes four at a time. */
-    int64_t large = task->rows / (task->rows >= 4 * rows * QUARTERED_TILES ? QUARTERED_TILES : 1);
-    if (rows < needs.usual && large >= 4 * rows && large <= cached &&
-        large % (4 * needs.multiple) == 0 && is_quartered(needs.isa, task, large))
+    int64_t large = task->rows / (task->rows >= 4 * least * QUARTERED_TILES ? QUARTERED_TILES : 1);
+    if (rows < needs.usual && large >= 4 * least && large <= cached &&
+        large % (4 * needs.quarter) == 0 && is_quartered(task, large))
         return large;
     rows = min_i64(rows, cached);
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
     return round_up(ceil_div(task->rows, tiles), needs.multiple);
 }
 
-int64_t share_rows(const InstructionSet *isa, const Task *task) {
-    if (is_quartered(isa, task, task->tile_rows))
+int64_t share_rows(const Task *task) {
+    if (is_quartered(task, task->tile_rows))
         return task->tile_rows / 4;
     int64_t half = task->tile_rows / 2, tiles = task_tiles(task);
     bool is_even = half && task->tile_rows % 2 == 0 && task->rows % half == 0;

@@ -17,7 +17,7 @@ int64_t steps_cost(const Steps *steps);
 
 /* The rows that the runtime hands out at a time: a tile, or with few tiles a half or a quarter of
  * one, so that more threads have work. A thread that gets enough of them runs them as a whole. */
-int64_t share_rows(const InstructionSet *isa, const Task *task);
+int64_t share_rows(const Task *task);
 
 /* The size of equal parts, each a multiple of `unit` and at most `most`. */
 int64_t even_part(int64_t size, int64_t most, int64_t unit);
