@@ -53,7 +53,8 @@ static void note_use(Analysis *a, const Nesting *nesting, const Node *node, cons
         if (nesting->owner->op == OP_SCAN)
             position = a->facts[nesting->owner->id].end;
     }
-    facts->is_shared |= !host || (facts->host && facts->host != host);
+    /* A kernel computes a value once for all its uses, but a concat would copy it for each. */
+    facts->is_shared |= !host || (facts->host && (facts->host != host || host->op == OP_CONCAT));
     facts->host = host;
     if (position > facts->last_use)
         facts->last_use = position;

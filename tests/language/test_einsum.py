@@ -116,3 +116,18 @@ def test_many_distances_take_little_memory(build):
         by_other = grad(sum(cdist(x, other, 3) ** 2), other)
         return by_other }""")
     assert more.explain()["entries"]["f"]["scratch_bytes"] < 4096 * 400 * 64 * 4 / 8
+
+
+def test_distances_near_zero(build):
+    """A bounded size is not taken for many rows, and a block's spare rows are not zeros."""
+    inputs = {"close": 10 + torch.randn(3, 8) / 1000, "x": torch.randn(130, 64)}
+    inputs |= {"other": torch.randn(300, 64), "p": torch.tensor(3.0)}
+    inputs["other"][0] = 0
+    model = build("""entry f(close: f32[N <= 64, 8], x: f32[130, 64], other: f32[300, 64],
+                             p: f32[]) {
+        sums, by_other = sum(cdist(close, close), 1), grad(sum(cdist(x, other, p)), other)
+        return sums, by_other }""")
+    close, x, other, _ = inputs.values()
+    (by_other,) = torch.autograd.grad(torch.cdist(x, other.requires_grad_(), 3).sum(), other)
+    expected = {"sums": torch.cdist(close, close).sum(1), "by_other": by_other}
+    assert_all_close(model.run("f", arrays(inputs), device="cpu").outputs, expected, 5e-5)

@@ -99,6 +99,16 @@ def test_a_bounded_batch_an_ensemble_and_a_second_derivative(build):
     }""").check("cpu", "--steps", 1)
 
 
+def test_bytes_bounded_channels_and_volumes_under_two_vmaps(build):
+    build("""entry f(pixels: u8[2, 3, 4, 4], line: f32[C <= 5, 4], x: f32[2, 2, 8, 3, 2, 9],
+                     w: f32[8, 8, 2, 2, 2], volumes: f32[N <= 3, 8, 2, 2, 9]) {
+      larger = interpolate(pixels, scale_factor=2, mode="bilinear")
+      longer = interpolate(line[none], size=9, mode="linear")[0]
+      mapped, some = vmap(vmap(lambda a: convolution(a, w)))(x), convolution(volumes, w)
+      return larger, longer, mapped, some
+    }""").check("cpu")
+
+
 def test_a_transposed_convolution_multiplies_no_zeros(build):
     model = build("""module m = conv_transpose2d(32, 16, 4, stride=2, groups=2)
     entry f(x: f32[2, 32, 5, 5]) {
