@@ -75,6 +75,7 @@ __attribute__((always_inline)) static inline Scalar compute(Op op, bool on_float
     case OP_XOR: return whole(a ^ b);
     case OP_SHR: return whole(a >> (b & 63));
     case OP_WHERE: return x.i ? y : z;
+    case OP_FMA: return real(x.f * y.f + z.f);
     case OP_SLOPE: return x;
     case OP_PHILOX: return whole(philox(a, b, (uint64_t)z.i));
     case OP_CAST: /* It needs two types: see scalar_cast. */

@@ -72,6 +72,8 @@ static Expression on_floats(Printer *p, Op op, const Expression *operands) {
     case OP_ADD: return infix(p, SUM, "+", operands);
     case OP_SUB: return infix(p, SUM, "-", operands);
     case OP_MUL: return infix(p, PRODUCT, "*", operands);
+    case OP_FMA: /* fmaf is slow where the processor lacks it. */
+        return infix(p, SUM, "+", (Expression[]){infix(p, PRODUCT, "*", operands), operands[2]});
     case OP_DIV: return infix(p, PRODUCT, "/", operands);
     case OP_EQ: return infix(p, COMPARISON, "==", operands);
     case OP_LT: return infix(p, COMPARISON, "<", operands);

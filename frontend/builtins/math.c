@@ -77,17 +77,23 @@ static Value where(Elaborator *e, const Value *args) {
     return tensor_value(e, build_ternary(&e->b, OP_WHERE, condition, then, otherwise));
 }
 
+static Value apply_to_three_floats(Elaborator *e, Op op, const Value *operands) {
+    Node *nodes[3];
+    Type type = {F32, common_shape(e, operands, COUNT(nodes))};
+    for (int i = 0; i < COUNT(nodes); i++)
+        nodes[i] = to_node_as(e, operands[i], type);
+    return tensor_value(e, build_ternary(&e->b, op, nodes[0], nodes[1], nodes[2]));
+}
+
 static Value add_slope(Elaborator *e, const Value *args) {
     Value operands[3];
     for (int i = 0; i < COUNT(operands); i++)
         operands[i] = expect_numeric(e, args[i]);
-    if (is_number(operands[1]))
-        return operands[0];
-    Type type = {F32, common_shape(e, operands, COUNT(operands))};
-    Node *nodes[COUNT(operands)];
-    for (int i = 0; i < COUNT(operands); i++)
-        nodes[i] = to_node_as(e, operands[i], type);
-    return tensor_value(e, build_ternary(&e->b, OP_SLOPE, nodes[0], nodes[1], nodes[2]));
+    return is_number(operands[1]) ? operands[0] : apply_to_three_floats(e, OP_SLOPE, operands);
+}
+
+static Value multiply_add(Elaborator *e, const Value *args) {
+    return apply_to_three_floats(e, OP_FMA, args);
 }
 
 static unsigned reduced_axes(Elaborator *e, Value dims, int rank) {
@@ -229,6 +235,7 @@ const Builtin math_builtins[] = {
     {"_shift_in_zeros", binary_function, OP_SHR},
     {"where", where},
     {"_add_slope", add_slope},
+    {"_multiply_add", multiply_add},
     {"sum", sum, OP_ADD},
     {"amax", reduce, OP_MAX},
     {"amin", reduce, OP_MIN},

@@ -47,6 +47,13 @@ bool kernel_writes(const Kernel *kernel, int position) {
     return false;
 }
 
+bool kernel_writes_buffer(const Kernel *kernel, const Buffer *buffer) {
+    for (int i = 0; i < kernel->accesses.count; i++)
+        if (kernel->accesses.items[i].buffer == buffer && kernel_writes(kernel, i))
+            return true;
+    return false;
+}
+
 int64_t kernel_points(const Kernel *kernel) {
     int64_t points = 1;
     for (int axis = 0; axis < kernel->axis_count; axis++)

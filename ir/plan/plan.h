@@ -295,6 +295,7 @@ const char *kernel_kind_word(KernelKind kind);
 const Instr *kernel_running(const Kernel *kernel);
 /* Whether the kernel writes through its access at `position`. */
 bool kernel_writes(const Kernel *kernel, int position);
+bool kernel_writes_buffer(const Kernel *kernel, const Buffer *buffer);
 /* Points of all axes, at their largest. Of a sort, its keys. */
 int64_t kernel_points(const Kernel *kernel);
 /* Roughly the scalar operations that it takes, a multiply-add being one. */

@@ -91,6 +91,7 @@ static Node *elementwise_gradient(Builder *b, Node *y, int index, Node *g) {
     case OP_CAST: return g;
     case OP_SUB: return index ? negated(b, g) : g;
     case OP_MUL: return times(b, g, y->inputs[1 - index]);
+    case OP_FMA: return index == 2 ? g : times(b, g, y->inputs[1 - index]);
     case OP_DIV:
         if (index == 0)
             return build_binary(b, OP_DIV, g, y->inputs[1]);

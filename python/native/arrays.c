@@ -38,7 +38,7 @@ static PyObject *new_aligned_array(int ndim, const npy_intp *shape, int type) {
     if (!before)
         return NULL;
     PyObject *array = PyArray_SimpleNew(ndim, shape, type);
-    PyObject *replaced = PyDataMem_SetHandler(before);
+    PyObject *replaced = PyDataMem_SetHandler(before); /* It keeps a pending MemoryError. */
     if (!replaced)
         Py_CLEAR(array);
     Py_XDECREF(replaced);

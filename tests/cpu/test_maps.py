@@ -79,3 +79,14 @@ def test_sums_along_and_down_a_matrix_that_no_cache_holds(run_on_each_cpu):
     x = np.float32(np.random.default_rng(0).integers(-3, 4, (263, 2100)))
     sums = ["x @ x[0]", "x[:, 0] @ x", "sum(x, 0)", "amax(x, 0)", "sum(x)"]
     assert_as_reference(run_on_each_cpu, sums, {"x": x})
+
+
+def test_a_product_and_a_sum_are_each_rounded(run_on_each_cpu):
+    x = np.float32([-0.0, *np.random.default_rng(0).normal(size=999)])
+    source = """entry f(x: f32[1000]) {
+      y, angle = (x * 0.3 + 0.7) * x + 0.1, atan(x)
+      return y, angle
+    }"""
+    outputs, _ = run_on_each_cpu(source, "f", {"x": x})
+    np.testing.assert_array_equal(outputs["y"], (x * 0.3 + 0.7) * x + 0.1)
+    assert np.signbit(outputs["angle"][0])

@@ -15,7 +15,7 @@ SMOOTH_UNARY = (
     "-{x}", "tanh({x})", "sigmoid({x})", "sin({x})", "cos({x})", "exp(tanh({x}))", "softplus({x})",
     "log({x} * {x} + 1)", "log1p({x} * {x})", "sqrt({x} * {x} + 0.5)", "gelu({x})", "silu({x})",
     "tanh({x}) ** 2", "sin({x}) ** 3", "({x} * {x} + 1) ** -0.7", "0.5 * {x} + 0.25", "{x} / 3",
-    "1 - {x}", "{x} * 1 + 0",
+    "1 - {x}", "{x} * 1 + 0", "erfc(tanh({x}) + 2)",
 )  # fmt: skip
 KINKED_UNARY = (
     "relu({x})", "relu({x})", "abs({x})", "leaky_relu({x})", "elu({x})", "clamp({x}, -0.6, 0.8)",

@@ -65,15 +65,16 @@ static Value divide_as_floats(Emitter *e, Value x, Value y) {
     Value quotient = LLVMBuildFDiv(e->builder, LLVMBuildSIToFP(e->builder, x, type, ""),
                                    LLVMBuildSIToFP(e->builder, y, type, ""), "");
     Value floored = intrinsic(e, "llvm.floor", &quotient, 1);
-    return choose(e, equal(e, y, zero_like(y)), y,
-                  LLVMBuildFPToSI(e->builder, floored, LLVMTypeOf(x), ""));
+    /* A lane that is off may be out of range, which must not poison the others. */
+    Value whole = LLVMBuildFPToSI(e->builder, floored, LLVMTypeOf(x), "");
+    return choose(e, equal(e, y, zero_like(y)), y, LLVMBuildFreeze(e->builder, whole, ""));
 }
 
 /* The n for which each lane is 2 ** n, if that is known; or -1. */
 static int known_exponent(Value x) {
     int64_t value = 0;
-    Value lane = LLVMIsAConstant(x) && lane_count(x) > 1 ? LLVMGetAggregateElement(x, 0) : x;
-    bool is_power = is_constant(lane, &value) && value > 0 && (value & (value - 1)) == 0;
+    Value lane = constant_in_all_lanes(x);
+    bool is_power = lane && is_constant(lane, &value) && value > 0 && (value & (value - 1)) == 0;
     return is_power ? __builtin_ctzll((uint64_t)value) : -1;
 }
 
@@ -118,6 +119,7 @@ Value emit_compute(Emitter *e, Op op, Dtype result, Value *operands) {
     case OP_ADD: return add(e, x, y);
     case OP_SUB: return subtract(e, x, y);
     case OP_MUL: return multiply(e, x, y);
+    case OP_FMA: return multiply_add(e, x, y, operands[2]);
     case OP_DIV: return on_floats ? LLVMBuildFDiv(builder, x, y, "") : floor_divide(e, x, y);
     case OP_MAX:
     case OP_MIN: return emit_extreme(e, op, x, y);

@@ -256,6 +256,16 @@ bool is_constant(Value value, int64_t *out_value) {
     return true;
 }
 
+Value constant_in_all_lanes(Value value) {
+    if (!LLVMIsAConstant(value))
+        return NULL;
+    Value first = lane_count(value) > 1 ? LLVMGetAggregateElement(value, 0) : value;
+    for (int lane = 1; lane < lane_count(value); lane++)
+        if (LLVMGetAggregateElement(value, (unsigned)lane) != first)
+            return NULL;
+    return LLVMIsUndef(first) ? NULL : first;
+}
+
 /* ---- Arithmetic ------------------------------------------------------------------------------ */
 
 static bool is_integral(Value value) {

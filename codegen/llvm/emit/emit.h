@@ -87,6 +87,8 @@ Value integer(Emitter *e, int64_t value);
 Value integer_like(Emitter *e, Value model, int64_t value);
 Value real_like(Emitter *e, Value model, double value);
 bool is_constant(Value value, int64_t *out_value);
+/* Or NULL. */
+Value constant_in_all_lanes(Value value);
 
 /* On floats or on integers, which are signed and wrap around. */
 Value add(Emitter *e, Value a, Value b);

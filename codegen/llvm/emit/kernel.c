@@ -33,6 +33,8 @@ static uint64_t hash_nest(Compiler *c, const Nest *nest) {
                                  extent.bound,
                                  limit,
                                  is_distant(access->buffer),
+                                 is_beyond_l2(access->buffer),
+                                 kernel_writes_buffer(kernel, access->buffer),
                                  nest->streams[access - kernel->accesses.items].to_next_step,
                                  access->buffer ? access->buffer->dtype : I64};
         hash = hash_ints(hash_ints(hash, facts, COUNT(facts)),

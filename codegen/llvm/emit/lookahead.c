@@ -3,8 +3,7 @@
 #include "base/numbers.h"
 #include "codegen/llvm/schedule/staging.h"
 
-/* In floats. */
-enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384, BEYOND_L2 = 512 << 10 };
+enum { LONG_STRIDE = 512, LONG_RUN = 1024, RUN_AHEAD = 384 }; /* In floats. */
 enum { PAGE_BYTES = 4096, PAGES_AT_ONCE = 4 };
 
 static const Buffer *buffer_of(const Nest *nest, const Instr *instr) {
@@ -35,7 +34,7 @@ static bool is_lone_stream(const Nest *nest, Vectors vectors, const Instr *load)
         return false;
     FOR_EACH (instr, nest->kernel->body) {
         const Buffer *buffer = instr->access == NO_VALUE ? NULL : buffer_of(nest, instr);
-        if ((buffer && buffer->elements >= BEYOND_L2) != (instr == load))
+        if (is_beyond_l2(buffer) != (instr == load))
             return false;
     }
     int64_t run = 1;

@@ -158,12 +158,9 @@ static Value emit_load(Map *m, const Instr *instr, bool varies) {
 static Lanes source_of(Map *m, int position) {
     const Kernel *kernel = m->nest.kernel;
     const Instr *load = &m->body[position];
-    if (load->kind != INSTR_LOAD || load->at != NO_VALUE || !m->slots[position].varies)
+    if (load->kind != INSTR_LOAD || load->at != NO_VALUE || !m->slots[position].varies ||
+        kernel_writes_buffer(kernel, kernel->accesses.items[load->access].buffer))
         return (Lanes){0};
-    for (int i = 0; i < kernel->accesses.count; i++)
-        if (kernel_writes(kernel, i) &&
-            kernel->accesses.items[i].buffer == kernel->accesses.items[load->access].buffer)
-            return (Lanes){0};
     return lanes_at(m, load, true);
 }
 
@@ -259,33 +256,7 @@ static Value emit_running(Map *m, const Instr *instr, Value variable) {
     return sums_in_double(m, instr) ? with_precision(e, running, e->f32) : running;
 }
 
-/* The product in `product + constant`, or NULL. */
-static const Instr *product_plus_constant(const Map *m, const Instr *sum) {
-    if (sum->kind != INSTR_COMPUTE || sum->op != OP_ADD || !is_float(sum->dtype) ||
-        m->body[sum->args[1]].kind != INSTR_CONST)
-        return NULL;
-    const Instr *product = &m->body[sum->args[0]];
-    return product->kind == INSTR_COMPUTE && product->op == OP_MUL ? product : NULL;
-}
-
-/* The product in (a * x + b) * x + c, or NULL. Only a polynomial's steps are rounded once: other
- * arithmetic has PyTorch's bits. */
-static const Instr *horner_product(const Map *m, const Instr *sum) {
-    const Instr *outer = product_plus_constant(m, sum);
-    for (int i = 0; outer && i < 2; i++) {
-        const Instr *inner = product_plus_constant(m, &m->body[outer->args[i]]);
-        if (inner && (inner->args[0] == outer->args[1 - i] || inner->args[1] == outer->args[1 - i]))
-            return outer;
-    }
-    return NULL;
-}
-
 static Value emit_operation(Map *m, const Instr *instr, bool varies) {
-    const Instr *product = horner_product(m, instr);
-    if (product)
-        return multiply_add(m->emitter, operand(m, product, product->args[0], varies),
-                            operand(m, product, product->args[1], varies),
-                            operand(m, instr, instr->args[1], varies));
     Value operands[COUNT(instr->args)] = {0};
     for (int i = 0; i < op_input_count(instr->op); i++)
         operands[i] = operand(m, instr, instr->args[i], varies);

@@ -302,12 +302,9 @@ static Value is_whole(Emitter *e, Value x) {
 
 /* The base of a power, if that is a constant that needs no special cases; or 0. */
 static double ordinary_base(Op op, Value *operands) {
-    Value first = operands[0];
-    if (op != OP_POW || !LLVMIsAConstant(first))
-        return 0;
+    Value constant = op == OP_POW ? constant_in_all_lanes(operands[0]) : NULL;
     LLVMBool loses_bits = false;
-    double base = LLVMConstRealGetDouble(
-        lane_count(first) > 1 ? LLVMGetAggregateElement(first, 0) : first, &loses_bits);
+    double base = constant ? LLVMConstRealGetDouble(constant, &loses_bits) : 0;
     return base > 0 && base != 1 && isnormal((float)base) ? base : 0;
 }
 

@@ -24,6 +24,10 @@ enum {
     MOST_STAGED = 64 << 10, /* In floats, for each operand: half of L2. */
 };
 
+bool is_beyond_l2(const Buffer *buffer) {
+    return buffer && buffer->elements >= BEYOND_L2;
+}
+
 bool is_distant(const Buffer *buffer) {
     return buffer && buffer->elements * dtype_bytes(buffer->dtype) >=
                          (buffer->space == SPACE_LOCAL ? DISTANT_LOCAL_BYTES : DISTANT_BYTES);

@@ -15,6 +15,8 @@ enum {
 
 /* Whether the buffer, which may be NULL, is likely to be outside the core's own caches. */
 bool is_distant(const Buffer *buffer);
+enum { BEYOND_L2 = 512 << 10 }; /* Floats that no core's own cache holds. */
+bool is_beyond_l2(const Buffer *buffer);
 
 /* Rows of memory, `stride` bytes apart. */
 typedef struct {

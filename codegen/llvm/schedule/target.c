@@ -55,7 +55,7 @@ Target describe_cpu(const InstructionSet *isa) {
                     .candidate_count = COUNT(candidates),
                     .init_schedule = &candidates[0].schedule,
                     .local_bytes = LOCAL_BYTES,
-                    .streamed_elements = 512 << 10, /* More than L2 holds. */
+                    .streamed_elements = BEYOND_L2,
                     .few_columns = isa->lanes / 2,
                     .sorts = true,
                     .lone_draws = 1024, /* A quarter faster on Ice Lake. */

@@ -63,12 +63,11 @@ static bool rows_are_lanes(const Kernel *kernel) {
     return true;
 }
 
-/* In bytes, and at most a float's. A vector holds more of narrower ones. */
-static int64_t widest_element(const Kernel *kernel) {
+static bool moves_only_bytes(const Kernel *kernel) {
     FOR_EACH (access, kernel->accesses)
         if (access->buffer && dtype_bytes(access->buffer->dtype) > 1)
-            return sizeof(float);
-    return 1;
+            return false;
+    return true;
 }
 
 static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
@@ -80,7 +79,7 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
         unit = factor < needs->schedule->tile_rows ? needs->isa->tile_rows : 1;
         needs->usual = max_i64(needs->usual, needs->schedule->tile_rows / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
-        unit = needs->isa->lanes * (int64_t)sizeof(float) / widest_element(kernel);
+        unit = needs->isa->lanes * (moves_only_bytes(kernel) ? (int64_t)sizeof(float) : 1);
         needs->run = max_i64(needs->run, SHORTEST_RUN / factor);
         FOR_EACH (access, kernel->accesses)
             if (is_distant(access->buffer))

@@ -16,6 +16,7 @@ enum {
     SHORTEST_CHAIN = 4, /* Of additions into each lane, or combining the lanes would cost more. */
     LONGEST_TURN = 160, /* In instructions. On Zen 3 a longer loop only spills. */
     COSTLY_LENGTH = 16, /* The instructions of a costly op. */
+    SHORT_STRIDE = 4,   /* So many loads and shuffles still beat a gather. */
     MANY_VECTORS = 16,  /* Beside so many, a partial one costs little. */
     SAFE_FACTORS = 8,   /* A double holds the product of any so many floats. */
     FEW_POINTS = 512,   /* A map with fewer is not worth more code. */
@@ -47,7 +48,7 @@ static bool index_varies_along(const MapLoops *loops, const Instr *instr, int ra
 }
 
 bool is_short_stride(int64_t stride) {
-    return stride > 1 && stride <= FEWEST_LANES;
+    return stride > 1 && stride <= SHORT_STRIDE;
 }
 
 static double access_cost(const MapLoops *loops, const Instr *instr, Vectors vectors) {

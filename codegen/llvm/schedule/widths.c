@@ -127,8 +127,10 @@ static Interval held_by(const Instr *body, int position, const Interval *known) 
 /* Whether the low byte of its result depends on no other byte of its operands. */
 static bool wraps_around(const Instr *instr) {
     Op op = instr->op;
-    if (instr->kind != INSTR_COMPUTE || op == OP_CAST)
-        return instr->kind == INSTR_COMPUTE && instr->dtype != BOOL;
+    if (instr->kind != INSTR_COMPUTE)
+        return false;
+    if (op == OP_CAST)
+        return instr->dtype != BOOL;
     return op == OP_NEG || op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_AND ||
            op == OP_OR || op == OP_XOR || op == OP_WHERE;
 }

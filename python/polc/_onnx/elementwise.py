@@ -30,6 +30,10 @@ def _logical(kind: str, w: Writer, node: Node, x: str, y: str) -> str:
     return w.op(kind if node.dtype == "bool" else f"Bitwise{kind}", x, y)
 
 
+def _fma(w: Writer, _: Node, x: str, y: str, z: str) -> str:
+    return w.op("Add", w.op("Mul", x, y), z)
+
+
 def _expm1(w: Writer, _: Node, x: str) -> str:
     half = w.op("Tanh", w.op("Mul", x, w.floats(0.5)))
     return w.op("Mul", half, w.op("Add", w.op("Exp", x), w.floats(1)))
@@ -92,7 +96,7 @@ FORMULAS: dict[str, Formula] = {
     **{op: partial(_operator, kind) for op, kind in _OPERATORS.items()},
     **{kind.lower(): partial(_logical, kind) for kind in ("And", "Or", "Xor")},
     "expm1": _expm1, "log1p": _log1p, "div": _div, "fmod": _fmod, "shr": _shr, "where": where,
-    "cast": _cast,
+    "cast": _cast, "fma": _fma,
 }  # fmt: skip
 
 

@@ -62,6 +62,9 @@ DEVICE float op_sub(float a, float b) {
 DEVICE float op_mul(float a, float b) {
     return a * b;
 }
+DEVICE float op_fma(float a, float b, float c) {
+    return fmaf(a, b, c);
+}
 DEVICE float op_div(float a, float b) {
     return a / b;
 }
