@@ -10,9 +10,9 @@ static const Buffer *buffer_of(const Nest *nest, const Instr *instr) {
     return nest->kernel->accesses.items[instr->access].buffer;
 }
 
-static void prefetch_further(Emitter *e, const Lanes *lanes, int64_t floats) {
+static void prefetch_further(Emitter *e, const Lanes *lanes, int64_t floats, CacheLevel level) {
     for (int lane = 0; lane < lanes->lanes; lane += LINE_FLOATS)
-        prefetch(e, advance(e, e->f32, lanes->address, integer(e, floats + lane)), INTO_L2);
+        prefetch(e, advance(e, e->f32, lanes->address, integer(e, floats + lane)), level);
 }
 
 /* The hardware fetches ahead within a run, but not from one short run to the next one far away. */
@@ -85,14 +85,14 @@ void prefetch_for(Emitter *e, const Nest *nest, Vectors vectors, const Instr *in
         prefetch_along(e, lanes);
     if (!is_float(instr->dtype) || lanes->stride != 1 || lanes->offsets)
         return;
-    /* A matmul comes between one step of a recurrence and the next. */
+    /* The steps of a loop may go backwards, and a store waits for its line even from L2. */
     if (nest_stream(nest, instr)->to_next_step)
-        prefetch_further(e, lanes, nest_stream(nest, instr)->to_next_step);
+        prefetch_further(e, lanes, nest_stream(nest, instr)->to_next_step, INTO_L1);
     if (instr->kind != INSTR_LOAD)
         return;
     int64_t distance = to_later_run(nest, vectors, instr);
     if (distance)
-        prefetch_further(e, lanes, distance);
+        prefetch_further(e, lanes, distance, INTO_L2);
     else if (is_lone_stream(nest, vectors, instr))
         prefetch_next_pages(e, lanes);
 }

@@ -22,7 +22,8 @@ static Value at(Emitter *e, Value address, int64_t offset) {
 static void prefetch_operands(Emitter *e, const RegisterTile *tile, Value left, Value right) {
     if (tile->left_k_stride > LONG_STRIDE)
         prefetch(e, at(e, left, STEPS_AHEAD * tile->left_k_stride), INTO_L1);
-    if (tile->right_k_stride > LONG_STRIDE)
+    if (tile->right_k_stride > max_i64(LONG_STRIDE, round_up(tile->columns, LINE_FLOATS)) &&
+        !tile->is_listed)
         for (int column = 0; column < tile->columns; column += LINE_FLOATS)
             prefetch(e, at(e, right, STEPS_AHEAD * tile->right_k_stride + column), INTO_L1);
 }

@@ -166,7 +166,7 @@ static void emit_kernel_step(const TaskCode *t, const Steps *steps, int position
     if (kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_SORT)
         nest.workspace =
             advance(e, e->i8, t->parameters[LOCAL], integer(e, t->task->workspace_offset));
-    if (kernel->kind == KERNEL_MATMUL)
+    if (kernel->kind == KERNEL_MATMUL && m_size(kernel) >= SHORT_TILE_ROWS)
         nest.errands = errands_after(t, steps, position);
     Value starts[MAX_AXES] = {0};
     cut_ranges(t, &nest, starts);
@@ -180,7 +180,7 @@ static void emit_kernel_step(const TaskCode *t, const Steps *steps, int position
         const Access *access = &kernel->accesses.items[i];
         nest.streams[i].base = access_base(t, access, starts);
         memcpy(nest.streams[i].strides, access->strides, sizeof access->strides);
-        if (fetches_ahead && is_distant(access->buffer))
+        if (fetches_ahead && (is_distant(access->buffer) || kernel_writes(kernel, i)))
             nest.streams[i].to_next_step = to_next_step(t, access);
     }
     emit_kernel_call(e, &nest);

@@ -74,25 +74,58 @@ static Value needless_value(Emitter *e, const Nest *matmul) {
     return choose(e, is_marked, LLVMConstReal(e->f32, NAN), LLVMConstNull(e->f32));
 }
 
+enum { GROUP = 4 }; /* The terms that are listed at once. */
+
+/* For each set of a group's lanes, as bits, those lanes in order and then zeros. */
+static Value table_of_lanes(Emitter *e) {
+    LLVMTypeRef type = lanes_of(e->i32, GROUP);
+    Value table = variable_new(e, LLVMArrayType2(type, 1 << GROUP));
+    for (int set = 0; set < 1 << GROUP; set++) {
+        Value lanes[GROUP];
+        int count = 0;
+        for (int lane = 0; lane < GROUP; lane++) {
+            lanes[lane] = LLVMConstNull(e->i32);
+            if (set >> lane & 1)
+                lanes[count++] = LLVMConstInt(e->i32, (uint64_t)lane, false);
+        }
+        variable_set(e, advance(e, type, table, integer(e, set)), LLVMConstVector(lanes, GROUP));
+    }
+    return table;
+}
+
+/* As bits, for the group that starts at `k`. */
+static Value needed_terms(Emitter *e, const Nest *matmul, Value k, Value needless) {
+    const Stream *left = &matmul->streams[0];
+    Lanes group = {F32, advance(e, e->f32, left->base, scaled(e, k, left->strides[K])), GROUP,
+                   left->strides[K]};
+    if (!range_is_multiple(&matmul->ranges[K], GROUP))
+        group.mask = first_lanes(e, subtract(e, matmul->ranges[K].extent, k), GROUP);
+    Value flags = LLVMBuildNot(e->builder, equal(e, load_lanes(e, &group), needless), "");
+    if (group.mask)
+        flags = LLVMBuildAnd(e->builder, flags, group.mask, "");
+    Value bits = LLVMBuildBitCast(e->builder, flags, LLVMIntTypeInContext(e->context, GROUP), "");
+    return LLVMBuildZExt(e->builder, bits, e->i64, "");
+}
+
 Value list_terms(Emitter *e, Nest *matmul) {
     Range *depth = &matmul->ranges[K];
     if (!has_spare_row(matmul) || matmul->ranges[M].size > 1)
         return NULL;
-    Value needless = needless_value(e, matmul);
-    Value list = variable_new(e, LLVMArrayType2(e->i32, (uint64_t)depth->size));
+    Value needless = splat(e, needless_value(e, matmul), GROUP), table = table_of_lanes(e);
+    Value list = variable_new(e, LLVMArrayType2(e->i32, (uint64_t)depth->size + GROUP));
     Value count = variable_new(e, e->i64);
     variable_set(e, count, integer(e, 0));
-    /* Without a branch: each k is written, and stays only if it is counted. */
-    Loop terms = repeat_begin(e, integer(e, 0), depth->extent, 1);
-    const Stream *left = &matmul->streams[0];
-    Value term = load_scalar(
-        e, F32, advance(e, e->f32, left->base, scaled(e, terms.index, left->strides[K])));
-    Value so_far = variable_get(e, count);
-    LLVMBuildStore(e->builder, LLVMBuildTrunc(e->builder, terms.index, e->i32, ""),
-                   advance(e, e->i32, list, so_far));
-    Value is_needed = LLVMBuildNot(e->builder, equal(e, term, needless), "");
-    variable_set(e, count, add(e, so_far, LLVMBuildZExt(e->builder, is_needed, e->i64, "")));
-    loop_end(e, &terms);
+    /* Without a branch: a whole group is written, and only what is counted stays. */
+    Loop groups = repeat_begin(e, integer(e, 0), depth->extent, GROUP);
+    Value needed = needed_terms(e, matmul, groups.index, needless), so_far = variable_get(e, count);
+    LLVMTypeRef type = lanes_of(e->i32, GROUP);
+    Value lanes = LLVMBuildLoad2(e->builder, type, advance(e, type, table, needed), "");
+    Value first = splat(e, LLVMBuildTrunc(e->builder, groups.index, e->i32, ""), GROUP);
+    Value store =
+        LLVMBuildStore(e->builder, add(e, first, lanes), advance(e, e->i32, list, so_far));
+    LLVMSetAlignment(store, sizeof(int32_t));
+    variable_set(e, count, add(e, so_far, intrinsic(e, "llvm.ctpop", &needed, 1)));
+    loop_end(e, &groups);
     depth->extent = at_least(e, variable_get(e, count), integer(e, 1));
     depth->last = 0;
     return list;
