@@ -145,7 +145,7 @@ static void sort_by_bits(Item *items, Item *spare, int64_t count, Bits bits) {
         return;
     }
     Bits rest = {bits.low, bits.high - FIRST_DIGIT};
-    sort_by_digit(spare, items, count, digit_between(rest.high, bits.high));
+    sort_by_digit(spare, items, count, digit_between(rest.high, rest.high + FIRST_DIGIT));
     for (int64_t first = 0, end; first < count; first = end) {
         end = end_of_run(spare, first, count, HALF + rest.high);
         sort_in_cache(items + first, spare + first, items + first, end - first, rest);

@@ -20,7 +20,7 @@ typedef uint64_t Item;
 
 /* The bits in which some items' keys differ, counted from the lowest above the position. */
 typedef struct {
-    int16_t low, high; /* Small enough to be returned in a register. */
+    uint8_t low, high; /* Small enough to be returned in a register. */
     bool are_enough;   /* Otherwise keys that tie in these may differ in bits that were left out. */
 } Bits;
 

@@ -124,3 +124,14 @@ def test_no_gpu_thread_goes_far_alone(build, work, size):
     plan = polc(model.path, "--emit", "plan", "--target", "cuda").stdout
     assert max(map(int, re.findall(r"(\d+) ordered", plan)), default=0) <= 256
     assert sum(map(int, re.findall(r"(\d+) scratch bytes", plan))) < 16e6
+
+
+def test_long_scatters_in_a_loop_a_gradient_and_state(build, compiled_device):
+    build("""param table: f32[1200, 2] = randn([1200, 2])
+    buffer seen: f32[1200] = 0
+    entry f(rows: i64[2, 1024], x: f32[1024]) {
+      best = scan(lambda c, i: [scatter_reduce(c, 0, i, x, "amax"), none], seen, rows)[0]
+      assign(table, table - 0.1 * grad(sum(tanh(table[rows[0]])), table))
+      assign(seen[rows[1]], x)
+      return best
+    }""").check(compiled_device, "--steps", 1)
