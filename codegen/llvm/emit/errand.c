@@ -12,6 +12,8 @@ static int64_t count_parts(const Errand *errand) {
 }
 
 void add_errand(Emitter *e, Errands *errands, Value start, Area area, Runners runners) {
+    if (!runners.lines)
+        return;
     if (area.stride == area.row_bytes)
         area = (Area){1, area.rows * area.row_bytes};
     Errand errand = {start, area};

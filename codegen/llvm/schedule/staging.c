@@ -12,6 +12,7 @@ enum {
     NARROW_SUMS =
         432, /* On Ice Lake, blocks of k gain up to 8% for 128 columns, and lose 12% for 1,024. */
     FEWEST_BLOCK_ROWS = 64, /* For which all the panels are worth fetching again. */
+    FETCHING_DEPTH = 16, /* A shallower tile is bound by memory anyway. */
     L1_WAY = 1024,          /* In floats: addresses this far apart fall into the same set. */
     L1_WAYS = 6,            /* Those of a set that one operand may take. */
     SUMS_UNDER_WAY = 8,     /* The vectors that two multipliers of latency 4 need. */
@@ -34,7 +35,7 @@ bool is_distant(const Buffer *buffer) {
 }
 
 int64_t fetches_per_tile(int64_t depth) {
-    return min_i64(MOST_FETCHES, 2 * depth);
+    return depth < FETCHING_DEPTH ? 0 : min_i64(MOST_FETCHES, 2 * depth);
 }
 
 static int64_t last_part(int64_t size, int64_t part) {
@@ -46,6 +47,8 @@ static int64_t last_part(int64_t size, int64_t part) {
  */
 static bool prefers_narrower(const InstructionSet *isa, const Kernel *matmul, int64_t vectors) {
     int widest = isa->tile_vectors, narrower = widest - 1;
+    if (m_size(matmul) > isa->heights[widest] && m_size(matmul) <= isa->heights[narrower])
+        return true; /* Then one tile reads each weight once. */
     bool stays_short = has_transposed_left(matmul) && left_group(isa) % isa->heights[narrower];
     return vectors <= (stays_short ? 2 * narrower : FEW_VECTORS) &&
            last_part(vectors, widest) < min_i64(narrower, last_part(vectors, narrower));
