@@ -112,9 +112,11 @@ def test_an_unknown_cpu_is_refused(tmp_path):
 # The weights are packed between calls, and the row leaves out those that meet a zero.
 ONE_ROW = """
 const BAD = 0
-buffer w: f32[75, 131] = reshape(where(arange(9825) == BAD, inf, sin(f32(arange(9825)))), [75, 131])
+const DEPTH = 0
+const PLACES = reshape(arange(75 * DEPTH), [75, DEPTH])
+buffer w: f32[75, DEPTH] = where(PLACES == BAD, inf, sin(f32(PLACES)))
 
-entry f(x: f32[1, 131]) {
+entry f(x: f32[1, DEPTH]) {
   y = relu(x) @ t(w)
   nothing = relu(-abs(x)) @ t(w)
   return y, nothing
@@ -122,11 +124,11 @@ entry f(x: f32[1, 131]) {
 """
 
 
-@pytest.mark.parametrize("bad", [-1, 74 * 131 + 5])
-def test_one_row_skips_its_zeros_unless_a_weight_is_infinite(run_on_each_cpu, bad):
-    x = np.float32(np.random.default_rng(0).normal(size=(1, 131)))
+@pytest.mark.parametrize(("depth", "bad"), [(131, -1), (131, 74 * 131 + 5), (3600, 74 * 3600 + 5)])
+def test_one_row_skips_its_zeros_unless_a_weight_is_infinite(run_on_each_cpu, depth, bad):
+    x = np.float32(np.random.default_rng(0).normal(size=(1, depth)))
     x[0, 5] = -1
-    outputs, expected = run_on_each_cpu(ONE_ROW, "f", {"x": x}, {"BAD": bad})
+    outputs, expected = run_on_each_cpu(ONE_ROW, "f", {"x": x}, {"BAD": bad, "DEPTH": depth})
     assert np.isnan(outputs["y"][0, 74]) == (bad >= 0)
     for name, value in expected.items():
         np.testing.assert_allclose(outputs[name], value, atol=1e-4, err_msg=name)

@@ -130,7 +130,7 @@ static void emit_block(Emitter *e, Rows rows, Value k) {
     int group = staging->left ? copy_left(e, &block, workspace_at(e, &block, staging->right)) : 0;
     if (staging->fetches_left)
         fetch_next_left(e, &rows, k);
-    Value terms = list_terms(e, &block);
+    Value terms = is_whole ? list_terms(e, &block) : NULL;
     Loop loop;
     Panel panel = panels_begin(e, &block, is_whole ? NULL : next_block(e, &rows, 1, k, 0), &loop);
     panel.terms = terms;
@@ -197,8 +197,7 @@ static void emit_transposed(Emitter *e, const Nest *whole) {
     loop_end(e, &loop);
 }
 
-/* They fall to the last register tiles, so that what they fetch is still there when it is needed.
- */
+/* They fall to the last register tiles, so that what those fetch stays until it is needed. */
 static void start_errands(Emitter *e, Nest *nest) {
     int batch_ranges = nest->range_count - 3;
     Nest one = *nest;

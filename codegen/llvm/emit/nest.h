@@ -36,8 +36,9 @@ typedef struct {
      * that kernels which differ only in their source lines share a function. */
     Value *fault_marks;
     Value workspace; /* Only a matmul and a sort have one. */
-    Errands errands; /* Of a matmul, for the kernels after it. */
-    Value resumes;   /* If not NULL, whether its reductions go on from what their results hold. */
+    Errands
+        errands;   /* What a matmul fetches for later kernels. The caller sets starts and areas. */
+    Value resumes; /* If not NULL, whether its reductions go on from what their results hold. */
 } Nest;
 
 /* NULL for an instruction that has none. */

@@ -8,21 +8,20 @@
 enum {
     DISTANT_BYTES = 128 << 10,     /* A few buffers of this size push each other out of L2. */
     DISTANT_LOCAL_BYTES = 1 << 20, /* A tile has made it just now, but L2 cannot hold it. */
-    MOST_FETCHES = 128, /* Two for each turn of a long loop, which cost nothing on Ice Lake. */
-    NARROW_SUMS =
-        432, /* On Ice Lake, blocks of k gain up to 8% for 128 columns, and lose 12% for 1,024. */
-    FEWEST_BLOCK_ROWS = 64, /* For which all the panels are worth fetching again. */
-    FETCHING_DEPTH = 16, /* A shallower tile is bound by memory anyway. */
-    L1_WAY = 1024,          /* In floats: addresses this far apart fall into the same set. */
-    L1_WAYS = 6,            /* Those of a set that one operand may take. */
-    SUMS_UNDER_WAY = 8,     /* The vectors that two multipliers of latency 4 need. */
-    FEW_VECTORS = 16,       /* In a wider matmul, one narrow panel hardly counts. */
+    L1_WAY = 1024,                 /* In floats: addresses this far apart fall into one set. */
+    L1_WAYS = 6,                   /* Those of a set that one operand may take. */
+    MOST_STAGED = 64 << 10,        /* In floats, for each operand: half of L2. */
+};
+
+enum {
     REUSES = 4,             /* Uses that pay for a copy: by register tiles, blocks or runs. */
     MANY_ROWS = 512,        /* That pay for packing in a stage of its own. */
+    FEWEST_BLOCK_ROWS = 64, /* That pay for fetching all the panels again. */
     STATEFUL_EPILOGUE = 4,  /* Distant accesses, as an optimizer has. */
-    PREFETCHING_DEPTH = 64, /* Gives a register tile the time to fetch for its epilogue. */
-    TRANSPOSING_DEPTH = 32, /* Pays for an epilogue that reads the sums across their rows. */
-    MOST_STAGED = 64 << 10, /* In floats, for each operand: half of L2. */
+    FETCHING_DEPTH = 16,    /* A shallower register tile is bound by memory anyway. */
+    PREFETCHING_DEPTH = 64, /* Gives one the time to fetch for its own epilogue. */
+    MOST_FETCHES = 128,     /* Two lines for each turn of a long loop cost nothing on Ice Lake. */
+    NARROW_SUMS = 432,      /* There, blocks of k gain 8% at 128 columns and lose 12% at 1,024. */
 };
 
 bool is_beyond_l2(const Buffer *buffer) {
@@ -38,46 +37,8 @@ int64_t fetches_per_tile(int64_t depth) {
     return depth < FETCHING_DEPTH ? 0 : min_i64(MOST_FETCHES, 2 * depth);
 }
 
-static int64_t last_part(int64_t size, int64_t part) {
-    return (size - 1) % part + 1;
-}
-
-/* A narrow last panel cannot keep the multipliers busy. But all of them should be a vector narrower
- * only if their tiles can be taller for it, which the groups of a packed left operand may forbid.
- */
-static bool prefers_narrower(const InstructionSet *isa, const Kernel *matmul, int64_t vectors) {
-    int widest = isa->tile_vectors, narrower = widest - 1;
-    if (m_size(matmul) > isa->heights[widest] && m_size(matmul) <= isa->heights[narrower])
-        return true; /* Then one tile reads each weight once. */
-    bool stays_short = has_transposed_left(matmul) && left_group(isa) % isa->heights[narrower];
-    return vectors <= (stays_short ? 2 * narrower : FEW_VECTORS) &&
-           last_part(vectors, widest) < min_i64(narrower, last_part(vectors, narrower));
-}
-
-int panel_width(const InstructionSet *isa, const Kernel *matmul) {
-    if (matmul->panel)
-        return matmul->panel;
-    int64_t vectors = ceil_div(n_size(matmul), isa->lanes);
-    int most = m_size(matmul) == 1 ? SUMS_UNDER_WAY
-                                   : isa->tile_vectors - prefers_narrower(isa, matmul, vectors);
-    return (int)min_i64(vectors, most) * isa->lanes;
-}
-
-int tile_height(const InstructionSet *isa, int64_t columns) {
-    return isa->heights[min_i64(ceil_div(columns, isa->lanes), isa->tile_vectors)];
-}
-
-bool has_transposed_left(const Kernel *matmul) {
-    const int64_t *strides = matmul->accesses.items[0].strides;
-    return strides[m_axis(matmul)] == 1 && strides[k_axis(matmul)] != 1;
-}
-
 int64_t padded_row(int64_t floats) {
     return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
-int left_group(const InstructionSet *isa) {
-    return (int)max_i64(isa->lanes, isa->heights[1]);
 }
 
 bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows) {
@@ -116,14 +77,6 @@ static bool has_stateful_epilogue(const Kernel *matmul) {
     return distant >= STATEFUL_EPILOGUE;
 }
 
-bool runs_transposed(const InstructionSet *isa, const Kernel *matmul) {
-    int m = m_axis(matmul), n = n_axis(matmul);
-    return matmul->placement == PLACE_IN_ROWS && !matmul->panel &&
-           matmul->accesses.items[0].strides[m] == 1 && !matmul->axes[m].extent.bound &&
-           !matmul->axes[n].extent.bound && n_size(matmul) <= isa->lanes &&
-           m_size(matmul) >= 2 * (int64_t)isa->lanes && k_size(matmul) >= TRANSPOSING_DEPTH;
-}
-
 /* The size of equal parts, each a multiple of `unit` and at most `most`, unless one will do. */
 static int64_t block_size(int64_t size, int64_t most, int64_t unit) {
     return size <= most ? size : even_part(size, most, unit);
@@ -142,7 +95,7 @@ static bool is_kept(const InstructionSet *isa, const Kernel *matmul, int64_t row
 
 /* Where the multipliers outrun the cache, a copy costs more than fetching a line for each k, unless
  * all those lines fall into one set. */
-static bool packs_left(const InstructionSet *isa, const Kernel *matmul, int64_t panels) {
+static bool wants_left_copy(const InstructionSet *isa, const Kernel *matmul, int64_t panels) {
     int64_t stride = matmul->accesses.items[0].strides[k_axis(matmul)];
     if (!has_transposed_left(matmul))
         return matmul->placement == PLACE_ALONE;
@@ -161,31 +114,39 @@ static bool goes_in_blocks_of_k(const InstructionSet *isa, const Kernel *matmul,
            (isa->outruns_cache && rows >= isa->tile_rows && sums_row <= NARROW_SUMS);
 }
 
+/* A block of the left operand stays in L2 through all the panels, and its sums through all of k. */
+static int64_t most_block_rows(const Kernel *matmul, int64_t depth, bool copies_left,
+                               int64_t sums_row) {
+    int64_t by_left = MOST_STAGED / depth;
+    if (!copies_left)
+        by_left = is_distant(matmul->accesses.items[0].buffer) ? max_i64(by_left, FEWEST_BLOCK_ROWS)
+                                                               : UNLIMITED;
+    return sums_row ? min_i64(by_left, max_i64(MOST_STAGED / 2 / sums_row, FEWEST_BLOCK_ROWS))
+                    : by_left;
+}
+
 static Staging staging_in_rows(const InstructionSet *isa, const Kernel *matmul, int64_t rows,
                                int64_t columns) {
     int64_t width = panel_width(isa, matmul), group = left_group(isa), depth = k_size(matmul);
     int64_t sums_row = padded_row(round_up(columns, width));
     bool has_room = group * sums_row <= MOST_STAGED;
-    Staging staging = {rows, depth, .keeps_right = true};
+    Staging staging = {.depth = depth, .keeps_right = true};
     if (has_room && goes_in_blocks_of_k(isa, matmul, rows, sums_row))
         staging.depth = block_size(depth, isa->block_depth, MOST_UNROLLED);
-    bool stages_sums =
-        staging.depth < depth || (has_room && has_stateful_epilogue(matmul) &&
-                                  !(isa->outruns_cache && depth > PREFETCHING_DEPTH));
+    bool finishes_rows = has_room && has_stateful_epilogue(matmul) &&
+                         !(isa->outruns_cache && depth > PREFETCHING_DEPTH);
+    if (staging.depth == depth && !finishes_rows)
+        sums_row = 0;
     bool copies_left =
-        packs_left(isa, matmul, columns / width) && group * staging.depth <= MOST_STAGED;
-    int64_t most_rows = rows, cached_rows = MOST_STAGED / staging.depth;
-    if (copies_left || is_distant(matmul->accesses.items[0].buffer))
-        most_rows = copies_left ? cached_rows : max_i64(cached_rows, FEWEST_BLOCK_ROWS);
-    if (stages_sums)
-        most_rows = min_i64(most_rows, max_i64(MOST_STAGED / 2 / sums_row, FEWEST_BLOCK_ROWS));
-    staging.rows = block_size(rows, most_rows, group);
+        wants_left_copy(isa, matmul, columns / width) && group * staging.depth <= MOST_STAGED;
+    staging.rows =
+        block_size(rows, most_block_rows(matmul, staging.depth, copies_left, sums_row), group);
 
     if (is_kept(isa, matmul, staging.rows) && thrashes(matmul, 1, width) &&
         staging.depth * width <= MOST_STAGED)
         staging.right = round_up(staging.depth * width, LINE_FLOATS);
     staging.left = copies_left ? left_floats(isa, matmul, &staging) : 0;
-    staging.sums = stages_sums ? staging.rows * sums_row : 0;
+    staging.sums = staging.rows * sums_row;
     return staging;
 }
 
@@ -196,7 +157,7 @@ static Staging staging_alone(const InstructionSet *isa, const Kernel *matmul, in
     Staging staging = {rows, block_size(k_size(matmul), isa->block_depth, MOST_UNROLLED),
                        .keeps_right = is_kept(isa, matmul, rows)};
     staging.right = matmul->panel ? 0 : round_up(staging.depth * width, LINE_FLOATS);
-    if (packs_left(isa, matmul, columns / width))
+    if (wants_left_copy(isa, matmul, columns / width))
         staging.left = left_floats(isa, matmul, &staging);
     staging.sums = rows * padded_row(round_up(columns, width));
     return staging;

@@ -3,7 +3,7 @@
 #ifndef POLC_CODEGEN_LLVM_SCHEDULE_STAGING_H
 #define POLC_CODEGEN_LLVM_SCHEDULE_STAGING_H
 
-#include "codegen/llvm/schedule/machine.h"
+#include "codegen/llvm/schedule/panels.h"
 
 enum { MOST_UNROLLED = 4 }; /* The values of k in one turn of a register tile's loop. */
 
@@ -26,17 +26,9 @@ typedef struct {
 /* The cache lines that a register tile has the time to fetch. */
 int64_t fetches_per_tile(int64_t depth);
 
-/* The columns of a matmul that one register tile spans. */
-int panel_width(const InstructionSet *isa, const Kernel *matmul);
-/* The most rows that a register tile of so many columns can have. */
-int tile_height(const InstructionSet *isa, int64_t columns);
-/* Whether its left operand is adjacent along m, as a weight gradient's is. */
-bool has_transposed_left(const Kernel *matmul);
 /* The floats that a staged row takes: an odd number of cache lines, so that rows fall into all the
  * sets of the cache. */
 int64_t padded_row(int64_t floats);
-/* The rows in a panel of a packed left operand. */
-int left_group(const InstructionSet *isa);
 /* Whether the next panel is fetched while this one's register tiles run. */
 bool prefetches_panels(const InstructionSet *isa, const Kernel *matmul, int64_t tile_rows);
 
@@ -51,10 +43,6 @@ typedef struct {
 /* So many `tiles` share the fetching evenly, and none waits for it. The panel's rows are `k_stride`
  * apart, and a turn takes `unroll` of them. */
 Lookahead lookahead_of(int width, int64_t k_stride, int64_t tiles, int unroll);
-
-/* Whether its rows go across the lanes, which its few columns would leave idle. It is not staged.
- */
-bool runs_transposed(const InstructionSet *isa, const Kernel *matmul);
 
 typedef struct {
     int64_t rows, depth; /* Of the blocks that a tile goes through. */
