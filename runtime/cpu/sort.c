@@ -134,33 +134,20 @@ static int64_t draw_sample(Row row, int64_t length, Item *items) {
     return size;
 }
 
-/* Keeps the keys from that at `low` to that at `high`, but no NaN. A negative position stands for
- * no limit. */
+/* Keeps the keys from that at `low` to that at `high`. A negative position stands for no limit. */
 FOR_EACH_TYPE void keep_between(Row row, int64_t length, int64_t low, int64_t high,
                                 Candidates *left) {
     Item *items = left->items;
     int64_t kept = 0, passed = 0;
-    if (row.has_floats) {
-        const float *keys = row.keys;
-        float least = low < 0 ? -INFINITY : fminf(keys[low * row.stride], INFINITY);
-        float most = high < 0 ? INFINITY : fminf(keys[high * row.stride], INFINITY);
-        for (int64_t i = 0; i < length; i++) {
-            int is_below = keys[i * row.stride] < least;
-            items[kept] = (Item)i;
-            kept += (keys[i * row.stride] <= most) - is_below;
-            passed += is_below;
-        }
-        left->are_sorted = least == most;
-    } else {
-        uint64_t least = low < 0 ? 0 : integer_code(row, low);
-        uint64_t most = high < 0 ? UINT64_MAX : integer_code(row, high);
-        for (int64_t i = 0; i < length; i++) {
-            items[kept] = (Item)i;
-            kept += integer_code(row, i) - least <= most - least;
-            passed += integer_code(row, i) < least;
-        }
-        left->are_sorted = least == most;
+    uint64_t least = low < 0 ? 0 : code_of(row, low);
+    uint64_t most = high < 0 ? UINT64_MAX : code_of(row, high);
+    for (int64_t i = 0; i < length; i++) {
+        uint64_t code = code_of(row, i);
+        items[kept] = (Item)i;
+        kept += code - least <= most - least;
+        passed += code < least;
     }
+    left->are_sorted = least == most;
     left->count = kept;
     left->passed = passed;
 }

@@ -258,3 +258,19 @@ def test_normal_draws_are_box_and_mullers(build, device):
 def test_a_selection_must_fit(build, k):
     model = build(f"entry f(x: f32[4]) {{ y = topk(x, {k})[0]; return y }}")
     assert f"cannot take {k} elements from dim 0" in refusal(model.path, "--emit", "plan")
+
+
+def test_a_selection_orders_denormals_as_the_sort_does(build):
+    x = np.float32(np.random.default_rng(0).permutation(5000) * 1e-42)
+    model = build("entry f(x: f32[5000]) { middle = median(x, 0)[1]; return middle }")
+    assert model.run("f", {"x": x}, device="cpu").outputs["middle"] == np.argsort(x)[2499]
+
+
+def test_quantiles_of_a_bounded_number_of_fractions(build, host_device):
+    x, q = np.float32(np.random.default_rng(0).normal(size=50)), np.float32([0.1, 0.5, 0.77])
+    model = build("""entry f(x: f32[50], q: f32[N <= 5]) {
+      linear, lower = quantile(x, q), nanquantile(x, q, interpolation="lower")
+      return linear, lower
+    }""")
+    for method, found in model.run("f", {"x": x, "q": q}, device=host_device).outputs.items():
+        np.testing.assert_allclose(found, np.quantile(x, q, method=method), atol=1e-6)
