@@ -8,7 +8,5 @@
 /* Whether the element-wise node can be a TENSOR_INDEX, and if so which. */
 bool lower_as_index(const Lowering *l, const Node *node, Tensor *out_index);
 bool indices_are_in_range(const Tensor *indices, Dim extent);
-/* Whether no two along the axis can be equal: they are linear, or the next places of a ring. */
-bool indices_differ(const Lowering *l, const Node *indices, int axis);
 
 #endif

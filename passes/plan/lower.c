@@ -272,7 +272,7 @@ static bool is_scatter(const Node *node) {
 static void lower_output(Lowering *l, int index) {
     const Entry *entry = l->planner->plan->entry;
     const Tensor *value = value_of(l, entry->body->results.items[index]);
-    /* A collective reads scratch, at an offset, and nothing else. */
+    /* A mutable buffer may be a collective's, which must be in scratch. A scatter's is not. */
     if (is_whole_scratch_buffer(value) &&
         (!value->access.buffer->is_mutable || is_scatter(entry->body->results.items[index]))) {
         value->access.buffer->space = SPACE_OUTPUT;

@@ -67,4 +67,8 @@ void emit_scatter(Lowering *l, const Tensor *to, const Node *node);
 Tensor lower_prefix(Lowering *l, const Node *node);
 Tensor lower_order(Lowering *l, const Node *node);
 
+/* distinct.c: whether no two along the axis can be equal: they are linear, or the next places of a
+ * ring, as in (start % capacity + arange(count)) % capacity. */
+bool indices_differ(const Lowering *l, const Node *indices, int axis);
+
 #endif

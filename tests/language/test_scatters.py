@@ -91,7 +91,7 @@ def test_a_bad_index_in_a_long_scatter_is_an_error(build, device, bad):
 
 RING = """buffer rows: f32[{capacity}, 2] = 0
 entry f(x: f32[100, 2], start: i64[]) {{
-  assign(rows[(start + arange(100)) % {capacity}], x)
+  assign(rows[(start % {capacity} + arange(100)) % {capacity}], x)
   stored = rows
   return stored
 }}"""
@@ -105,6 +105,16 @@ def test_a_ring_keeps_its_last_rows(build, device, capacity):
     model = build(RING.format(capacity=capacity))
     outputs = model.run("f", {"x": x, "start": np.int64(70)}, device=device).outputs
     np.testing.assert_array_equal(outputs["stored"], expected)
+
+
+def test_a_ring_whose_count_wraps_around_has_repeats(build, device):
+    model = build("""entry f(v: f32[64], s: i64[]) {
+      y = scatter_add(zeros([100]), 0, (s + arange(64)) % 100, v)
+      return y
+    }""")
+    inputs = {"v": np.ones(64, np.float32), "s": np.int64(2**63 - 30)}
+    expected = np.bincount((inputs["s"] + np.arange(64)) % 100, minlength=100)
+    np.testing.assert_array_equal(model.run("f", inputs, device=device).outputs["y"], expected)
 
 
 def test_a_sum_has_the_same_bits_on_any_threads(build):
@@ -135,3 +145,12 @@ def test_long_scatters_in_a_loop_a_gradient_and_state(build, compiled_device):
       assign(seen[rows[1]], x)
       return best
     }""").check(compiled_device, "--steps", 1)
+
+
+def test_a_gpu_adds_to_a_replay_buffer_without_sorting(build):
+    require("cuda")
+    model = build("""module memory = replay_buffer(100000, [zeros(3)])
+    entry f(x: f32[4096, 3]) { memory.add([x]) }""")
+    plan = polc(model.path, "--emit", "plan", "--target", "cuda").stdout
+    plan = plan[plan.index("entry f") :]
+    assert "ordered" not in plan and plan.count("stage") <= 3
