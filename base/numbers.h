@@ -39,4 +39,10 @@ static inline uint64_t hash_int(uint64_t hash, int64_t value) {
     return hash ^ (hash >> 32);
 }
 
+/* The size of equal parts, each a multiple of `unit` and at most `most`. */
+static inline int64_t even_part(int64_t size, int64_t most, int64_t unit) {
+    int64_t parts = ceil_div(size, max_i64(most / unit, 1) * unit);
+    return min_i64(size, round_up(ceil_div(size, parts), unit));
+}
+
 #endif

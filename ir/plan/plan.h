@@ -118,8 +118,9 @@ typedef struct Kernel {
     VEC(Access) accesses;
     VEC(Instr) body;
     Placement placement;
-    Op op;        /* Of a sort. */
-    bool reverse; /* A sort puts the greatest first. An INSTR_RUNNING starts from the last. */
+    Op op;             /* Of a sort. */
+    bool reverse;      /* A sort puts the greatest first. An INSTR_RUNNING starts from the last. */
+    bool is_rectified; /* A ReLU, or its gradient, makes about half of a left operand zeros. */
     /* If positive, access 1 is packed: its strides along n and k only give the footprint, and
      * element (k, n) is at (n / panel * the stride along n + k) * panel + n % panel. If that stride
      * exceeds k's size, a spare row follows: NaN where the column is not all finite, or else 0. */

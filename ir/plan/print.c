@@ -89,6 +89,8 @@ static void print_kernel(Text *out, const Kernel *kernel, int depth) {
     text_printf(out, "]%s%s", placements[kernel->placement], kernel->reverse ? " reversed" : "");
     if (kernel->kind == KERNEL_SORT && kernel->op != OP_ARGSORT)
         text_printf(out, " %s", op_name(kernel->op));
+    if (kernel->is_rectified)
+        text_printf(out, " rectified");
     if (kernel->panel)
         text_printf(out, " panel %d", kernel->panel);
     for (int i = 0; i < kernel_operand_count(kernel); i++) {

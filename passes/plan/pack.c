@@ -103,10 +103,9 @@ static bool same_pack(const Kernel *a, const Kernel *b) {
 /* With a spare row, a back end can leave out the weights that meet a zero. That pays for one row of
  * a ReLU's results, if there are enough to outweigh listing the others, and few enough for a list.
  */
-static bool wants_spare_row(const Packer *packer, const Kernel *matmul) {
+static bool wants_spare_row(const Kernel *matmul) {
     enum { FEWEST_COLUMNS = 64, LEAST_DEPTH = 64, MOST_DEPTH = 4096 };
-    return packer->operands[matmul->accesses.items[0].buffer->id].is_rectified &&
-           matmul->placement == PLACE_IN_ROWS && m_size(matmul) == 1 &&
+    return matmul->is_rectified && matmul->placement == PLACE_IN_ROWS && m_size(matmul) == 1 &&
            n_size(matmul) >= FEWEST_COLUMNS && k_size(matmul) >= LEAST_DEPTH &&
            k_size(matmul) <= MOST_DEPTH;
 }
@@ -168,7 +167,7 @@ static void pack_operand(Packer *packer, Kernel *matmul, int panel, Block *home)
     }
     kernel_select_axes(pack, axes, count);
 
-    bool has_spare_row = !home && wants_spare_row(packer, matmul);
+    bool has_spare_row = !home && wants_spare_row(matmul);
     const Access *panels = &emit_pack(packer, pack, home, has_spare_row)->accesses.items[1];
     *operand = (Access){panels->buffer};
     for (int axis = 0; axis < count; axis++)
@@ -176,12 +175,33 @@ static void pack_operand(Packer *packer, Kernel *matmul, int panel, Block *home)
     matmul->panel = panel;
 }
 
-static void note_rectified(Packer *packer, const Kernel *kernel) {
-    const Instr *body = kernel->body.items;
-    FOR_EACH (instr, kernel->body)
-        if (instr->kind == INSTR_STORE && body[instr->args[0]].kind == INSTR_COMPUTE &&
-            body[instr->args[0]].op == OP_RELU)
-            packer->operands[kernel->accesses.items[instr->access].buffer->id].is_rectified = true;
+static bool is_zero(const Instr *instr) {
+    return instr->kind == INSTR_CONST && is_float(instr->dtype) && instr->value.f == 0;
+}
+
+/* Whether the value is a ReLU's result, tells where that is zero, or is zero in the same places.
+ * A wrong guess costs only time. */
+static bool is_rectified(const Packer *packer, const Kernel *kernel, int position) {
+    const Instr *body = kernel->body.items, *instr = &body[position];
+    if (instr->kind == INSTR_LOAD)
+        return packer->operands[kernel->accesses.items[instr->access].buffer->id].is_rectified;
+    if (instr->kind != INSTR_COMPUTE)
+        return false;
+    bool is_gradient =
+        (instr->op == OP_LE || instr->op == OP_WHERE) && is_zero(&body[instr->args[1]]);
+    return instr->op == OP_RELU || (is_gradient && is_rectified(packer, kernel, instr->args[0]));
+}
+
+static void note_rectified(Packer *packer, Kernel *kernel) {
+    if (kernel->kind == KERNEL_MATMUL)
+        kernel->is_rectified = packer->operands[kernel->accesses.items[0].buffer->id].is_rectified;
+    FOR_EACH (instr, kernel->body) {
+        if (instr->kind != INSTR_STORE || !is_rectified(packer, kernel, instr->args[0]))
+            continue;
+        const Buffer *result = kernel->accesses.items[instr->access].buffer;
+        bool fills_most = 4 * kernel_points(kernel) > 3 * result->elements;
+        packer->operands[result->id].is_rectified |= fills_most;
+    }
 }
 
 static void pack_block(Packer *packer, Steps *steps, const Step *loop);

@@ -79,7 +79,7 @@ static void cut_pieces(Planner *planner, const CpuStage *stage, int threads, Pie
     for (const CpuTask *task = stage->tasks; task < stage->tasks + stage->count; task++) {
         deal_tiles(planner, task, threads);
         int64_t first = 0, length = piece_work / tile_work(task) + 1;
-        if (task->tiles >= 4 * (int64_t)threads)
+        if (task->tiles >= 2 * (int64_t)threads)
             length += length % 2; /* Tiles may be halves, which run faster in pairs. */
         for (int t = 0; t < threads; t++) {
             for (int64_t end = first + planner->counts[t]; first < end; planner->cursors[t]++) {

@@ -70,3 +70,32 @@ def test_blocks_of_small_integers_are_exact(run_on_each_cpu, m, n, k, stride):
     outputs, expected = run_on_each_cpu(BLOCKS, "f", inputs, sizes)
     for name, values in outputs.items():
         np.testing.assert_array_equal(values, expected[name])
+
+
+RECTIFIED = """
+const M = 0
+const N = 0
+const K = 0
+
+entry f(x: f32[M, K], columns: f32[K, M], right: f32[K, N], weight: f32[N, K]) {
+  plain = relu(x) @ right
+  packed = relu(x) @ t(weight)
+  crossed = t(relu(columns)) @ right
+  return plain, packed, crossed
+}
+"""
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(128, 128, 128), (131, 301, 203), (133, 530, 515)])
+def test_skipping_zeros_changes_no_sum_and_hides_no_infinity(run_on_each_cpu, m, n, k):
+    rng = np.random.default_rng(0)
+    shapes = {"x": (m, k), "columns": (k, m), "right": (k, n), "weight": (n, k)}
+    inputs = {name: rng.integers(-3, 4, shape).astype("f") for name, shape in shapes.items()}
+    inputs["x"][3] = inputs["columns"][:, 3] = -1
+    inputs["x"][:, k - 1] = inputs["columns"][k - 1] = -1
+    inputs["x"][5, 70] = inputs["columns"][70, 5] = np.nan
+    inputs["right"][k - 1, n - 1] = inputs["weight"][n - 1, k - 1] = np.inf
+    outputs, expected = run_on_each_cpu(RECTIFIED, "f", inputs, {"M": m, "N": n, "K": k})
+    for name, values in outputs.items():
+        assert np.isnan(values[:, n - 1]).all() and np.isnan(values[5]).all()
+        np.testing.assert_array_equal(values, expected[name])

@@ -144,6 +144,19 @@ void loop_end(Emitter *e, const Loop *loop) {
     LLVMPositionBuilderAtEnd(e->builder, loop->exit);
 }
 
+LLVMBasicBlockRef do_begin(Emitter *e) {
+    LLVMBasicBlockRef body = new_block(e);
+    LLVMBuildBr(e->builder, body);
+    LLVMPositionBuilderAtEnd(e->builder, body);
+    return body;
+}
+
+void do_while(Emitter *e, LLVMBasicBlockRef body, Value condition) {
+    LLVMBasicBlockRef exit = new_block(e);
+    LLVMBuildCondBr(e->builder, condition, body, exit);
+    LLVMPositionBuilderAtEnd(e->builder, exit);
+}
+
 Branch if_begin(Emitter *e, Value condition) {
     LLVMBasicBlockRef taken = new_block(e);
     Branch branch = {new_block(e)};
@@ -235,6 +248,14 @@ Value shuffle(Emitter *e, Value a, Value b, const int *picks, int count) {
 
 Value any_lane(Emitter *e, Value flags) {
     return lane_count(flags) == 1 ? flags : intrinsic(e, "llvm.vector.reduce.or", &flags, 1);
+}
+
+Value pinned(Emitter *e, Value value) {
+    LLVMTypeRef type = LLVMTypeOf(value);
+    Value nothing = LLVMGetInlineAsm(LLVMFunctionType(type, &type, 1, false), "", 0, "=r,0", 4,
+                                     true, false, LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(e->builder, LLVMGetInlineAsmFunctionType(nothing), nothing, &value, 1,
+                          "");
 }
 
 Value integer(Emitter *e, int64_t value) {

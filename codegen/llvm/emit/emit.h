@@ -57,6 +57,10 @@ Loop loop_begin(Emitter *e, Value first, Value end, int64_t step);
 Loop repeat_begin(Emitter *e, Value first, Value end, int64_t step);
 void loop_end(Emitter *e, const Loop *loop);
 
+/* do { ... } while (condition). */
+LLVMBasicBlockRef do_begin(Emitter *e);
+void do_while(Emitter *e, LLVMBasicBlockRef body, Value condition);
+
 typedef struct {
     LLVMBasicBlockRef next;
 } Branch;
@@ -81,6 +85,9 @@ Value splat(Emitter *e, Value scalar, int lanes);
 Value ramp(LLVMTypeRef element, int lanes, int64_t first, int64_t step);
 Value shuffle(Emitter *e, Value a, Value b, const int *picks, int count);
 Value any_lane(Emitter *e, Value flags);
+
+/* The same integer or address, which LLVM computes here and folds into no later instruction. */
+Value pinned(Emitter *e, Value value);
 
 Value integer(Emitter *e, int64_t value);
 /* Constants with the type of `model`. */

@@ -1,6 +1,7 @@
 #include "codegen/llvm/emit/errand.h"
 
 #include "base/numbers.h"
+#include "codegen/llvm/emit/memory.h"
 
 static int64_t row_lines(const Area *area) {
     return ceil_div(area->row_bytes, CACHE_LINE) + (area->stride % CACHE_LINE != 0);
@@ -43,17 +44,27 @@ static Value take_part(Emitter *e, const Errand *errand) {
     return add(e, start, add(e, down, along));
 }
 
+static Value line_offset(Emitter *e, const Errand *errand, int64_t line) {
+    return integer(e,
+                   line / errand->lines * errand->area.stride + line % errand->lines * CACHE_LINE);
+}
+
+void run_errands(Emitter *e, const Errands *errands) {
+    FOR_EACH (errand, *errands) {
+        Value start = LLVMBuildIntToPtr(e->builder, take_part(e, errand), e->pointer, "");
+        for (int64_t line = 0; line < errand->rows * errand->lines; line++)
+            prefetch(e, advance(e, e->i8, start, line_offset(e, errand, line)), INTO_L2);
+    }
+}
+
 /* Lists whole vectors of addresses, so it may write past the part's end. */
 static void list_part(Emitter *e, const Errand *errand, int64_t count, Value list) {
     int lanes = e->machine->isa->lanes / 2;
     Value start = splat(e, take_part(e, errand), lanes);
     for (int64_t first = 0; first < count; first += lanes) {
         Value offsets[MAX_LANES];
-        for (int lane = 0; lane < lanes; lane++) {
-            int64_t i = min_i64(first + lane, count - 1);
-            offsets[lane] = integer(e, i / errand->lines * errand->area.stride +
-                                           i % errand->lines * CACHE_LINE);
-        }
+        for (int lane = 0; lane < lanes; lane++)
+            offsets[lane] = line_offset(e, errand, min_i64(first + lane, count - 1));
         Value store =
             LLVMBuildStore(e->builder, add(e, start, LLVMConstVector(offsets, (unsigned)lanes)),
                            advance(e, e->i64, list, integer(e, first)));

@@ -25,6 +25,9 @@ typedef struct {
 
 void add_errand(Emitter *e, Errands *errands, Value start, Area area, Runners runners);
 
+/* Fetches the next part of each, all at once. */
+void run_errands(Emitter *e, const Errands *errands);
+
 typedef struct {
     Value addresses; /* An array of them. */
     int count;

@@ -16,8 +16,9 @@ static uint64_t hash_ints(uint64_t hash, const int64_t *values, int count) {
 /* Of everything that the kernel's code depends on. */
 static uint64_t hash_nest(Compiler *c, const Nest *nest) {
     const Kernel *kernel = nest->kernel;
-    const int64_t header[] = {kernel->kind, kernel->placement, kernel->panel,     kernel->reverse,
-                              kernel->op,   nest->range_count, kernel->body.count};
+    const int64_t header[] = {kernel->kind,       kernel->placement,   kernel->panel,
+                              kernel->reverse,    kernel->op,          nest->range_count,
+                              kernel->body.count, kernel->is_rectified};
     uint64_t hash = hash_ints(HASH_START, header, COUNT(header));
     for (int i = 0; i < nest->range_count; i++) {
         const Range *range = &nest->ranges[i];

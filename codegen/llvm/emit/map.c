@@ -329,7 +329,8 @@ static void emit_depth(Map *m, int depth);
 /* The lanes that a range's partial vector has, or 0 if that varies. */
 static int fixed_remainder(const Range *range, int lanes) {
     int usual = (int)(range->size % lanes), last = (int)(range->last % lanes);
-    return range->last && (usual == last || !usual || !last) ? usual | last : 0;
+    bool half_differs = range->size == 4 * range->last && 2 * last % lanes;
+    return range->last && !half_differs && (usual == last || !usual || !last) ? usual | last : 0;
 }
 
 static void emit_loop(Map *m, int depth, Value first, Value end, bool is_masked) {

@@ -57,6 +57,11 @@ static Panel panels_begin(Emitter *e, const Nest *nest, Value afterwards, Loop *
 static int copy_left(Emitter *e, Nest *block, Value copy) {
     Stream *left = &block->streams[0];
     int64_t depth = block->ranges[K].size;
+    if (skips_zeros(e->machine->isa, block->kernel)) {
+        emit_transfer(e, block, 0, (int[]){K, M}, SPARSE_DEPTH, (Stream){copy});
+        *left = (Stream){copy, {[M] = SPARSE_DEPTH, [K] = 1}};
+        return 0;
+    }
     int group = has_transposed_left(block->kernel) ? left_group(e->machine->isa) : 0;
     if (group) {
         emit_transfer(e, block, 0, (int[]){M, K}, group, (Stream){copy, {depth}});
@@ -97,8 +102,8 @@ typedef struct {
 static int64_t count_register_tiles(const Emitter *e, const Nest *nest) {
     const InstructionSet *isa = e->machine->isa;
     int width = panel_width(isa, nest->kernel);
-    return ceil_div(nest->ranges[M].size, tile_height(isa, width)) *
-           ceil_div(nest->ranges[N].size, width);
+    int height = skips_zeros(isa, nest->kernel) ? 1 : tile_height(isa, width);
+    return ceil_div(nest->ranges[M].size, height) * ceil_div(nest->ranges[N].size, width);
 }
 
 /* How far an operand moves from the block at `k` to the next one. After the last, it starts again
@@ -184,6 +189,7 @@ static void emit_transposed(Emitter *e, const Nest *whole) {
     Kernel *kernel = kernel_clone(e->compiler, whole->kernel);
     kernel->axes[m_axis(kernel)] = whole->kernel->axes[n_axis(kernel)];
     kernel->axes[n_axis(kernel)] = whole->kernel->axes[m_axis(kernel)];
+    kernel->is_rectified = false;
     Nest nest = nest_copy(e->compiler, whole);
     nest.kernel = kernel;
     for (int operand = 0; operand < 2; operand++) {

@@ -10,7 +10,9 @@ enum { LONG_CHAIN = 1024 }; /* Of additions. A longer one would lose digits in f
 typedef struct {
     AxisRole role;
     int64_t size; /* The largest extent. */
-    int64_t last; /* The only other one, that of the last tile; 0 if it can be anything. */
+    /* The only other one, that of the last tile; 0 if it can be anything. If it is a quarter of the
+     * size, and a multiple of SHORT_TILE_ROWS, there may also be a half. */
+    int64_t last;
     Value extent; /* At least 1, and constant if `last` is `size`. */
 } Range;
 

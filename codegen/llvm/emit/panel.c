@@ -237,6 +237,10 @@ static Value height_at(Emitter *e, const Panel *panel, const Choices *heights, V
 }
 
 static void emit_tiles(Emitter *e, const Panel *panel, Range columns) {
+    if (skips_zeros(e->machine->isa, panel->nest.kernel)) {
+        emit_sparse_rows(e, panel, (int)columns.size);
+        return;
+    }
     const Range *rows = &panel->nest.ranges[M];
     Tile tile = {panel,
                  nest_copy(e->compiler, &panel->nest),

@@ -26,6 +26,8 @@ typedef struct {
 } Panel;
 
 void emit_panel(Emitter *e, const Panel *panel);
+/* sparse.c: so many of its columns, if it skips_zeros. Its left operand is adjacent along k. */
+void emit_sparse_rows(Emitter *e, const Panel *panel, int columns);
 /* Adds errands for what the epilogue needs from afar, over the nest's ranges M and N. */
 void fetch_for_epilogue(Emitter *e, Errands *errands, const Nest *nest, Runners runners);
 /* The body, as a map over the nest's ranges M and N. */

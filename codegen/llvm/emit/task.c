@@ -302,9 +302,12 @@ CpuTaskCode emit_task(Emitter *e, const Entry *entry, const Task *task, const ch
         t.tile = LLVMBuildURem(e->builder, tiles.index, each, "");
     }
     if (t.share < task->tile_rows) {
-        Value whole = integer(e, task->tile_rows / t.share);
-        Value is_short = less(e, subtract(e, tiles.end, t.tile), whole);
-        tiles.step = t.tiles_at_once = choose(e, is_short, integer(e, 1), whole);
+        Value remaining = subtract(e, tiles.end, t.tile);
+        t.tiles_at_once = integer(e, 1);
+        for (int64_t shares = 2; shares * t.share <= task->tile_rows; shares *= 2)
+            t.tiles_at_once = choose(e, less(e, remaining, integer(e, shares)), t.tiles_at_once,
+                                     integer(e, shares));
+        tiles.step = t.tiles_at_once;
     }
     emit_steps(&t, &task->steps);
     loop_end(e, &tiles);

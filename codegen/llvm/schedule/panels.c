@@ -4,9 +4,20 @@
 
 enum {
     SUMS_UNDER_WAY = 8,     /* The vectors that two multipliers of latency 4 need. */
+    SPARSE_SIZE = 128,      /* Of m, n and k. On Ice Lake, 120 by 84 weights gain nothing. */
     FEW_VECTORS = 16,       /* In a wider matmul, one narrow panel hardly counts. */
     TRANSPOSING_DEPTH = 32, /* Pays for an epilogue that reads the sums across their rows. */
 };
+
+bool skips_zeros(const InstructionSet *isa, const Kernel *matmul) {
+    if (matmul->panel) /* That has settled it, though its axes may have been cut since. */
+        return m_size(matmul) > 1 && matmul->panel > isa->tile_vectors * isa->lanes;
+    int k = k_axis(matmul);
+    bool is_bounded = matmul->axes[n_axis(matmul)].extent.bound || matmul->axes[k].extent.bound;
+    bool is_readable = matmul->accesses.items[0].strides[k] == 1 || has_transposed_left(matmul);
+    bool is_large = min_i64(m_size(matmul), min_i64(n_size(matmul), k_size(matmul))) >= SPARSE_SIZE;
+    return isa->sparse_vectors && matmul->is_rectified && is_readable && !is_bounded && is_large;
+}
 
 static int64_t last_part(int64_t size, int64_t part) {
     return (size - 1) % part + 1;
@@ -27,6 +38,8 @@ int panel_width(const InstructionSet *isa, const Kernel *matmul) {
     if (matmul->panel)
         return matmul->panel;
     int64_t vectors = ceil_div(n_size(matmul), isa->lanes);
+    if (skips_zeros(isa, matmul))
+        return (int)even_part(vectors, isa->sparse_vectors, LINE_FLOATS / isa->lanes) * isa->lanes;
     int most = m_size(matmul) == 1 ? SUMS_UNDER_WAY
                                    : isa->tile_vectors - prefers_narrower(isa, matmul, vectors);
     return (int)min_i64(vectors, most) * isa->lanes;

@@ -4,6 +4,11 @@
 
 #include "codegen/llvm/schedule/machine.h"
 
+/* The bits of a word, and the depth of a wide panel that stays in L1. */
+enum { SPARSE_DEPTH = 64 };
+
+/* Whether each row goes by itself, and leaves out the terms at which it is zero. */
+bool skips_zeros(const InstructionSet *isa, const Kernel *matmul);
 /* The columns of a matmul that one register tile spans. */
 int panel_width(const InstructionSet *isa, const Kernel *matmul);
 /* The most rows that a register tile of so many columns can have. */

@@ -163,11 +163,27 @@ static Staging staging_alone(const InstructionSet *isa, const Kernel *matmul, in
     return staging;
 }
 
+/* A panel that is not packed is always copied, since every row reads it. */
+static Staging staging_of_sparse(const InstructionSet *isa, const Kernel *matmul, int64_t rows,
+                                 int64_t columns) {
+    int64_t width = panel_width(isa, matmul), sums_row = padded_row(round_up(columns, width));
+    int64_t most_rows = max_i64(MOST_STAGED / 2 / sums_row, FEWEST_BLOCK_ROWS);
+    Staging staging = {block_size(rows, most_rows, isa->lanes),
+                       block_size(k_size(matmul), SPARSE_DEPTH, isa->lanes),
+                       .keeps_right = matmul->accesses.items[1].strides[n_axis(matmul)] == 1};
+    staging.right = matmul->panel ? 0 : round_up(staging.depth * width, LINE_FLOATS);
+    staging.left = has_transposed_left(matmul) ? staging.rows * SPARSE_DEPTH : 0;
+    staging.sums = staging.rows * sums_row;
+    return staging;
+}
+
 Staging staging_of(const InstructionSet *isa, const Kernel *matmul, int64_t rows, int64_t columns) {
     if (runs_transposed(isa, matmul))
         return (Staging){rows, k_size(matmul)};
-    bool is_alone = matmul->placement == PLACE_ALONE;
-    Staging staging = (is_alone ? staging_alone : staging_in_rows)(isa, matmul, rows, columns);
+    Staging staging = skips_zeros(isa, matmul) ? staging_of_sparse(isa, matmul, rows, columns)
+                      : matmul->placement == PLACE_ALONE
+                          ? staging_alone(isa, matmul, rows, columns)
+                          : staging_in_rows(isa, matmul, rows, columns);
     bool has_blocks = staging.rows < rows || staging.depth < k_size(matmul);
     staging.fetches_left =
         (has_blocks || has_transposed_left(matmul)) && is_distant(matmul->accesses.items[0].buffer);

@@ -13,7 +13,7 @@ enum {
     SHORTEST_RUN = 64,  /* And a pass over memory. */
     MANY_TILES = 64,    /* Enough for any number of threads that a step of this size can use. */
     HALVED_TILE_WORK = 8 * TILE_WORK, /* Each half still hides the cost of fetching its weights. */
-    QUARTERED_TILES = 2,              /* With more, threads have enough to share out. */
+    QUARTERED_TILES = 4,              /* With more, threads have enough to share out. */
 };
 
 int64_t kernel_cost(const Kernel *kernel) {
@@ -70,6 +70,13 @@ static bool moves_only_bytes(const Kernel *kernel) {
     return true;
 }
 
+/* Whether it gets through its weights so fast that twice the usual rows should share them. On
+ * Ice Lake that gains 3% with AVX-512, and 8% where zeros are skipped. */
+static bool is_hungry(const InstructionSet *isa, const Kernel *matmul) {
+    return skips_zeros(isa, matmul) ||
+           (isa->outruns_cache && is_distant(matmul->accesses.items[1].buffer));
+}
+
 static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
     TaskNeeds *needs = context;
     if (kernel->row_axis == NO_VALUE || repeats * kernel_cost(kernel) < needs->minor_cost)
@@ -77,7 +84,8 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
     int64_t factor = kernel->axes[kernel->row_axis].extent.size / needs->task->rows, unit = 1;
     if (kernel->kind == KERNEL_MATMUL && kernel->row_axis == m_axis(kernel)) {
         unit = factor < needs->schedule->tile_rows ? needs->isa->tile_rows : 1;
-        needs->usual = max_i64(needs->usual, needs->schedule->tile_rows / factor);
+        int64_t usual = needs->schedule->tile_rows * (is_hungry(needs->isa, kernel) ? 2 : 1);
+        needs->usual = max_i64(needs->usual, usual / factor);
     } else if (kernel->kind == KERNEL_MAP && rows_are_lanes(kernel)) {
         unit = needs->isa->lanes * (moves_only_bytes(kernel) ? (int64_t)sizeof(float) : 1);
         needs->run = max_i64(needs->run, SHORTEST_RUN / factor);
@@ -93,9 +101,17 @@ static void add_needs(Kernel *kernel, int64_t repeats, void *context) {
 /* Whether tiles of so many rows are handed out by quarters, each of whole register tiles. */
 static bool is_quartered(const Task *task, int64_t rows) {
     int64_t tiles = task->rows / rows;
-    return task->members == 1 && task->rows % rows == 0 && tiles <= QUARTERED_TILES &&
-           rows % (4 * (int64_t)SHORT_TILE_ROWS) == 0 &&
+    return task->members == 1 && task->rows % rows == 0 &&
+           QUARTERED_TILES % max_i64(tiles, 1) == 0 && rows % (4 * (int64_t)SHORT_TILE_ROWS) == 0 &&
            steps_cost(&task->steps) / (4 * tiles) >= TILE_WORK / 2;
+}
+
+/* Where only the other threads want tiles of the `least` rows, one that is alone takes four shares
+ * at a time. The most tiles would otherwise be halved, so a share may then be half as small. */
+static int64_t rows_to_quarter(const Task *task, int64_t least, int64_t usual) {
+    if (task->rows / QUARTERED_TILES >= max_i64(2 * least, usual))
+        return task->rows / QUARTERED_TILES;
+    return task->rows / 2 >= 4 * least ? task->rows / 2 : task->rows >= 4 * least ? task->rows : 0;
 }
 
 int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, const Task *task,
@@ -118,10 +134,8 @@ int64_t tile_rows(Compiler *c, const Target *target, const Schedule *schedule, c
     int64_t least = round_up(max_i64(rows, 1), needs.quarter);
     rows = round_up(least, needs.multiple);
     int64_t cached = schedule->cached_bytes / (local_bytes_per_row + 1);
-    /* Where only the other threads want small tiles, one that is alone takes four at a time. */
-    int64_t large = task->rows / (task->rows >= 4 * least * QUARTERED_TILES ? QUARTERED_TILES : 1);
-    if (rows < needs.usual && large >= 4 * least && large <= cached &&
-        large % (4 * needs.quarter) == 0 && is_quartered(task, large))
+    int64_t large = rows < needs.usual ? rows_to_quarter(task, least, needs.usual) : 0;
+    if (large && large <= cached && large % (4 * needs.quarter) == 0 && is_quartered(task, large))
         return large;
     rows = min_i64(rows, cached);
     int64_t tiles = ceil_div(task->rows, round_up(max_i64(rows, 1), needs.multiple));
@@ -135,11 +149,6 @@ int64_t share_rows(const Task *task) {
     bool is_even = half && task->tile_rows % 2 == 0 && task->rows % half == 0;
     bool is_worthwhile = tiles < MANY_TILES && steps_cost(&task->steps) / tiles >= HALVED_TILE_WORK;
     return is_even && is_worthwhile && task->members == 1 ? half : task->tile_rows;
-}
-
-int64_t even_part(int64_t size, int64_t most, int64_t unit) {
-    int64_t parts = ceil_div(size, max_i64(most / unit, 1) * unit);
-    return min_i64(size, round_up(ceil_div(size, parts), unit));
 }
 
 /* Large blocks copy less, and small ones give more threads work. So each is taken if it gives

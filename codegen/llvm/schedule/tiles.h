@@ -19,8 +19,6 @@ int64_t steps_cost(const Steps *steps);
  * one, so that more threads have work. A thread that gets enough of them runs them as a whole. */
 int64_t share_rows(const Task *task);
 
-/* The size of equal parts, each a multiple of `unit` and at most `most`. */
-int64_t even_part(int64_t size, int64_t most, int64_t unit);
 /* How many indices of each of a kernel's axes go into one tile. */
 void tile_sizes(const InstructionSet *isa, const Task *task, const Kernel *kernel,
                 int64_t *out_sizes);
