@@ -46,6 +46,8 @@ void refine_rows(Planner *p);
 void pack_operands(Planner *p);
 /* Merges kernels that visit the same points, and drops the stores that this makes dead. */
 void fuse_kernels(Planner *p);
+/* Leaves unread each stored multiple of a value that is stored too. */
+void rescale_loads(Planner *p, const Steps *steps);
 /* Moves maps into the loop of maps beside them, and fuses them there. */
 void join_loops(Planner *p);
 /* Gives random bits a map of their own, where costly work follows them. */

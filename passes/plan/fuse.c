@@ -136,4 +136,6 @@ void fuse_kernels(Planner *p) {
         fuse_block(p, steps);
         drop_dead_stores(p, steps);
     }
+    rescale_loads(p, steps);
+    drop_dead_stores(p, steps);
 }
