@@ -87,10 +87,11 @@ entry f(x: f32[M, K], columns: f32[K, M], right: f32[K, N], weight: f32[N, K]) {
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(128, 128, 128), (131, 301, 203), (133, 530, 515)])
-def test_skipping_zeros_changes_no_sum_and_hides_no_infinity(run_on_each_cpu, m, n, k):
+@pytest.mark.parametrize("least", [-3, 0], ids=["many_zeros", "few_zeros"])
+def test_skipping_zeros_changes_no_sum_and_hides_no_infinity(run_on_each_cpu, m, n, k, least):
     rng = np.random.default_rng(0)
     shapes = {"x": (m, k), "columns": (k, m), "right": (k, n), "weight": (n, k)}
-    inputs = {name: rng.integers(-3, 4, shape).astype("f") for name, shape in shapes.items()}
+    inputs = {name: rng.integers(least, 4, shape).astype("f") for name, shape in shapes.items()}
     inputs["x"][3] = inputs["columns"][:, 3] = -1
     inputs["x"][:, k - 1] = inputs["columns"][k - 1] = -1
     inputs["x"][5, 70] = inputs["columns"][70, 5] = np.nan

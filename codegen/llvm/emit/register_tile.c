@@ -120,7 +120,8 @@ static void define_tile(Emitter *e, const RegisterTile *tile, Value function) {
         emit_rank_one_update(e, &code, add(e, whole, integer(e, i)));
     for (int i = 0; i < count; i++) {
         Lanes to = sums_at(e, &code, i);
-        store_lanes(e, &to, variable_get(e, code.sums[i]));
+        Value sum = variable_get(e, code.sums[i]);
+        store_lanes(e, &to, tile->adds_zero ? add(e, sum, real_like(e, sum, 0)) : sum);
     }
 }
 
@@ -129,7 +130,7 @@ void emit_register_tile(Emitter *e, const RegisterTile *tile, Value *arguments) 
         tile->unroll,          tile->tail,          tile->may_resume,     tile->is_listed,
         tile->left_row_stride, tile->left_k_stride, tile->right_k_stride, tile->sums_row_stride,
         tile->kept_k_stride,   tile->ahead.lines,   tile->ahead.spacing,  tile->ahead.k_stride,
-        tile->fetches};
+        tile->fetches,         tile->adds_zero};
     Text name = {e->compiler};
     text_printf(&name, "polc_tile_%dx%d", tile->rows, tile->columns);
     for (int i = 0; i < COUNT(facts); i++)

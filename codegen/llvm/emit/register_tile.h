@@ -10,6 +10,7 @@ typedef struct {
     int rows, columns;
     int unroll, tail; /* The depth is a multiple of the first, plus the second. */
     bool may_resume;  /* It heeds TILE_RESUMES. */
+    bool adds_zero;   /* At the end, so that no sum is -0. */
     bool is_listed;   /* It takes its values of k from TILE_TERMS. */
     int64_t left_row_stride, left_k_stride;
     int64_t right_k_stride; /* Its columns are adjacent. */

@@ -7,8 +7,13 @@
 
 #include "base/numbers.h"
 #include "codegen/llvm/emit/memory.h"
+#include "codegen/llvm/emit/register_tile.h"
 
-enum { LINES_PER_ROW = 16 }; /* That an errand may fetch. A core notes little more at once. */
+enum {
+    LINES_PER_ROW = 16, /* That an errand may fetch. A core notes little more at once. */
+    SAMPLED_ROWS = 2,   /* They stand for the block. */
+    DENSE_PERCENT = 66, /* Of terms. With more, register tiles are faster on Ice Lake. */
+};
 
 /* The right operand, as one row reads it. */
 typedef struct {
@@ -146,14 +151,59 @@ static Errands errands_of(Emitter *e, const Panel *panel) {
     return errands;
 }
 
+static Value has_few_zeros(Emitter *e, const RowCode *code) {
+    const Nest *nest = &code->panel->nest;
+    Value count = integer(e, 0), all = all_terms(e, &nest->ranges[K]);
+    for (int i = 0; i < SAMPLED_ROWS; i++) {
+        Value row = at_most(e, integer(e, i), subtract(e, nest->ranges[M].extent, integer(e, 1)));
+        Value terms = LLVMBuildAnd(e->builder, nonzero_terms(e, code, row), all, "");
+        count = add(e, count, intrinsic(e, "llvm.ctpop", &terms, 1));
+    }
+    return less(e, scaled(e, nest->ranges[K].extent, (int64_t)SAMPLED_ROWS * DENSE_PERCENT),
+                scaled(e, count, 100));
+}
+
+/* Takes the rows from 1 up to `end` through the usual register tiles. */
+static void emit_dense_rows(Emitter *e, const RowCode *code, const Right *source,
+                            const Errands *errands, Value end) {
+    const Panel *panel = code->panel;
+    const Range *depth = &panel->nest.ranges[K];
+    int widest = e->machine->isa->tile_vectors * code->lanes;
+    RegisterTile tile = {.rows = SHORT_TILE_ROWS,
+                         .unroll = range_is_multiple(depth, MOST_UNROLLED) ? MOST_UNROLLED : 1,
+                         .may_resume = panel->resumes,
+                         .adds_zero = true,
+                         .left_row_stride = panel->nest.streams[0].strides[M],
+                         .left_k_stride = 1,
+                         .right_k_stride = source->k_stride,
+                         .sums_row_stride = panel->sums.strides[M]};
+    Value nowhere = LLVMGetPoison(e->pointer);
+    Value resumes = panel->resumes ? panel->resumes : LLVMGetPoison(e->i1);
+    Loop rows = loop_begin(e, integer(e, 1), end, tile.rows);
+    Value left = row_of(e, &panel->nest.streams[0], rows.index);
+    Value sums = row_of(e, &panel->sums, rows.index);
+    for (int column = 0; column < source->columns; column += widest) {
+        tile.columns = (int)min_i64(source->columns - column, widest);
+        run_errands(e, errands);
+        emit_register_tile(e, &tile,
+                           (Value[]){left, at(e, source->base, column), depth->extent,
+                                     at(e, sums, column), resumes, nowhere, nowhere, nowhere,
+                                     nowhere, integer(e, 0)});
+    }
+    loop_end(e, &rows);
+}
+
 /* Each row finds the next one's terms, which are then at hand when its own loop ends. */
 static void emit_other_rows(Emitter *e, const RowCode *code, const Right *source, Value forced) {
     const Nest *nest = &code->panel->nest;
     Value last_row = subtract(e, nest->ranges[M].extent, integer(e, 1));
-    Value upcoming = variable_new(e, e->i64);
-    variable_set(e, upcoming, nonzero_terms(e, code, at_most(e, integer(e, 1), last_row)));
     Errands errands = errands_of(e, code->panel);
-    Loop rows = loop_begin(e, integer(e, 1), nest->ranges[M].extent, 1);
+    Value tiled = LLVMBuildAnd(e->builder, last_row, integer(e, -SHORT_TILE_ROWS), "");
+    Value first = add(e, choose(e, has_few_zeros(e, code), tiled, integer(e, 0)), integer(e, 1));
+    emit_dense_rows(e, code, source, &errands, first);
+    Value upcoming = variable_new(e, e->i64);
+    variable_set(e, upcoming, nonzero_terms(e, code, at_most(e, first, last_row)));
+    Loop rows = loop_begin(e, first, nest->ranges[M].extent, 1);
     Value terms = LLVMBuildOr(e->builder, variable_get(e, upcoming), forced, "");
     terms = LLVMBuildAnd(e->builder, terms, all_terms(e, &nest->ranges[K]), "");
     Value next = at_most(e, add(e, rows.index, integer(e, 1)), last_row);
