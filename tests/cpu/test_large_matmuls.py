@@ -1,5 +1,7 @@
 """Operands too large for the cache go through it in blocks, whose edges are the risk."""
 
+import platform
+
 import numpy as np
 import pytest
 
@@ -100,3 +102,27 @@ def test_skipping_zeros_changes_no_sum_and_hides_no_infinity(run_on_each_cpu, m,
     for name, values in outputs.items():
         assert np.isnan(values[:, n - 1]).all() and np.isnan(values[5]).all()
         np.testing.assert_array_equal(values, expected[name])
+
+
+# In each, a narrow product runs transposed, so the rows that threads share are its columns.
+SHARED = """
+module net = mlp(11, [192, 192], 3)
+optimizer opt = adam(net)
+
+entry update(x: f32[1024, 11]) {
+  minimize(mean((net(x) - 1) ** 2), opt)
+}
+
+entry chain(x: f32[256, 64], w: f32[256, 4], v: f32[4, 512], u: f32[512, 512]) {
+  y = tanh((t(x) @ w) @ v) @ u
+  return y
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "cpu", ["native", "x86-64-v3" if "x86" in platform.machine() else "aarch64"]
+)
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_a_tile_is_right_in_halves_and_quarters(build, cpu, threads):
+    build(SHARED, flags=["--cpu", cpu]).check("cpu", "--steps", 1, "--threads", threads)

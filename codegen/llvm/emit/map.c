@@ -329,7 +329,7 @@ static void emit_depth(Map *m, int depth);
 /* The lanes that a range's partial vector has, or 0 if that varies. */
 static int fixed_remainder(const Range *range, int lanes) {
     int usual = (int)(range->size % lanes), last = (int)(range->last % lanes);
-    bool half_differs = range->size == 4 * range->last && 2 * last % lanes;
+    bool half_differs = range_half(range) % lanes;
     return range->last && !half_differs && (usual == last || !usual || !last) ? usual | last : 0;
 }
 

@@ -16,6 +16,11 @@ typedef struct {
     Value extent; /* At least 1, and constant if `last` is `size`. */
 } Range;
 
+/* The third extent that it may have, or 0. */
+static inline int64_t range_half(const Range *range) {
+    return range->size == 4 * range->last ? 2 * range->last : 0;
+}
+
 static inline bool range_is_multiple(const Range *range, int64_t of) {
     return of == 1 || (range->last && range->last % of == 0 && range->size % of == 0);
 }

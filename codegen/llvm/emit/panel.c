@@ -27,8 +27,10 @@ static Choices choices_for(const Range *range, int full) {
     Choices choices = {0};
     add_choice(&choices, range->size >= full ? full : 0);
     if (range->last) {
-        add_choice(&choices, max_i64(range->size % full, range->last % full));
-        add_choice(&choices, min_i64(range->size % full, range->last % full));
+        for (int rest = full - 1; rest > 0; rest--)
+            if (rest == range->size % full || rest == range->last % full ||
+                rest == range_half(range) % full)
+                add_choice(&choices, rest);
         return choices;
     }
     for (int size = full / 2; size > 0; size /= 2)
