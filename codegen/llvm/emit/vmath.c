@@ -281,10 +281,20 @@ static Value has_bit(Emitter *e, Value x, int bit) {
     return equal(e, with_bits(e, LLVMAnd, x, bit), integer_like(e, x, bit));
 }
 
+/* By quarter turns. Floats are enough if a product is not rounded before its sum. */
+static Reduced reduce_angle(Emitter *e, Value x) {
+    static const double high = 0x1.921fb6p0, middle = -0x1.777a5cp-25, low = -0x1.ee59dap-50;
+    if (!e->machine->isa->has_fma)
+        return reduce(e, convert(e, LLVMFPExt, x, e->f64), HALF_PI_HIGH, HALF_PI_LOW);
+    Reduced parts = reduce(e, x, high, middle);
+    parts.rest = times_plus(e, convert(e, LLVMSIToFP, parts.whole, e->f32), -low, parts.rest);
+    return parts;
+}
+
 static Value emit_sine(Emitter *e, Value x, bool is_cosine) {
     static const double sin_fit[] = {-0.166666646, 0.0083327423, -0.000195866049};
     static const double cos_fit[] = {1, -0.5, 0.0416666504, -0.00138875759, 2.4462074e-05};
-    Reduced parts = reduce(e, convert(e, LLVMFPExt, x, e->f64), HALF_PI_HIGH, HALF_PI_LOW);
+    Reduced parts = reduce_angle(e, x);
     Value quadrant = with_bits(e, LLVMAdd, parts.whole, is_cosine);
     Value r = parts.rest, square = multiply(e, r, r);
     Value cube = multiply(e, r, square);

@@ -13,16 +13,17 @@ static const InstructionSet instruction_sets[] = {
               .tile_rows = 4, .block_depth = 256},
     /* Skipping zeros takes a load for each multiply-add, and so pays only with this set. On Ice
      * Lake it gains 8 to 17% on a whole update of a ReLU network of width 256. */
-    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .tile_vectors = 3, .heights = {0, 8, 6, 4},
-              .tile_rows = 4, .sparse_vectors = 12, .block_depth = 256},
+    [AVX2] = {X86, "+avx2,+fma", "avx2,fma", .lanes = 8, .has_fma = true, .tile_vectors = 3,
+              .heights = {0, 8, 6, 4}, .tile_rows = 4, .sparse_vectors = 12, .block_depth = 256},
     /* An Ice Lake Xeon loads little more than one such vector a cycle, and a broadcast or a
      * prefetch counts as one. So 6 by 4 reaches 97% of its peak, and 8 by 2 only 84%. */
     [AVX512] = {X86, "+avx512f,+avx512dq,+avx512bw,+avx512vl,+evex512",
                 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", .lanes = 16, .tile_vectors = 4,
-                .heights = {0, 8, 8, 8, 6}, .tile_rows = 8, .block_depth = 128, .has_masks = true,
-                .has_scaling = true, .outruns_cache = true},
+                .heights = {0, 8, 8, 8, 6}, .tile_rows = 8, .block_depth = 128, .has_fma = true,
+                .has_masks = true, .has_scaling = true, .outruns_cache = true},
     [NEON] = {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "neon", .lanes = 4,
-              .tile_vectors = 3, .heights = {0, 8, 8, 8}, .tile_rows = 8, .block_depth = 256},
+              .has_fma = true, .tile_vectors = 3, .heights = {0, 8, 8, 8}, .tile_rows = 8,
+              .block_depth = 256},
 };
 
 /* Each name stands between spaces. The first is the set's own; the others also tune for a CPU. */

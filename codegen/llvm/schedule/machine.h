@@ -22,8 +22,9 @@ typedef struct {
     int tile_rows;                      /* Any multiple of so many rows makes good ones. */
     int block_depth;                    /* A panel of this depth stays in L1. */
     int sparse_vectors;                 /* If positive, the most of one row that skips its zeros. */
-    bool has_masks;                     /* A masked load or store costs what a plain one does. */
-    bool has_scaling;                   /* One instruction multiplies by a power of two. */
+    bool has_fma;
+    bool has_masks;     /* A masked load or store costs what a plain one does. */
+    bool has_scaling;   /* One instruction multiplies by a power of two. */
     bool outruns_cache; /* Its multipliers need more than the hardware fetches unasked. */
 } InstructionSet;
 
