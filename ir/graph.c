@@ -89,6 +89,12 @@ Purpose node_purpose(const Node *node) {
     return node->backward ? (Purpose){PHASE_BACKWARD, work.module} : work;
 }
 
+const Node *node_behind_views(const Node *node) {
+    while (op_is(node->op, VIEW))
+        node = node->inputs[0];
+    return node;
+}
+
 bool node_is_splat(const Node *node, double value) {
     if (node->op != OP_CONST)
         return false;

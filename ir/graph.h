@@ -198,6 +198,8 @@ bool node_reads_faults(const Node *node);
 int node_region_count(const Node *node);
 /* What the node is for, by where it comes from. */
 Purpose node_purpose(const Node *node);
+/* The node whose elements a chain of views shows; for any other, itself. */
+const Node *node_behind_views(const Node *node);
 /* Whether the node is a constant with `value` in every element. */
 bool node_is_splat(const Node *node, double value);
 /* Whether it is a scatter that adds to zeros, as the gradient of a gather is. */

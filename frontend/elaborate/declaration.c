@@ -55,8 +55,7 @@ static const char *full_name(Elaborator *e, const Scope *scope, const char *key)
 }
 
 static bool is_all_zero_bits(const Node *node) {
-    while (op_is(node->op, VIEW))
-        node = node->inputs[0];
+    node = node_behind_views(node);
     return node->op == OP_CONST && node->attrs.value.i == 0;
 }
 

@@ -1,12 +1,6 @@
 /* Indices that are known to differ, so that a scatter by them needs no order. */
 #include "passes/plan/lower.h"
 
-static const Node *behind_views(const Node *node) {
-    while (op_is(node->op, VIEW))
-        node = node->inputs[0];
-    return node;
-}
-
 /* The capacity in x - x / capacity * capacity, which is how `%` by a number is built; or 0. */
 static int64_t modulus_of(const Node *node) {
     const Node *multiple = node->op == OP_SUB ? node->inputs[1] : NULL;
@@ -20,7 +14,7 @@ static int64_t modulus_of(const Node *node) {
 
 /* One number, so far from the largest that counting on from it cannot wrap around. */
 static bool is_small_start(const Node *node) {
-    const Node *start = behind_views(node);
+    const Node *start = node_behind_views(node);
     int64_t limit = start->op == OP_CONST ? start->attrs.value.i : modulus_of(start);
     bool is_uniform = start->op == OP_CONST || shape_elements(&start->type.shape) == 1;
     return is_uniform && limit > 0 && limit < INT64_MAX / 2;
@@ -39,7 +33,7 @@ static bool goes_round_once(const Node *node) {
 
 bool indices_differ(const Lowering *l, const Node *indices, int axis) {
     const Tensor *tensor = l->values[indices->id];
-    const Node *source = behind_views(indices);
+    const Node *source = node_behind_views(indices);
     if (tensor->kind == TENSOR_CONST || !tensor->access.strides[axis])
         return false;
     /* A view that needed a copy may hold an element twice. */

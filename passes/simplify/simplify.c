@@ -46,8 +46,7 @@ bool indices_are_checked(const Builder *b, const Node *indices, int64_t size) {
         if (extent.size <= size)
             return true;
     }
-    while (op_is(indices->op, VIEW))
-        indices = indices->inputs[0];
+    indices = node_behind_views(indices);
     int64_t limit =
         indices->op == OP_INPUT ? b->entry->inputs.items[indices->attrs.index].index_limit : 0;
     return limit > 0 && limit <= size;

@@ -131,9 +131,7 @@ static Node *slice_concat(Builder *b, Node *concat, Cut cut) {
 static bool is_flip(const Node *node, int axis) {
     if (node->op != OP_GATHER || node->attrs.axis != axis)
         return false;
-    const Node *indices = node->inputs[1];
-    while (op_is(indices->op, VIEW))
-        indices = indices->inputs[0];
+    const Node *indices = node_behind_views(node->inputs[1]);
     Dim length = node->inputs[0]->type.shape.dims[axis];
     return indices->op == OP_SUB && indices->inputs[1]->op == OP_IOTA && !length.bound &&
            dim_equal(indices->type.shape.dims[0], length) &&

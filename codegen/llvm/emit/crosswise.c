@@ -50,24 +50,12 @@ static Crosswise find_crosswise(const Nest *nest) {
     return found;
 }
 
-/* With up to `size` indices of the range, from `start`, which is a multiple of that. */
-static Nest part_of(Emitter *e, const Nest *nest, int range, Value start, int64_t size) {
-    const Range *whole = &nest->ranges[range];
-    Nest part = nest_copy(e->compiler, nest);
-    nest_advance(e, &part, range, start);
-    part.ranges[range] = (Range){whole->role, size, size, integer(e, size)};
-    if (!range_is_multiple(whole, size))
-        part.ranges[range] = (Range){
-            whole->role, size, 0, at_most(e, subtract(e, whole->extent, start), integer(e, size))};
-    return part;
-}
-
 /* The nest has only the two ranges left. */
 static void emit_strips(Emitter *e, const Nest *nest) {
     Crosswise crosswise = find_crosswise(nest);
     int down = crosswise.down, across = crosswise.across;
     Loop loop = repeat_begin(e, integer(e, 0), nest->ranges[across].extent, LINE_FLOATS);
-    Nest strip = part_of(e, nest, across, loop.index, LINE_FLOATS);
+    Nest strip = nest_part(e, nest, across, loop.index, LINE_FLOATS);
     for (int i = 0; i < crosswise.count; i++) {
         int64_t length = nest->ranges[down].size;
         Stream turned = {variable_new(e, LLVMArrayType2(e->f32, (uint64_t)length * LINE_FLOATS)),
@@ -105,7 +93,7 @@ static int banded_range(const Nest *nest) {
 
 static void emit_bands(Emitter *e, const Nest *nest, int down) {
     Loop loop = repeat_begin(e, integer(e, 0), nest->ranges[down].extent, BAND_ROWS);
-    Nest band = part_of(e, nest, down, loop.index, BAND_ROWS);
+    Nest band = nest_part(e, nest, down, loop.index, BAND_ROWS);
     band.resumes = less(e, integer(e, 0), loop.index);
     emit_map(e, &band);
     loop_end(e, &loop);

@@ -17,23 +17,6 @@ static Value workspace_at(Emitter *e, const Nest *nest, int64_t offset) {
     return advance(e, e->f32, nest->workspace, integer(e, offset));
 }
 
-/* With up to `size` indices of the range, from `start`, which is a multiple of that. */
-static Nest block_at(Emitter *e, const Nest *nest, int along, Value start, int64_t size) {
-    const Range *whole = &nest->ranges[along];
-    Nest block = nest_copy(e->compiler, nest);
-    if (size >= whole->size)
-        return block;
-    nest_advance(e, &block, along, start);
-    int64_t last = whole->last == whole->size       ? (whole->size - 1) % size + 1
-                   : range_is_multiple(whole, size) ? size
-                                                    : 0;
-    block.ranges[along] = (Range){whole->role, size, last, integer(e, size)};
-    if (last != size)
-        block.ranges[along].extent =
-            at_most(e, subtract(e, whole->extent, start), integer(e, size));
-    return block;
-}
-
 /* Opens the loop over the panels, and describes the one that it is at. The last one fetches the
  * right operand at `afterwards`. */
 static Panel panels_begin(Emitter *e, const Nest *nest, Value afterwards, Loop *out_loop) {
@@ -130,7 +113,7 @@ static void fetch_next_left(Emitter *e, Rows *rows, Value k) {
 
 static void emit_block(Emitter *e, Rows rows, Value k) {
     const Staging *staging = &rows.staging;
-    Nest block = block_at(e, rows.nest, K, k, staging->depth);
+    Nest block = nest_part(e, rows.nest, K, k, staging->depth);
     bool is_whole = staging->depth == rows.nest->ranges[K].size;
     int group = staging->left ? copy_left(e, &block, workspace_at(e, &block, staging->right)) : 0;
     if (staging->fetches_left)
@@ -179,7 +162,7 @@ static void emit_in_blocks(Emitter *e, const Nest *whole) {
     Staging staging =
         staging_of(e->machine->isa, nest.kernel, nest.ranges[M].size, nest.ranges[N].size);
     Loop blocks = repeat_begin(e, integer(e, 0), nest.ranges[M].extent, staging.rows);
-    Nest rows = block_at(e, &nest, M, blocks.index, staging.rows);
+    Nest rows = nest_part(e, &nest, M, blocks.index, staging.rows);
     emit_rows(e, &rows, staging);
     loop_end(e, &blocks);
 }

@@ -30,6 +30,21 @@ void nest_advance(Emitter *e, Nest *nest, int range, Value index) {
     }
 }
 
+Nest nest_part(Emitter *e, const Nest *nest, int along, Value start, int64_t size) {
+    const Range *whole = &nest->ranges[along];
+    Nest part = nest_copy(e->compiler, nest);
+    if (size >= whole->size)
+        return part;
+    nest_advance(e, &part, along, start);
+    int64_t last = whole->last == whole->size       ? (whole->size - 1) % size + 1
+                   : range_is_multiple(whole, size) ? size
+                                                    : 0;
+    part.ranges[along] = (Range){whole->role, size, last, integer(e, size)};
+    if (last != size)
+        part.ranges[along].extent = at_most(e, subtract(e, whole->extent, start), integer(e, size));
+    return part;
+}
+
 void nest_select(Nest *nest, const int *order, int count) {
     Range ranges[MAX_AXES] = {0};
     for (int i = 0; i < count; i++)

@@ -54,6 +54,8 @@ Stream *nest_stream(const Nest *nest, const Instr *instr);
 Nest nest_copy(Compiler *c, const Nest *nest);
 /* Moves every stream to `index` along the range. */
 void nest_advance(Emitter *e, Nest *nest, int range, Value index);
+/* With up to `size` indices of a range, from `start`, which is a multiple of that. */
+Nest nest_part(Emitter *e, const Nest *nest, int along, Value start, int64_t size);
 /* New range i is old range order[i]. */
 void nest_select(Nest *nest, const int *order, int count);
 /* What the call has of a dimension, which may be bounded. */
